@@ -1,0 +1,26 @@
+// Package address holds every use of package unsafe in rebuf. It only turns
+// pointers into numbers, for hashing and comparing; nothing turns them back.
+//
+// A number does not keep its memory alive, and the collector may give the same
+// address to something else. Whoever relies on one must hold the memory too.
+package address
+
+import "unsafe"
+
+// OfBytes returns the address of b's first byte.
+func OfBytes(b []byte) uintptr {
+	return uintptr(unsafe.Pointer(unsafe.SliceData(b)))
+}
+
+// OfStack returns an address on the calling goroutine's stack. It differs
+// between goroutines, and changes when the stack moves.
+func OfStack() uintptr {
+	var local byte
+	return uintptr(unsafe.Pointer(&local))
+}
+
+// Spread hashes an address to a number below 1<<bits.
+func Spread(addr uintptr, bits uint) uint {
+	const goldenRatio = 0x9e3779b97f4a7c15
+	return uint(uint64(addr) * goldenRatio >> (64 - bits))
+}

@@ -1,0 +1,74 @@
+package pool
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+	"runtime/debug"
+)
+
+// largestExponent bounds a class at 1 GiB on 32-bit platforms and at 1 TiB on
+// others, which every Go runtime can express as one slice.
+const largestExponent = 30 + 10*(bits.UintSize/64)
+
+// An Option configures a Pool.
+type Option func(*config) error
+
+type config struct {
+	sizes   []int
+	maxIdle int
+}
+
+// WithClasses replaces the default classes with classes of the given sizes in
+// bytes. Order and duplicates do not matter, and repeated options add up.
+func WithClasses(sizes ...int) Option {
+	return func(c *config) error {
+		if len(sizes) == 0 {
+			return errors.New("pool: no classes given; Nop returns a pool that keeps nothing")
+		}
+		for _, size := range sizes {
+			if size <= 0 {
+				return fmt.Errorf("pool: class size %d is not positive", size)
+			}
+			if size > 1<<largestExponent {
+				return fmt.Errorf("pool: class size %d is too large for this platform (at most 2^%d)", size, largestExponent)
+			}
+		}
+		c.sizes = append(c.sizes, sizes...)
+		return nil
+	}
+}
+
+// WithPowersOfTwo is WithClasses for sizes given as exponents: 14 means 16 KiB.
+func WithPowersOfTwo(exponents ...int) Option {
+	return func(c *config) error {
+		sizes := make([]int, len(exponents))
+		for i, exponent := range exponents {
+			if exponent < 0 {
+				return fmt.Errorf("pool: class exponent %d is negative", exponent)
+			}
+			if exponent > largestExponent {
+				return fmt.Errorf("pool: class size 2^%d is too large for this platform (at most 2^%d)", exponent, largestExponent)
+			}
+			sizes[i] = 1 << exponent
+		}
+		return WithClasses(sizes...)(c)
+	}
+}
+
+// WithMaxIdle caps the total capacity of the buffers that wait in the pool.
+// The default is 256 MiB, or an eighth of the memory limit (GOMEMLIMIT) at the
+// time of New if that is less.
+func WithMaxIdle(bytes int) Option {
+	return func(c *config) error {
+		if bytes < 0 {
+			return fmt.Errorf("pool: idle cap %d is negative", bytes)
+		}
+		c.maxIdle = bytes
+		return nil
+	}
+}
+
+func defaultMaxIdle() int {
+	return int(min(256<<20, debug.SetMemoryLimit(-1)/8))
+}

@@ -1,0 +1,186 @@
+// Package pool recycles byte slices by size class. A [Pool] fits grpc-go's
+// mem.BufferPool, and is as useful without gRPC.
+//
+// Unlike a sync.Pool, it keeps its buffers across collections, never holds more
+// than a set number of idle bytes, and lets go of whatever has gone unused for
+// 20 seconds. A buffer that is never put back is ordinary garbage.
+package pool
+
+import (
+	"fmt"
+	"math/bits"
+	"runtime"
+	"sync/atomic"
+)
+
+// A Pool is a set of idle buffers, sorted into size classes. Create one with
+// [New] or [Nop]. It is safe for concurrent use, and needs no closing.
+type Pool struct {
+	classes classTable
+	maxIdle int64
+	shards  []shard
+
+	// stocked has, for each class, a bit for each shard that may hold a buffer
+	// of it. A bit changes only under its shard's lock. It is cleared by the
+	// first search that it misleads, so a steady Get and Put never write it.
+	stocked []atomic.Uint64
+	// affinity maps goroutines, by a hash of their stacks, to shards.
+	affinity [1 << affinityBits]atomic.Uint32
+
+	// reserved is the idle bytes plus the shards' credit: at most maxIdle.
+	reserved atomic.Int64
+	// refused is the bytes dropped for lack of room since the last eviction.
+	refused  atomic.Int64
+	timerSet atomic.Bool
+	unpooled atomic.Uint64
+}
+
+// New returns an empty pool. Its default classes reach 64 MiB, and from 1 KiB
+// up none is more than 25% larger than a size that it serves.
+func New(opts ...Option) (*Pool, error) {
+	c := config{maxIdle: defaultMaxIdle()}
+	for _, opt := range opts {
+		if err := opt(&c); err != nil {
+			return nil, err
+		}
+	}
+	if c.sizes == nil {
+		c.sizes = defaultClasses()
+	}
+	return newPool(c), nil
+}
+
+// Nop returns a pool with no classes: Get allocates, and Put does nothing.
+func Nop() *Pool { return newPool(config{}) }
+
+func newPool(c config) *Pool {
+	p := &Pool{classes: newClassTable(c.sizes), maxIdle: int64(c.maxIdle)}
+	p.stocked = make([]atomic.Uint64, p.classes.count)
+	p.shards = make([]shard, min(2<<bits.Len(uint(runtime.GOMAXPROCS(0)-1)), maxShards))
+	for i := range p.shards {
+		p.shards[i].bit = 1 << i
+		p.shards[i].bins = make([]bin, p.classes.count)
+	}
+	for i := range p.affinity {
+		p.affinity[i].Store(uint32(i))
+	}
+	return p
+}
+
+// Get returns a buffer of length n, zeroed up to its capacity. The caller owns
+// it until Put. Get panics if n is negative.
+func (p *Pool) Get(n int) *[]byte {
+	buf, used := p.get(n)
+	if used {
+		clear((*buf)[:cap(*buf)])
+	}
+	return buf
+}
+
+// GetDirty is Get without the zeroing: the buffer's length and capacity may
+// show what its last owner wrote.
+func (p *Pool) GetDirty(n int) *[]byte {
+	buf, _ := p.get(n)
+	return buf
+}
+
+func (p *Pool) get(n int) (buf *[]byte, used bool) {
+	if n < 0 {
+		panic(fmt.Sprintf("pool: negative size %d", n))
+	}
+	class := p.classes.roundUp(max(n, 1))
+	if class == p.classes.count {
+		p.unpooled.Add(1)
+		return allocate(n, n), false
+	}
+	home := p.lockHome()
+	if buf = home.pop(class); buf != nil {
+		home.bins[class].hits++
+	}
+	home.mu.Unlock()
+	if buf == nil {
+		if buf = p.search(home, class, n); buf == nil {
+			return allocate(n, p.classes.sizes[class]), false
+		}
+	}
+	*buf = (*buf)[:n]
+	return buf, true
+}
+
+func allocate(length, capacity int) *[]byte {
+	buf := make([]byte, length, capacity)
+	return &buf
+}
+
+// search looks in every shard for a buffer of the wanted class, and then of
+// larger ones up to twice n. It records the outcome, a miss included.
+func (p *Pool) search(home *shard, wanted, n int) *[]byte {
+	for class := wanted; class < p.classes.count; class++ {
+		if class > wanted && p.classes.sizes[class]-n > n {
+			break
+		}
+		for candidates := p.stocked[class].Load(); candidates != 0; {
+			// Starting from home keeps searchers out of each other's way.
+			next := candidates &^ (home.bit - 1)
+			if next == 0 {
+				next = candidates
+			}
+			s := &p.shards[bits.TrailingZeros64(next)]
+			candidates &^= s.bit
+			if buf := p.takeFrom(s, class, wanted); buf != nil {
+				return buf
+			}
+		}
+	}
+	home.mu.Lock()
+	home.bins[wanted].misses++
+	home.mu.Unlock()
+	return nil
+}
+
+func (p *Pool) takeFrom(s *shard, class, wanted int) *[]byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	buf := s.pop(class)
+	switch {
+	case buf == nil:
+		p.stocked[class].And(^s.bit)
+	case class == wanted:
+		s.bins[wanted].hits++
+	default:
+		s.bins[wanted].borrows++
+	}
+	return buf
+}
+
+// Put gives the pool a buffer, which need not have come from Get. The caller
+// must not use the pointer or the bytes, up to their capacity, again.
+//
+// The buffer joins the largest class that its capacity covers. It is left to
+// the collector if the pool is full, or if it is nil, smaller than the smallest
+// class or larger than the largest.
+func (p *Pool) Put(buf *[]byte) {
+	if buf == nil || cap(*buf) == 0 {
+		return
+	}
+	size := cap(*buf)
+	class := p.classes.roundUp(size)
+	if class == p.classes.count {
+		return
+	}
+	if p.classes.sizes[class] > size {
+		if class--; class < 0 {
+			return
+		}
+	}
+	home := p.lockHome()
+	if home.credit < int64(size) && !p.extendCredit(home, class, int64(size)) {
+		home.bins[class].drops++
+	} else {
+		home.push(class, buf)
+		if stocked := &p.stocked[class]; stocked.Load()&home.bit == 0 {
+			stocked.Or(home.bit)
+		}
+	}
+	home.mu.Unlock()
+}
