@@ -1,0 +1,76 @@
+package rebuf
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+
+	"github.com/rebuf/rebuf/internal/codec"
+)
+
+// A client holds the interceptors of DialOptions.
+type client struct {
+	*Recycler
+	forceCodec grpc.CallOption
+}
+
+func newClient(r *Recycler) *client {
+	return &client{r, grpc.ForceCodecV2(r.engine.Codec(codec.Client))}
+}
+
+// chooseCodec adds our codec to a call that names no other. As a default call
+// option it would override a content subtype, and contradict the header.
+func (c *client) chooseCodec(opts []grpc.CallOption) (_ []grpc.CallOption, other bool) {
+	subtype := ""
+	for _, opt := range opts {
+		switch opt := opt.(type) {
+		case grpc.ContentSubtypeCallOption:
+			subtype = opt.ContentSubtype
+		case grpc.ForceCodecV2CallOption, grpc.ForceCodecCallOption, grpc.CustomCodecCallOption:
+			return opts, true
+		}
+	}
+	if other = subtype != "" && subtype != codec.Name; other || c.withoutCodec {
+		return opts, other
+	}
+	return append(append(make([]grpc.CallOption, 0, len(opts)+1), opts...), c.forceCodec), false
+}
+
+func (c *client) interceptUnary(ctx context.Context, name string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+	opts, otherCodec := c.chooseCodec(opts)
+	scope := ScopeFrom(ctx)
+	if scope == nil {
+		return invoke(ctx, name, req, reply, conn, opts...)
+	}
+	call := scopedStream{engine: c.engine, scope: scope, otherCodec: otherCodec}
+	call.sending(req)
+	if c.scopedMethod(name) == nil || !scope.lending() {
+		return invoke(ctx, name, req, reply, conn, opts...)
+	}
+	loan, err := borrow(c.engine, reply, func() error { return invoke(ctx, name, req, reply, conn, opts...) })
+	scope.adopt(&loan)
+	return err
+}
+
+func (c *client) interceptStream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, name string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+	opts, otherCodec := c.chooseCodec(opts)
+	stream, err := open(ctx, desc, conn, name, opts...)
+	scope := ScopeFrom(ctx)
+	if err != nil || scope == nil {
+		return stream, err
+	}
+	lends := desc.ServerStreams && c.scopedMethod(name) != nil
+	return &clientStream{stream, scopedStream{engine: c.engine, scope: scope, lends: lends, otherCodec: otherCodec}}, nil
+}
+
+type clientStream struct {
+	grpc.ClientStream
+	scoped scopedStream
+}
+
+func (s *clientStream) RecvMsg(m any) error { return s.scoped.receive(s.ClientStream, m) }
+
+func (s *clientStream) SendMsg(m any) error {
+	s.scoped.sending(m)
+	return s.ClientStream.SendMsg(m)
+}

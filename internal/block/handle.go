@@ -1,0 +1,167 @@
+package block
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+)
+
+// A Handle is one reference to a range of a block. Copies of a Handle are the
+// same reference. The zero Handle is empty, and never goes stale.
+type Handle struct {
+	slot       *slot
+	generation uint64
+}
+
+// A slot is the recycled state behind a Handle. Each has its own generation:
+// were it the block's, a second Release would take someone else's reference.
+type slot struct {
+	generation atomic.Uint64
+	block      *block
+	data       []byte
+	next       *slot // in a List
+}
+
+var slots = sync.Pool{New: func() any { return new(slot) }}
+
+// newHandle takes over a reference that is already counted on b.
+func newHandle(b *block, data []byte) Handle {
+	if b.wrapped {
+		b.record.handles.Add(1)
+	}
+	s := slots.Get().(*slot)
+	s.block, s.data = b, data
+	return Handle{s, s.generation.Load()}
+}
+
+// live returns h's slot, or nil for the zero Handle. It panics if h is stale.
+func (h Handle) live(method string) *slot {
+	if h.slot != nil && h.slot.generation.Load() != h.generation {
+		h.panicStale(method)
+	}
+	return h.slot
+}
+
+// consume is live, and makes h stale.
+func (h Handle) consume(method string) *slot {
+	if h.slot != nil && !h.slot.generation.CompareAndSwap(h.generation, h.generation+1) {
+		h.panicStale(method)
+	}
+	return h.slot
+}
+
+func (h Handle) panicStale(method string) {
+	panic("rebuf: " + method + " of a Buffer that was already released or given to Hold")
+}
+
+// Len returns the length of the range.
+func (h Handle) Len() int {
+	if s := h.live("Len"); s != nil {
+		return len(s.data)
+	}
+	return 0
+}
+
+// Bytes returns the range for writing. It panics if the block is frozen.
+func (h Handle) Bytes() []byte {
+	s := h.live("Bytes")
+	if s == nil {
+		return nil
+	}
+	if s.block.frozen.Load() {
+		panic("rebuf: Bytes of a frozen Buffer; Freeze returns its bytes for reading")
+	}
+	return s.data
+}
+
+// Freeze declares the whole block read-only, and returns the range.
+func (h Handle) Freeze() []byte {
+	s := h.live("Freeze")
+	if s == nil {
+		return nil
+	}
+	s.block.freeze()
+	return s.data
+}
+
+// Wrapped reports whether the memory is the caller's own, from Wrap.
+func (h Handle) Wrapped() bool {
+	s := h.live("Hold")
+	return s != nil && s.block.wrapped
+}
+
+// Ref returns a new handle to the same range.
+func (h Handle) Ref() Handle {
+	s := h.live("Ref")
+	if s == nil {
+		return Handle{}
+	}
+	return s.derive(0, len(s.data))
+}
+
+// Slice returns a new handle to part of the range.
+func (h Handle) Slice(start, end int) Handle {
+	s := h.live("Slice")
+	if length := h.Len(); start < 0 || start > end || end > length {
+		panic(fmt.Sprintf("rebuf: Slice(%d, %d) of a Buffer of length %d", start, end, length))
+	}
+	if s == nil {
+		return Handle{}
+	}
+	return s.derive(start, end)
+}
+
+// Split shortens h to n bytes, and returns a new handle to the rest.
+func (h Handle) Split(n int) Handle {
+	s := h.live("Split")
+	if s == nil && n == 0 {
+		return Handle{}
+	}
+	if s == nil || uint(n) > uint(len(s.data)) {
+		panic(fmt.Sprintf("rebuf: Split(%d) of a Buffer of length %d", n, h.Len()))
+	}
+	rest := s.derive(n, len(s.data))
+	s.data = s.data[:n:n]
+	return rest
+}
+
+// Truncate shortens h to n bytes.
+func (h Handle) Truncate(n int) {
+	s := h.live("Truncate")
+	s.data = s.data[:n:n]
+}
+
+func (s *slot) derive(start, end int) Handle {
+	s.block.refs.Add(1)
+	return newHandle(s.block, s.data[start:end:end])
+}
+
+// Release gives up the reference, and makes h stale.
+func (h Handle) Release() {
+	if s := h.consume("Release"); s != nil {
+		s.release()
+	}
+}
+
+// Abandon is Release for a holder whose slices stay in use: the bytes are left
+// to the collector. It is no use for wrapped memory.
+func (h Handle) Abandon() {
+	if s := h.consume("Release"); s != nil {
+		s.abandon()
+	}
+}
+
+func (s *slot) abandon() {
+	s.block.abandoned.Store(true)
+	s.release()
+}
+
+func (s *slot) release() {
+	b := s.block
+	s.block, s.data, s.next = nil, nil, nil
+	slots.Put(s)
+	if b.wrapped {
+		b.record.handles.Add(-1)
+	}
+	b.unref()
+}

@@ -1,0 +1,56 @@
+package block
+
+// A List owns handles that end together. The zero List is empty. It is not safe
+// for concurrent use, and of two copies only one may be used.
+type List struct {
+	head   *slot
+	weight int
+}
+
+// Add takes h over, which makes it stale.
+func (l *List) Add(h Handle) {
+	if s := h.consume("Hold"); s != nil {
+		l.push(s)
+	}
+}
+
+func (l *List) push(s *slot) {
+	pinned := s.block.data
+	if s.block.wrapped {
+		pinned = s.data // the rest is the caller's to account for
+	}
+	l.weight += max(len(pinned), MinPiece)
+	s.next, l.head = l.head, s
+}
+
+// Empty reports whether the list has no handles.
+func (l *List) Empty() bool { return l.head == nil }
+
+// Weight returns about how many bytes the list keeps in use.
+func (l *List) Weight() int { return l.weight }
+
+// Freeze freezes every handle's block.
+func (l *List) Freeze() {
+	for s := l.head; s != nil; s = s.next {
+		s.block.freeze()
+	}
+}
+
+// MoveTo empties the list into other.
+func (l *List) MoveTo(other *List) { l.drain(other.push) }
+
+// Release empties the list by releasing its handles.
+func (l *List) Release() { l.drain((*slot).release) }
+
+// Abandon empties the list, and leaves its bytes to the collector.
+func (l *List) Abandon() { l.drain((*slot).abandon) }
+
+func (l *List) drain(take func(*slot)) {
+	s := l.head
+	*l = List{}
+	for s != nil {
+		next := s.next
+		take(s)
+		s = next
+	}
+}

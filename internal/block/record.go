@@ -1,0 +1,58 @@
+package block
+
+import (
+	"runtime"
+	"sync/atomic"
+	"weak"
+)
+
+// A record is the part of a frozen block that must outlive it: its place in
+// the index, and a Wrap's callback. gRPC never frees the pieces that are queued
+// when a connection dies, so the record also closes when its block is collected.
+type record struct {
+	block weak.Pointer[block]
+	// open is set once the other fields are, and orders them for the cleanup.
+	open atomic.Bool
+
+	// These two are for wrapped memory.
+	done    func()
+	handles atomic.Int32
+
+	// These are set while the record is in an index. The links are guarded by
+	// the lock of the stripe that holds the key.
+	index      *index
+	key        uintptr
+	start, end uintptr
+	prev, next *record
+}
+
+func (b *block) track() *record {
+	if b.record == nil {
+		b.record = &record{block: weak.Make(b)}
+		runtime.AddCleanup(b, (*record).blockCollected, b.record)
+	}
+	return b.record
+}
+
+func (r *record) blockCollected() {
+	if !r.open.Load() {
+		return
+	}
+	if r.handles.Load() > 0 {
+		// The collector cannot see slices of mapped memory, so without a
+		// Release nothing says that the program has finished with it.
+		r.done = nil
+	}
+	r.close()
+}
+
+func (r *record) close() {
+	if r.index != nil {
+		r.index.remove(r)
+	}
+	if done := r.done; done != nil {
+		r.done = nil
+		go done() // the caller may be a transport that holds its locks
+	}
+	r.open.Store(false)
+}

@@ -1,0 +1,120 @@
+// Package codec turns protobuf messages into gRPC's pieces and back, moving
+// payloads (large bytes fields) as little as it can.
+//
+// It does not implement protobuf. In both directions it swaps each payload for
+// a short placeholder, which gives a skeleton of the message, and has the
+// protobuf library encode or decode that. Merging, presence, ordering, unknown
+// fields and validation are therefore the library's own.
+//
+//   - Decoding scans the pieces for payloads, decodes the skeleton, and copies
+//     each payload whose placeholder survived straight from the pieces.
+//   - Encoding makes shallow copies of the messages on the way to each frozen
+//     payload, encodes those, and sends the payloads between cuts of the result.
+//
+// Leaving a payload where it is, for the library to copy, is always correct.
+// Both directions do so wherever looking further would cost more than the copy.
+package codec
+
+import (
+	"fmt"
+
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rebuf/rebuf/internal/block"
+)
+
+// DefaultThreshold is the size from which a bytes field is a payload.
+const DefaultThreshold = 4 << 10
+
+// Config holds an Engine's settings.
+type Config struct {
+	Heap      *block.Heap
+	Threshold int  // positive
+	Lends     bool // whether any scope will borrow from it
+}
+
+// An Engine is the state that one Recycler's codecs share.
+type Engine struct {
+	heap      *block.Heap
+	threshold int
+	plans     planCache
+	loans     *loans // nil without scopes
+}
+
+// NewEngine returns an Engine.
+func NewEngine(c Config) *Engine {
+	e := &Engine{heap: c.Heap, threshold: c.Threshold}
+	if c.Lends {
+		e.loans = new(loans)
+	}
+	return e
+}
+
+// Native reports whether the Engine encodes v itself.
+func (e *Engine) Native(v any) bool { return !e.plans.of(v).foreign }
+
+// A Role is where a Codec is plugged in.
+type Role int
+
+const (
+	// Anywhere is a codec that is registered, or in the application's hands.
+	Anywhere Role = iota
+	// Client is forced on client calls. It has no name, since gRPC would add
+	// one to the content type.
+	Client
+	// Server is forced on a server.
+	Server
+)
+
+// A Codec is an encoding.CodecV2.
+type Codec struct {
+	*Engine
+	role     Role
+	delegate delegate
+}
+
+// Codec returns a new Codec.
+func (e *Engine) Codec(role Role) *Codec {
+	return &Codec{Engine: e, role: role, delegate: delegate{earlier: Registered()}}
+}
+
+// Name returns the content subtype.
+func (c *Codec) Name() string {
+	if c.role == Client {
+		return ""
+	}
+	return Name
+}
+
+// Marshal encodes v, which it only reads. The caller frees the result.
+func (c *Codec) Marshal(v any) (mem.BufferSlice, error) {
+	p := c.plans.of(v)
+	if p.foreign {
+		return c.marshalForeign(v)
+	}
+	m := v.(proto.Message)
+	var listener block.Listener
+	if c.loans != nil && c.role != Client {
+		listener = c.loans.claimResponse(m, c.role)
+	}
+	return c.encode(m, p, listener)
+}
+
+// Unmarshal decodes data into v, which keeps no reference to data.
+func (c *Codec) Unmarshal(data mem.BufferSlice, v any) error {
+	p := c.plans.of(v)
+	var err error
+	switch {
+	case p.foreign:
+		err = c.foreign().Unmarshal(data, v)
+	case c.loans != nil && len(p.fields) > 0:
+		err = c.decodeLending(data, v.(proto.Message), p)
+	default:
+		err = c.decode(data, v.(proto.Message), p, nil)
+	}
+	if err != nil && c.role == Server {
+		return fmt.Errorf("%w (rebuf's codec reads every content subtype as protobuf; to serve others, use rebuf.WithoutCodec)", err)
+	}
+	return err
+}

@@ -1,0 +1,217 @@
+package codec
+
+import (
+	"bytes"
+	"sync"
+
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/wire"
+)
+
+// decode fills m from data. Payloads go in recycled memory, added to loan, or
+// in ordinary memory if loan is nil.
+func (e *Engine) decode(data mem.BufferSlice, m proto.Message, p *plan, loan *block.List) error {
+	if len(p.fields) > 0 {
+		if size := data.Len(); size > e.threshold && e.lift(data, size, m, p, loan) {
+			return nil
+		}
+	}
+	// After a failed lift too, so that the error and the message are the library's.
+	switch len(data) {
+	case 0:
+		return e.unmarshal(nil, m, p)
+	case 1:
+		return e.unmarshal(data[0].ReadOnlyData(), m, p)
+	}
+	flat := e.heap.Get(data.Len())
+	data.CopyTo(*flat)
+	err := e.unmarshal(*flat, m, p)
+	e.heap.Put(flat)
+	return err
+}
+
+// A decoder is the scratch space for lifting the payloads of one message.
+type decoder struct {
+	*Engine
+	reader wire.Reader
+	// budget is how many more fields to look at. Where fields are tiny, going
+	// through them all would cost more than a payload behind them could repay.
+	budget   int
+	edits    []edit
+	payloads []payload
+	paths    []path // paths[0] is the message itself
+	nonce    nonce
+
+	unplaced int
+	lends    bool
+	loan     block.List
+	runs     [][]byte
+}
+
+type payload struct {
+	from   wire.Reader
+	length int
+}
+
+// A path is a node in the tree of fields that the scan entered. All the
+// occurrences of a field share one, whichever elements they end up in.
+type path struct {
+	field          *field
+	child, sibling int // 0 for none
+	hasPayload     bool
+}
+
+var decoders = sync.Pool{New: func() any { return new(decoder) }}
+
+// lift decodes data by way of its skeleton. It reports false if there is no
+// payload, or the skeleton is invalid.
+func (e *Engine) lift(data mem.BufferSlice, size int, m proto.Message, p *plan, loan *block.List) bool {
+	d := decoders.Get().(*decoder)
+	defer d.recycle()
+	d.Engine, d.reader, d.budget, d.lends = e, wire.NewReader(data), 256+size/256, loan != nil
+	d.paths = append(d.paths, path{})
+	growth := d.scan(p, size, 0, protowire.DefaultRecursionLimit)
+	if d.unplaced = len(d.payloads); d.unplaced == 0 {
+		return false
+	}
+	skeleton := e.heap.Get(size + growth)
+	err := e.unmarshal(d.appendSkeleton((*skeleton)[:0], data, size), m, p)
+	e.heap.Put(skeleton)
+	if err != nil {
+		return false
+	}
+	d.place(m.ProtoReflect(), 0)
+	if loan != nil {
+		*loan = d.loan
+	}
+	return true
+}
+
+func (d *decoder) recycle() {
+	*d = decoder{edits: emptied(d.edits), payloads: emptied(d.payloads), paths: emptied(d.paths), runs: emptied(d.runs)}
+	decoders.Put(d)
+}
+
+// scan records the payloads in the message that ends at the given offset, and
+// returns how many bytes longer its skeleton is.
+func (d *decoder) scan(p *plan, end, parent, depth int) (growth int) {
+	for fields := d.reader.Fields(end); depth > 0; {
+		head, ok := fields.Next(d.threshold, &d.budget)
+		if !ok {
+			break
+		}
+		f := p.field(head.Number)
+		if f == nil || head.InGroup {
+			continue
+		}
+		index, found, body := len(d.edits), len(d.payloads), d.reader.Offset()
+		node := d.enter(parent, f)
+		d.edits = append(d.edits, edit{head.Prefix, body, head.Length, placeholderSize, found})
+		if f.message == nil {
+			d.payloads = append(d.payloads, payload{d.reader, head.Length})
+		} else {
+			length := head.Length + d.scan(f.message, body+head.Length, node, depth-1)
+			d.edits[index].newLength, d.edits[index].payload = length, enclosing
+		}
+		if len(d.payloads) == found {
+			d.edits = d.edits[:index]
+			continue
+		}
+		d.paths[node].hasPayload = true
+		growth += d.edits[index].growth()
+	}
+	return growth
+}
+
+func (d *decoder) enter(parent int, f *field) int {
+	first := d.paths[parent].child
+	for node := first; node != 0; node = d.paths[node].sibling {
+		if d.paths[node].field == f {
+			return node
+		}
+	}
+	d.paths[parent].child = len(d.paths)
+	d.paths = append(d.paths, path{field: f, sibling: first})
+	return len(d.paths) - 1
+}
+
+func (d *decoder) appendSkeleton(dst []byte, data mem.BufferSlice, size int) []byte {
+	d.nonce.renew()
+	r := wire.NewReader(data)
+	for _, e := range d.edits {
+		dst = r.Append(dst, e.prefix-r.Offset())
+		dst = protowire.AppendVarint(dst, uint64(e.newLength))
+		r.Skip(e.body - e.prefix)
+		if e.payload != enclosing {
+			dst = d.nonce.appendPlaceholder(dst, e.payload)
+			r.Skip(e.oldLength)
+		}
+	}
+	return r.Append(dst, size-r.Offset())
+}
+
+// place replaces the placeholders in m, following the paths below parent.
+func (d *decoder) place(m protoreflect.Message, parent int) {
+	for node := d.paths[parent].child; node != 0; node = d.paths[node].sibling {
+		desc := d.paths[node].field.desc
+		switch {
+		case !d.paths[node].hasPayload || !m.Has(desc): // a later field may have cleared it
+		case desc.IsMap():
+			d.placeInMap(m.Mutable(desc).Map(), d.paths[node].child)
+		case desc.IsList():
+			list := m.Mutable(desc).List()
+			for i := 0; i < list.Len() && d.unplaced > 0; i++ {
+				if filled, ok := d.fill(list.Get(i), node); ok {
+					list.Set(i, filled)
+				}
+			}
+		default:
+			if filled, ok := d.fill(m.Get(desc), node); ok {
+				m.Set(desc, filled)
+			}
+		}
+	}
+}
+
+func (d *decoder) placeInMap(entries protoreflect.Map, valueNode int) {
+	entries.Range(func(key protoreflect.MapKey, value protoreflect.Value) bool {
+		if filled, ok := d.fill(value, valueNode); ok {
+			entries.Set(key, filled)
+		}
+		return d.unplaced > 0
+	})
+}
+
+// fill returns the payload that value stands for, if any. A message is filled
+// in place.
+func (d *decoder) fill(value protoreflect.Value, node int) (protoreflect.Value, bool) {
+	if d.paths[node].field.message != nil {
+		d.place(value.Message(), node)
+	} else if number, ok := d.nonce.payloadOf(value.Bytes()); ok {
+		d.unplaced--
+		return protoreflect.ValueOfBytes(d.copyOut(d.payloads[number])), true
+	}
+	return protoreflect.Value{}, false
+}
+
+func (d *decoder) copyOut(p payload) []byte {
+	if d.lends {
+		handle := d.heap.Dirty(p.length)
+		data := p.from.Append(handle.Bytes()[:0], p.length)
+		d.loan.Add(handle)
+		return data
+	}
+	for left := p.length; left > 0; {
+		run := p.from.Next(left)
+		d.runs = append(d.runs, run)
+		left -= len(run)
+	}
+	data := bytes.Join(d.runs, nil) // unlike make, it does not zero first
+	d.runs = emptied(d.runs)
+	return data
+}

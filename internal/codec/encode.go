@@ -1,0 +1,56 @@
+package codec
+
+import (
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rebuf/rebuf/internal/address"
+	"github.com/rebuf/rebuf/internal/block"
+)
+
+// encode returns m's pieces. A listener, if there is one, is tied to one of them.
+func (e *Engine) encode(m proto.Message, p *plan, listener block.Listener) (mem.BufferSlice, error) {
+	size := e.size(m, p, false)
+	if size < block.MinPiece && listener == nil {
+		data, err := e.marshal(make([]byte, size), m, p)
+		if err != nil {
+			return nil, err
+		}
+		return unpooled(data), nil
+	}
+	if size > e.threshold && len(p.fields) > 0 && e.heap.AnyFrozen() {
+		if pieces := e.encodeByReference(m, p, size, listener); pieces != nil {
+			return pieces, nil
+		}
+	}
+	buf := e.heap.Get(max(size, block.MinPiece))
+	data, err := e.marshal((*buf)[:size], m, p)
+	if err != nil {
+		e.heap.Put(buf)
+		return nil, err
+	}
+	return e.pooled(buf, data, listener), nil
+}
+
+// pooled returns data, which was appended to buf, as pieces that own buf. If it
+// is elsewhere, it is copied: that memory is not ours to recycle or hold on to.
+func (e *Engine) pooled(buf *[]byte, data []byte, listener block.Listener) mem.BufferSlice {
+	if address.OfBytes(data) != address.OfBytes(*buf) {
+		moved := e.heap.Get(max(len(data), block.MinPiece))
+		copy(*moved, data)
+		e.heap.Put(buf)
+		buf = moved
+	}
+	return mem.BufferSlice{e.heap.Piece(buf, len(data), listener)}
+}
+
+// unpooled returns data as pieces, with one allocation where the obvious
+// expression has two.
+func unpooled(data []byte) mem.BufferSlice {
+	single := &struct {
+		pieces [1]mem.Buffer
+		data   mem.SliceBuffer
+	}{data: data}
+	single.pieces[0] = &single.data
+	return single.pieces[:]
+}

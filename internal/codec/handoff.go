@@ -1,0 +1,67 @@
+package codec
+
+import (
+	"sync"
+	"weak"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rebuf/rebuf/internal/address"
+)
+
+const handoffBits = 10
+
+// A handoff passes a value along with a message through gRPC, which gives the
+// codec no context. The other end may never come for it, so a handoff holds
+// nothing strongly, and loses a value to a collection or a hash collision. That
+// is rare, as the two ends are microseconds apart, and must only cost speed.
+type handoff[T any] struct {
+	tickets sync.Pool
+	slots   [1 << handoffBits]struct {
+		mu      sync.Mutex
+		message uintptr
+		ticket  weak.Pointer[ticket[T]]
+	}
+}
+
+// A ticket is recycled with its weak pointer, which is slow to make.
+type ticket[T any] struct {
+	self weak.Pointer[ticket[T]]
+	// message keeps its address from being reused while the ticket can be taken.
+	message proto.Message
+	value   T
+}
+
+func (h *handoff[T]) put(m proto.Message, value T) {
+	t, ok := h.tickets.Get().(*ticket[T])
+	if !ok {
+		t = new(ticket[T])
+		t.self = weak.Make(t)
+	}
+	t.message, t.value = m, value
+	key := address.OfObject(m)
+	slot := &h.slots[address.Spread(key, handoffBits)]
+	slot.mu.Lock()
+	slot.message, slot.ticket = key, t.self
+	slot.mu.Unlock()
+}
+
+// take removes and returns m's value, if accept is nil or agrees.
+func (h *handoff[T]) take(m proto.Message, accept func(T) bool) (value T) {
+	key := address.OfObject(m)
+	slot := &h.slots[address.Spread(key, handoffBits)]
+	slot.mu.Lock()
+	defer slot.mu.Unlock()
+	if slot.message != key {
+		return value
+	}
+	t := slot.ticket.Value()
+	if t == nil || accept != nil && !accept(t.value) {
+		return value
+	}
+	value = t.value
+	slot.message, slot.ticket = 0, weak.Pointer[ticket[T]]{}
+	*t = ticket[T]{self: t.self}
+	h.tickets.Put(t)
+	return value
+}

@@ -1,0 +1,251 @@
+package codec
+
+import (
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/descriptorpb"
+	"google.golang.org/protobuf/types/dynamicpb"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/rebuf/rebuf/internal/address"
+)
+
+// A plan says where a type can hold payloads. It is constant once cached, but
+// for unaryRequest.
+type plan struct {
+	goType reflect.Type
+	name   protoreflect.FullName
+	// foreign means that the type, or one inside it, is not protobuf-go's own.
+	// Its methods may keep their input, or give bytes a meaning.
+	foreign bool
+	dynamic bool
+	// lazy means that reading a field may decode it, which writes to the message.
+	lazy bool
+	// fields lead to payloads. Groups and extensions are left out.
+	fields []*field
+	// unaryRequest means that a scoped unary method takes this type.
+	unaryRequest atomic.Bool
+}
+
+type field struct {
+	desc   protoreflect.FieldDescriptor
+	number uint64
+	// message is nil for bytes. For a map it is the plan of an entry, whose one
+	// field is the value.
+	message *plan
+}
+
+func (p *plan) field(number uint64) *field {
+	for _, f := range p.fields {
+		if f.number == number {
+			return f
+		}
+	}
+	return nil
+}
+
+const (
+	frontBits = 8
+	// maxDynamicPlans bounds the cache for programs that keep making descriptors.
+	maxDynamicPlans = 4096
+)
+
+type planCache struct {
+	// front holds the first plan to hash to each entry, and spares it the map.
+	front [1 << frontBits]atomic.Pointer[plan]
+	plans sync.Map // planKey to *plan
+
+	mu            sync.Mutex // held while building; guards the rest
+	dynamicPlans  int
+	unaryRequests map[protoreflect.FullName]bool
+}
+
+type planKey struct {
+	goType reflect.Type
+	desc   protoreflect.MessageDescriptor // for dynamicpb only
+}
+
+var (
+	dynamicType    = reflect.TypeFor[*dynamicpb.Message]()
+	stateType      = reflect.TypeFor[emptypb.Empty]().Field(0).Type
+	reflectionType = reflect.TypeOf(new(emptypb.Empty).ProtoReflect())
+	foreignPlan    = &plan{foreign: true}
+)
+
+func (c *planCache) of(v any) *plan {
+	goType := reflect.TypeOf(v)
+	front := &c.front[address.Spread(address.OfObject(goType), frontBits)]
+	if p := front.Load(); p != nil && p.goType == goType {
+		return p
+	}
+	p := c.lookUp(v)
+	if p.goType != nil && !p.dynamic && front.Load() == nil {
+		front.Store(p)
+	}
+	return p
+}
+
+func keyOf(v any) planKey {
+	if m, ok := v.(*dynamicpb.Message); ok && m != nil {
+		return planKey{dynamicType, m.Descriptor()}
+	}
+	return planKey{goType: reflect.TypeOf(v)}
+}
+
+func (c *planCache) lookUp(v any) *plan {
+	key := keyOf(v)
+	if key.goType == nil || key.goType == dynamicType && key.desc == nil {
+		return foreignPlan
+	}
+	if p, ok := c.plans.Load(key); ok {
+		return p.(*plan)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.dynamicPlans > maxDynamicPlans {
+		c.dynamicPlans = 0
+		for key := range c.plans.Range {
+			if key.(planKey).desc != nil {
+				c.plans.Delete(key)
+			}
+		}
+	}
+	b := planBuilder{cache: c, keyed: make(map[planKey]*plan)}
+	p := b.visit(v)
+	b.settle()
+	for key, p := range b.keyed {
+		if p.dynamic {
+			c.dynamicPlans++
+		}
+		c.plans.Store(key, p)
+	}
+	return p
+}
+
+// markUnaryRequest sets unaryRequest on the plans of a message, now and later.
+func (c *planCache) markUnaryRequest(name protoreflect.FullName) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.unaryRequests == nil {
+		c.unaryRequests = make(map[protoreflect.FullName]bool)
+	}
+	c.unaryRequests[name] = true
+	for _, p := range c.plans.Range {
+		if p := p.(*plan); p.name == name {
+			p.unaryRequest.Store(true)
+		}
+	}
+}
+
+// A planBuilder makes the plans of all the types that one type can reach.
+type planBuilder struct {
+	cache *planCache
+	keyed map[planKey]*plan
+	built []*plan // those in keyed, and map entries
+}
+
+// visit returns v's plan. Until settle, a new one lists every field that is
+// bytes or a message.
+func (b *planBuilder) visit(v any) *plan {
+	key := keyOf(v)
+	if p, ok := b.cache.plans.Load(key); ok {
+		return p.(*plan)
+	}
+	if p := b.keyed[key]; p != nil {
+		return p
+	}
+	p := &plan{goType: key.goType, dynamic: key.desc != nil}
+	b.keyed[key] = p
+	m := newNative(v)
+	if m == nil {
+		p.foreign = true
+		return p
+	}
+	p.name = m.Descriptor().FullName()
+	p.unaryRequest.Store(b.cache.unaryRequests[p.name])
+	fields := m.Descriptor().Fields()
+	for i := range fields.Len() {
+		desc := fields.Get(i)
+		if options, ok := desc.Options().(*descriptorpb.FieldOptions); ok && !p.dynamic {
+			p.lazy = p.lazy || options.GetLazy() || options.GetUnverifiedLazy()
+		}
+		switch {
+		case desc.IsMap():
+			entry := new(plan)
+			b.addField(entry, desc.MapValue(), m.NewField(desc).Map().NewValue)
+			b.built = append(b.built, entry)
+			p.fields = append(p.fields, &field{desc, uint64(desc.Number()), entry})
+		case desc.IsList():
+			b.addField(p, desc, m.NewField(desc).List().NewElement)
+		default:
+			b.addField(p, desc, func() protoreflect.Value { return m.NewField(desc) })
+		}
+	}
+	b.built = append(b.built, p)
+	return p
+}
+
+func (b *planBuilder) addField(p *plan, desc protoreflect.FieldDescriptor, newValue func() protoreflect.Value) {
+	f := &field{desc: desc, number: uint64(desc.Number())}
+	if desc.Message() != nil {
+		f.message = b.visit(newValue().Message().Interface())
+	} else if desc.Kind() != protoreflect.BytesKind {
+		return
+	}
+	p.fields = append(p.fields, f)
+}
+
+// newNative returns an empty message of v's type if protoc-gen-go generated it
+// or it is a dynamicpb.Message, and nil for anything else, wrappers included.
+func newNative(v any) protoreflect.Message {
+	m, ok := v.(proto.Message)
+	if !ok {
+		return nil
+	}
+	t := reflect.TypeOf(v)
+	if t == dynamicType {
+		return m.ProtoReflect().New()
+	}
+	if t.Kind() != reflect.Pointer || t.Elem().Kind() != reflect.Struct ||
+		t.Elem().NumField() == 0 || t.Elem().Field(0).Type != stateType {
+		return nil
+	}
+	if empty := reflect.New(t.Elem()).Interface().(proto.Message).ProtoReflect(); reflect.TypeOf(empty) == reflectionType {
+		return empty
+	}
+	return nil
+}
+
+// settle spreads foreignness and payloads up through the new plans, which may
+// form cycles, and drops the fields that lead to no payload.
+func (b *planBuilder) settle() {
+	barren := make(map[*plan]bool, len(b.built))
+	for _, p := range b.built {
+		barren[p] = true
+	}
+	leadsNowhere := func(f *field) bool {
+		return f.message != nil &&
+			(f.desc.Kind() == protoreflect.GroupKind || barren[f.message] || len(f.message.fields) == 0)
+	}
+	for changed := true; changed; {
+		changed = false
+		for _, p := range b.built {
+			for _, f := range p.fields {
+				if !p.foreign && f.message != nil && f.message.foreign {
+					p.foreign, changed = true, true
+				}
+				if barren[p] && !leadsNowhere(f) {
+					barren[p], changed = false, true
+				}
+			}
+		}
+	}
+	for _, p := range b.built {
+		p.fields = slices.DeleteFunc(p.fields, leadsNowhere)
+	}
+}

@@ -1,0 +1,156 @@
+package codec
+
+import (
+	"bytes"
+	"sync"
+
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rebuf/rebuf/internal/block"
+)
+
+// bytesPerLook is how many bytes can be copied in the time that reflection
+// takes to look at one value.
+const bytesPerLook = 1024
+
+// An encoder is the scratch space for sending one message's payloads by reference.
+type encoder struct {
+	*Engine
+	total       int
+	sizesCached bool
+	budget      int // how many more values to look at
+
+	nonce        nonce
+	placeholders []byte
+	// payloads are references that the encoder owns until it returns them.
+	payloads    mem.BufferSlice
+	sharedBytes int
+
+	skeleton []byte
+	next     int // the offset of the first placeholder that has no edit yet
+	edits    []edit
+}
+
+var encoders = sync.Pool{New: func() any { return new(encoder) }}
+
+// encodeByReference returns pieces that include m's frozen payloads. It returns
+// nil if copying is the better way, and on an error, which copying will report.
+func (e *Engine) encodeByReference(m proto.Message, p *plan, size int, listener block.Listener) mem.BufferSlice {
+	enc := encoders.Get().(*encoder)
+	defer enc.recycle()
+	enc.Engine, enc.total, enc.sizesCached, enc.budget = e, size, !p.dynamic, 64+size/bytesPerLook
+	shadow := enc.shadow(m.ProtoReflect(), p)
+	// What is not shared gets copied twice, so it has to be the smaller part.
+	if shadow == nil || enc.sharedBytes < size/2 {
+		return nil
+	}
+	buf := e.heap.Get(e.size(shadow.Interface(), p, true))
+	defer e.heap.Put(buf)
+	var err error
+	if enc.skeleton, err = e.marshal(*buf, shadow.Interface(), p); err != nil {
+		return nil
+	}
+	enc.seekPlaceholder(0)
+	growth, ok := enc.measure(0, len(enc.skeleton))
+	if !ok {
+		return nil
+	}
+	return enc.cut(len(enc.skeleton)+growth-enc.sharedBytes, listener)
+}
+
+func (e *encoder) recycle() {
+	e.payloads.Free()
+	*e = encoder{placeholders: emptied(e.placeholders), payloads: emptied(e.payloads), edits: emptied(e.edits)}
+	encoders.Put(e)
+}
+
+// share takes a reference to data if it is a frozen payload, and returns its
+// placeholder, which lasts as long as the encoder.
+func (e *encoder) share(data []byte) []byte {
+	if len(data) < e.threshold {
+		return nil
+	}
+	piece := e.heap.Share(data)
+	if piece == nil {
+		return nil
+	}
+	if len(e.payloads) == 0 {
+		e.nonce.renew()
+	}
+	e.placeholders = e.nonce.appendPlaceholder(e.placeholders, len(e.payloads))
+	e.payloads = append(e.payloads, piece)
+	e.sharedBytes += len(data)
+	return e.placeholders[len(e.placeholders)-placeholderSize:]
+}
+
+func (e *encoder) seekPlaceholder(from int) {
+	if i := bytes.Index(e.skeleton[from:], e.nonce[:]); i >= 0 {
+		e.next = from + i
+	} else {
+		e.next = len(e.skeleton)
+	}
+}
+
+// measure records the edits for the message in skeleton[at:end], and returns
+// how many bytes its payloads add. A field with a placeholder inside either is
+// that placeholder or is a message.
+func (e *encoder) measure(at, end int) (growth int, ok bool) {
+	for e.next < end {
+		number, kind, tagSize := protowire.ConsumeTag(e.skeleton[at:end])
+		if tagSize < 0 {
+			return 0, false
+		}
+		prefix := at + tagSize
+		valueSize := protowire.ConsumeFieldValue(number, kind, e.skeleton[prefix:end])
+		if valueSize < 0 {
+			return 0, false
+		}
+		if at = prefix + valueSize; at <= e.next {
+			continue
+		}
+		contents, _ := protowire.ConsumeBytes(e.skeleton[prefix:at])
+		index, body := len(e.edits), at-len(contents)
+		e.edits = append(e.edits, edit{prefix, body, len(contents), len(contents), enclosing})
+		if payload, ok := e.nonce.payloadOf(contents); ok {
+			e.edits[index].payload, e.edits[index].newLength = payload, e.payloads[payload].Len()
+			e.seekPlaceholder(at)
+		} else if inner, ok := e.measure(body, at); ok {
+			e.edits[index].newLength += inner
+		} else {
+			return 0, false
+		}
+		growth += e.edits[index].growth()
+	}
+	return growth, true
+}
+
+// cut writes all but the payloads, which comes to size bytes, to one buffer. It
+// returns views of that buffer with the payloads between them.
+func (e *encoder) cut(size int, listener block.Listener) mem.BufferSlice {
+	buf := e.heap.Get(max(size, block.MinPiece))
+	whole := e.heap.Piece(buf, size, listener)
+	defer whole.Free()
+
+	pieces := make(mem.BufferSlice, 0, 2*len(e.payloads)+1)
+	written, read, viewed := (*buf)[:0:size], 0, 0
+	for _, edit := range e.edits {
+		written = append(written, e.skeleton[read:edit.prefix]...)
+		written = protowire.AppendVarint(written, uint64(edit.newLength))
+		read = edit.body
+		if edit.payload != enclosing {
+			payload := e.payloads[edit.payload]
+			payload.Ref()
+			pieces = append(pieces, whole.Slice(viewed, len(written)), payload)
+			read, viewed = read+placeholderSize, len(written)
+		}
+	}
+	if written = append(written, e.skeleton[read:]...); len(written) != size {
+		panic("rebuf: internal error: a skeleton's length was miscounted")
+	}
+	if viewed < size {
+		pieces = append(pieces, whole.Slice(viewed, size))
+	}
+	return pieces
+}

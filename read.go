@@ -1,0 +1,115 @@
+package rebuf
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"math"
+
+	"github.com/rebuf/rebuf/internal/block"
+)
+
+// ErrTooLarge is the error of a ReadAllLimit whose source is over the limit.
+var ErrTooLarge = errors.New("rebuf: source is larger than the limit")
+
+// Chunks reads src to its end, in frozen chunks of the given size; the last may
+// be shorter. A chunk is read-only and valid inside the loop body, where it can
+// be sent without a copy.
+//
+// If src fails, the bytes read so far come first and the error after them, with
+// a nil chunk. Nothing is read ahead, so after a break src continues from the
+// end of the last chunk. Chunks panics if size is not positive.
+func (r *Recycler) Chunks(src io.Reader, size int) iter.Seq2[[]byte, error] {
+	if size <= 0 {
+		panic(fmt.Sprintf("rebuf: chunk size %d is not positive", size))
+	}
+	return func(yield func([]byte, error) bool) {
+		for r.yieldChunk(src, size, yield) { //nolint:revive // the condition does the work
+		}
+	}
+}
+
+func (r *Recycler) yieldChunk(src io.Reader, size int, yield func([]byte, error) bool) (more bool) {
+	chunk := r.userHeap().Zeroed(size) // src may look at what it is given
+	defer chunk.Release()
+	n, err := fill(src, chunk.Bytes())
+	if n > 0 && !yield(chunk.Freeze()[:n:n], nil) {
+		return false
+	}
+	if failed(err) {
+		yield(nil, err)
+	}
+	return err == nil
+}
+
+// ReadAll reads src to its end into a Buffer, which the caller releases. The
+// hint is the expected size, or 0; a wrong one only costs copying. It panics if
+// the hint is negative.
+//
+// With an error it returns the bytes read so far, in a Buffer that need not be
+// released.
+func (r *Recycler) ReadAll(src io.Reader, hint int) (Buffer, error) {
+	return r.ReadAllLimit(src, hint, math.MaxInt)
+}
+
+// ReadAllLimit is ReadAll for a source that may be too long. It stops at the
+// first byte past the limit, and returns all that it read with [ErrTooLarge].
+func (r *Recycler) ReadAllLimit(src io.Reader, hint, limit int) (Buffer, error) {
+	block.CheckSize(hint)
+	block.CheckSize(limit)
+	const (
+		smallest = 4 << 10
+		// A hint may come from a peer, so only bytes that arrive justify more.
+		largestHint = 64 << 20
+	)
+	heap := r.userHeap()
+	// One byte more than is expected lets the same read find the end.
+	buf := heap.Zeroed(min(max(hint, smallest-1), largestHint, limit) + 1)
+	for length := 0; ; {
+		n, err := fill(src, buf.Bytes()[length:])
+		if length += n; length > limit && !failed(err) {
+			err = fmt.Errorf("%w of %d bytes", ErrTooLarge, limit)
+		}
+		if failed(err) {
+			defer buf.Release()
+			return Buffer{block.Plain(bytes.Clone(buf.Bytes()[:length]))}, err
+		}
+		if err != nil {
+			buf.Truncate(length)
+			return Buffer{buf}, nil
+		}
+		larger := heap.Dirty(length + min(length, limit-length) + 1)
+		clear(larger.Bytes()[copy(larger.Bytes(), buf.Bytes()):])
+		buf.Release()
+		buf = larger
+	}
+}
+
+// failed reports whether a reader's error is other than the end. Only io.EOF
+// itself is that: an error that wraps it is a broken source.
+func failed(err error) bool {
+	return err != nil && err != io.EOF //nolint:errorlint // see above
+}
+
+// fill reads until dst is full or src returns an error. Unlike io.ReadFull, it
+// passes that error on as it is.
+func fill(src io.Reader, dst []byte) (length int, err error) {
+	const maxEmptyReads = 100
+	for emptyReads := 0; length < len(dst) && err == nil; {
+		var n int
+		n, err = src.Read(dst[length:])
+		switch {
+		case n < 0 || n > len(dst)-length:
+			return length, fmt.Errorf("rebuf: Read returned a count of %d for %d bytes", n, len(dst)-length)
+		case n > 0:
+			length, emptyReads = length+n, 0
+		case err == nil:
+			if emptyReads++; emptyReads == maxEmptyReads {
+				err = io.ErrNoProgress
+			}
+		}
+	}
+	return length, err
+}

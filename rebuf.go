@@ -1,0 +1,120 @@
+// Package rebuf stops gRPC services from turning large messages into garbage.
+// It plugs into unmodified grpc-go, works on ordinary generated protobuf types,
+// and changes nothing on the wire.
+//
+// It has three parts, each useful without the others:
+//
+//   - [Recycler.ServerOptions] and [Recycler.DialOptions] bring a better pool and
+//     codec. They come with no rules: messages behave as under stock gRPC.
+//   - A [Scope] lends recycled memory to the calls of the methods named in
+//     [WithScopes]. Their payloads are valid for a stated time.
+//   - A [Buffer] is counted memory. Once frozen, it is sent without a copy.
+//
+// A payload is a bytes field of at least 4 KiB. Strings, small fields and
+// message structs are always ordinary Go memory.
+package rebuf
+
+import (
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/experimental"
+
+	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/codec"
+	"github.com/rebuf/rebuf/pool"
+)
+
+// A Recycler holds a pool and the codec that uses it. One can serve any number
+// of servers and clients at once, and it needs no closing.
+//
+// A nil *Recycler means off: its options are empty, its scopes are nil, and its
+// buffers are ordinary memory.
+type Recycler struct {
+	pool         *pool.Pool
+	heap         *block.Heap
+	engine       *codec.Engine
+	codec        *codec.Codec
+	withoutCodec bool
+	scoped       map[string]*method // by full name; constant after New
+}
+
+// New returns a Recycler.
+func New(opts ...Option) *Recycler {
+	c := config{threshold: codec.DefaultThreshold}
+	for _, opt := range opts {
+		opt(&c)
+	}
+	if c.pool == nil {
+		c.pool, _ = pool.New() // only options can fail
+	}
+	r := &Recycler{pool: c.pool, heap: block.NewHeap(c.pool), withoutCodec: c.withoutCodec, scoped: newMethods(c.scoped)}
+	r.engine = codec.NewEngine(codec.Config{Heap: r.heap, Threshold: c.threshold, Lends: len(r.scoped) > 0})
+	r.codec = r.engine.Codec(codec.Anywhere)
+	return r
+}
+
+// ServerOptions returns the options that make a server use r.
+//
+// They force r's codec on every call, whatever its content subtype; see
+// [WithoutCodec]. With scopes they chain interceptors, which are best placed
+// last: give these options after those that chain your own.
+func (r *Recycler) ServerOptions() []grpc.ServerOption {
+	if r == nil {
+		return nil
+	}
+	opts := []grpc.ServerOption{experimental.BufferPool(r.heap)}
+	if !r.withoutCodec {
+		opts = append(opts, grpc.ForceServerCodecV2(r.engine.Codec(codec.Server)))
+	}
+	if len(r.scoped) > 0 {
+		opts = append(opts, r.serverScopeOptions()...)
+	}
+	return opts
+}
+
+// DialOptions returns the options that make a client connection use r.
+//
+// A call that names a codec or a content subtype keeps it. If an interceptor of
+// yours adds grpc.CallContentSubtype, give these options after it.
+func (r *Recycler) DialOptions() []grpc.DialOption {
+	if r == nil {
+		return nil
+	}
+	c := newClient(r)
+	return []grpc.DialOption{
+		experimental.WithBufferPool(r.heap),
+		grpc.WithChainUnaryInterceptor(c.interceptUnary),
+		grpc.WithChainStreamInterceptor(c.interceptStream),
+	}
+}
+
+// Codec returns r's codec, named "proto". It hands values that protoc-gen-go did
+// not generate, dynamicpb aside, to the codec that is registered with gRPC when
+// it meets the first.
+func (r *Recycler) Codec() encoding.CodecV2 {
+	if r == nil {
+		return codec.Registered()
+	}
+	return r.codec
+}
+
+// Install makes r's codec and pool gRPC's defaults for the whole process. That
+// reaches the clients and codecs inside other libraries, but not their servers'
+// transports, and it enables no scopes. Like gRPC's other registrations, it is
+// only safe during init.
+func (r *Recycler) Install() {
+	if r == nil {
+		return
+	}
+	encoding.RegisterCodecV2(r.engine.Codec(codec.Anywhere))
+	experimental.SetDefaultBufferPool(r.pool) // shared with strangers, so it clears
+}
+
+// userHeap returns the source of the memory that user code sees. That is nil,
+// for ordinary memory, while gRPC's tracing keeps messages to show them later.
+func (r *Recycler) userHeap() *block.Heap {
+	if r == nil || grpc.EnableTracing {
+		return nil
+	}
+	return r.heap
+}

@@ -1,0 +1,245 @@
+package rebuf
+
+import (
+	"bytes"
+	"context"
+	"runtime"
+	"sync"
+
+	"github.com/rebuf/rebuf/internal/address"
+	"github.com/rebuf/rebuf/internal/block"
+)
+
+// maxScopeBytes is the amount past which a scope hands out ordinary memory.
+const maxScopeBytes = 64 << 20
+
+// A Scope lends recycled memory for the length of a call. Borrowed bytes are
+// valid until:
+//
+//   - for a unary request, and Alloc in a unary handler: the response has been
+//     encoded and reported to stats handlers;
+//   - for a stream's message, on either side: the next successful Recv on that
+//     stream (the last message stays valid for good);
+//   - for a unary reply, and any other Alloc: the scope ends.
+//
+// To keep them longer, use bytes.Clone or [Scope.Abandon]. Caches, singleflight,
+// goroutines that outlive the call, and a Recv loop that feeds a channel must.
+//
+// A server's scope ends when its handler returns. It recycles only if the handler
+// returned no error with its context still live, and is abandoned otherwise.
+//
+// A Scope is safe for concurrent use. A nil or ended one hands out ordinary
+// memory, and so does one that is already holding 64 MiB.
+type Scope struct {
+	heap *block.Heap
+	// served is the context of the server's call, or nil for NewScope's.
+	served context.Context
+
+	mu       sync.Mutex // guards the rest
+	ended    bool
+	borrowed block.List
+	wraps    *heldWraps
+	// abandons counts the calls of Abandon, for streams, which keep their own loans.
+	abandons uint64
+}
+
+type scopeKey struct{}
+
+// A scopeContext is a context and its Scope in one allocation.
+type scopeContext struct {
+	context.Context
+	scope Scope
+}
+
+func (c *scopeContext) Value(key any) any {
+	if key == (scopeKey{}) {
+		return &c.scope
+	}
+	return c.Context.Value(key)
+}
+
+// NewScope returns a new Scope, which the caller closes, and a context that
+// carries it. Calls made with that context borrow from the Scope if their methods
+// are named in [WithScopes]. Forgetting to close it only costs speed, unless it
+// holds a Wrap.
+func (r *Recycler) NewScope(ctx context.Context) (context.Context, *Scope) {
+	if r == nil {
+		return ctx, nil
+	}
+	c := &scopeContext{Context: ctx, scope: Scope{heap: r.userHeap()}}
+	c.scope.ended = c.scope.heap == nil
+	return c, &c.scope
+}
+
+// ScopeFrom returns the Scope that ctx carries, or nil, which is safe to use.
+func ScopeFrom(ctx context.Context) *Scope {
+	s, _ := ctx.Value(scopeKey{}).(*Scope)
+	return s
+}
+
+// Alloc returns n zero bytes, borrowed from the scope. It panics if n is negative.
+// A unary handler's response is sent from them without a copy.
+func (s *Scope) Alloc(n int) []byte {
+	block.CheckSize(n)
+	if n < block.MinPiece || !s.lending() {
+		return make([]byte, n)
+	}
+	handle := s.heap.Zeroed(n)
+	data := handle.Bytes()
+	var loan block.List
+	loan.Add(handle)
+	s.adopt(&loan)
+	return data
+}
+
+// Hold freezes buf, takes its handle over, and returns its bytes, which are valid
+// as Alloc's are. The handle is released on every path, so the caller must not
+// release it; to share a Buffer, pass buf.Ref(). A nil or ended scope returns a
+// copy.
+//
+// The collector cannot keep a Wrap's bytes, so Abandon does not prolong them. If
+// a server's call fails, they are released once the collector finds that the
+// call and its context are gone.
+func (s *Scope) Hold(buf Buffer) []byte {
+	wrapped := buf.handle.Wrapped()
+	data := buf.handle.Freeze()
+	if s == nil || !s.hold(buf.handle, wrapped) {
+		data = bytes.Clone(data)
+		buf.Release()
+	}
+	return data
+}
+
+func (s *Scope) hold(handle block.Handle, wrapped bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.ended:
+		return false
+	case wrapped:
+		return !s.full() && s.holdWrap(handle)
+	case s.full():
+		handle.Abandon()
+	default:
+		s.borrowed.Add(handle)
+	}
+	return true
+}
+
+// Abandon leaves everything borrowed so far to the collector, so that it stays
+// valid for as long as it is used. The scope goes on lending.
+func (s *Scope) Abandon() {
+	if s == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.abandons++
+	s.borrowed.Abandon()
+}
+
+// Close ends a scope from NewScope, and recycles what it lent. Further calls do
+// nothing, and neither does Close on a server's scope, which ends by itself.
+func (s *Scope) Close() {
+	if s != nil && s.served == nil {
+		s.recycle()
+	}
+}
+
+func (s *Scope) lending() bool {
+	if s == nil {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.ended && !s.full()
+}
+
+func (s *Scope) full() bool { return s.borrowed.Weight()+s.wraps.weight() >= maxScopeBytes }
+
+// adopt empties loan into the scope, or abandons it if the scope has ended.
+func (s *Scope) adopt(loan *block.List) {
+	if loan.Empty() {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended {
+		loan.Abandon()
+	} else {
+		loan.MoveTo(&s.borrowed)
+	}
+}
+
+// end stops the scope from lending, and reports whether it still holds memory.
+func (s *Scope) end() (holding bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ended = true
+	return !s.borrowed.Empty() || s.wraps != nil
+}
+
+// freeze lets what the scope holds be sent by reference.
+func (s *Scope) freeze() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.borrowed.Freeze()
+}
+
+// recycle ends the scope and releases what it holds.
+func (s *Scope) recycle() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ended = true
+	s.borrowed.Release()
+	if s.wraps != nil {
+		s.wraps.backstop.Stop()
+		s.wraps.release()
+		s.wraps = nil
+	}
+}
+
+// heldWraps are the Wraps given to Hold. Unlike pooled memory they must be
+// released in the end, even if the scope never recycles, so a cleanup holds them
+// too. It must not lead back to the call, which is why they are kept apart.
+type heldWraps struct {
+	backstop runtime.Cleanup // guarded by the Scope's lock
+
+	mu      sync.Mutex
+	handles block.List
+}
+
+func (s *Scope) holdWrap(handle block.Handle) bool {
+	if s.wraps == nil {
+		wraps := new(heldWraps)
+		if s.served != nil {
+			// gRPC encodes the response even of a cancelled call, and only its
+			// stream is sure to be reachable until it has.
+			stream := address.Object(transportStream(s.served))
+			if stream == nil {
+				return false
+			}
+			wraps.backstop = runtime.AddCleanup(stream, (*heldWraps).release, wraps)
+		}
+		s.wraps = wraps
+	}
+	s.wraps.mu.Lock()
+	defer s.wraps.mu.Unlock()
+	s.wraps.handles.Add(handle)
+	return true
+}
+
+func (w *heldWraps) weight() int {
+	if w == nil {
+		return 0
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.handles.Weight()
+}
+
+func (w *heldWraps) release() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.handles.Release()
+}
