@@ -1,0 +1,107 @@
+// Blobstore is a file server and client on the google.bytestream.ByteStream
+// API. It moves files of any size while allocating next to nothing.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/rebuf/rebuf"
+	"github.com/rebuf/rebuf/examples/blobstore/blobs"
+)
+
+const defaultAddress = "127.0.0.1:7431"
+
+// window is how far a sender may run ahead of a slow disk, and so bounds the
+// frames that the receiver holds. Left alone, gRPC grows it to 16 MiB.
+const window = 4 << 20
+
+const usage = `Usage:
+  blobstore serve [flags] FOLDER       serve the files in FOLDER, creating it if need be
+  blobstore put   [flags] FILE [NAME]  upload FILE; NAME defaults to its base name
+  blobstore get   [flags] NAME [FILE]  download NAME; FILE defaults to its base name
+
+Flags:
+  -addr HOST:PORT  where to listen or connect (default ` + defaultAddress + `)
+  -stock           turn rebuf off, to compare
+`
+
+// A usageError is a mistake on the command line.
+type usageError string
+
+func (e usageError) Error() string { return string(e) }
+
+// A command is a parsed command line.
+type command struct {
+	address  string
+	operands []string
+	recycler *rebuf.Recycler // nil under -stock
+	console  io.Writer       // takes progress and reports
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal kills the process
+	err := run(ctx, os.Args[1:], os.Stderr)
+
+	var mistake usageError
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		fmt.Print(usage)
+	case errors.As(err, &mistake):
+		fmt.Fprintf(os.Stderr, "blobstore: %v\n\n%s", err, usage)
+		os.Exit(2)
+	case err != nil:
+		fmt.Fprintln(os.Stderr, "blobstore:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string, console io.Writer) error {
+	if len(args) == 0 {
+		return usageError("missing command")
+	}
+	var action func(context.Context, command) error
+	maxOperands := 2
+	switch args[0] {
+	case "serve":
+		action, maxOperands = serve, 1
+	case "put":
+		action = put
+	case "get":
+		action = get
+	case "help", "-h", "-help", "--help":
+		return flag.ErrHelp
+	default:
+		return usageError(fmt.Sprintf("unknown command %q", args[0]))
+	}
+
+	flags := flag.NewFlagSet(args[0], flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	address := flags.String("addr", defaultAddress, "")
+	stock := flags.Bool("stock", false, "")
+	if err := flags.Parse(args[1:]); errors.Is(err, flag.ErrHelp) {
+		return err
+	} else if err != nil {
+		return usageError(err.Error())
+	}
+	if flags.NArg() == 0 || flags.NArg() > maxOperands {
+		return usageError(fmt.Sprintf("wrong number of arguments to %s; flags go before them", args[0]))
+	}
+	if _, port, err := net.SplitHostPort(*address); err != nil || port == "" {
+		return usageError(fmt.Sprintf("-addr %q is not HOST:PORT", *address))
+	}
+
+	cmd := command{address: *address, operands: flags.Args(), console: console}
+	if !*stock {
+		cmd.recycler = rebuf.New(rebuf.WithScopes(blobs.ScopedMethods()...))
+	}
+	return action(ctx, cmd)
+}

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"context"
+	"log"
+	"net"
+	"os"
+	"path"
+
+	"google.golang.org/genproto/googleapis/bytestream"
+	"google.golang.org/grpc"
+
+	"github.com/rebuf/rebuf/examples/blobstore/blobs"
+)
+
+// serve runs the file server until ctx ends.
+func serve(ctx context.Context, cmd command) error {
+	dir := cmd.operands[0]
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	listener, err := net.Listen("tcp", cmd.address)
+	if err != nil {
+		return err
+	}
+
+	logger := log.New(cmd.console, "", 0)
+	server := grpc.NewServer(append(cmd.recycler.ServerOptions(),
+		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
+		grpc.ChainStreamInterceptor(logTransfers(logger)), grpc.WaitForHandlers(true))...)
+	bytestream.RegisterByteStreamServer(server, blobs.NewServer(root, cmd.recycler))
+	defer server.Stop()
+
+	logger.Printf("serving %s on %s", dir, listener.Addr())
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+// logTransfers logs each transfer with what the whole process allocated during it.
+func logTransfers(logger *log.Logger) grpc.StreamServerInterceptor {
+	return func(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+		observed, meter := &observedStream{ServerStream: stream}, startMeter()
+		err := handler(srv, observed)
+		if err != nil {
+			logger.Printf("%s %q: %v", path.Base(info.FullMethod), observed.name, err)
+		} else {
+			logger.Printf("%s %q: %s", path.Base(info.FullMethod), observed.name, meter.summary(observed.bytes))
+		}
+		return err
+	}
+}
+
+// An observedStream notes a transfer's resource name and counts its bytes.
+type observedStream struct {
+	grpc.ServerStream
+	name  string
+	bytes int64
+}
+
+func (s *observedStream) SendMsg(msg any) error {
+	s.observe(msg)
+	return s.ServerStream.SendMsg(msg)
+}
+
+func (s *observedStream) RecvMsg(msg any) error {
+	err := s.ServerStream.RecvMsg(msg)
+	if err == nil {
+		s.observe(msg)
+	}
+	return err
+}
+
+func (s *observedStream) observe(msg any) {
+	if named, ok := msg.(interface{ GetResourceName() string }); ok && s.name == "" {
+		s.name = named.GetResourceName()
+	}
+	if chunk, ok := msg.(interface{ GetData() []byte }); ok {
+		s.bytes += int64(len(chunk.GetData()))
+	}
+}
