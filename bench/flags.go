@@ -1,0 +1,151 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rebuf/rebuf/bench/internal/sizes"
+	"github.com/rebuf/rebuf/bench/internal/trial"
+)
+
+// options is a checked command line.
+type options struct {
+	suite               string
+	contenders          []string
+	workloads           []trial.Workload
+	sizes               []sizes.Mix
+	requests, responses []sizes.Mix // nil to follow sizes
+	file                string      // empty for the compiler
+	concurrencies       []int
+	connections         int
+	liveHeaps           []int
+	repeats             int
+	settings            trial.Settings
+	outputs             []output
+	profileDir          string
+	loadPath            string
+}
+
+const (
+	maxConcurrency = 10_000
+	maxLiveHeap    = min(64<<30, math.MaxInt/2)
+	// maxInFlight bounds size times concurrency; stock holds several copies of that.
+	maxInFlight int64 = 2 << 30
+	// gRPC ignores a smaller flow-control window.
+	minWindow = 64 << 10
+)
+
+// define adds a flag that parse reads into target. A non-empty initial is its default.
+func define[T any](flags *flag.FlagSet, target *T, name, initial string, parse parser[T], usage string) {
+	flags.Func(name, usage, func(text string) (err error) {
+		*target, err = parse(text)
+		return err
+	})
+	if initial != "" {
+		flags.Lookup(name).DefValue = initial
+		if err := flags.Set(name, initial); err != nil {
+			panic(fmt.Sprintf("the default of -%s: %v", name, err))
+		}
+	}
+}
+
+func newFlags() (*flag.FlagSet, *options) {
+	flags, o := flag.NewFlagSet("bench", flag.ContinueOnError), &options{outputs: newOutputs()}
+	flags.SetOutput(io.Discard)
+	var suiteNames []string
+	for _, s := range suites {
+		suiteNames = append(suiteNames, s.name)
+	}
+	mixes, workloads := listOf(sizes.ParseMix), listOf(oneOf(trial.Unary, trial.PingPong, trial.Stream, trial.File))
+
+	define(flags, &o.suite, "suite", suites[0].name, oneOf(suiteNames...), "the `name` of a set of flags to start from")
+	define(flags, &o.contenders, "contenders", "stock,no-rules,scoped", listOf(oneOf(trial.Contenders()...)),
+		"a `list` from "+strings.Join(trial.Contenders(), ", "))
+	define(flags, &o.workloads, "workload", "pingpong,file", workloads, "a `list` from unary, pingpong, stream, file")
+	define(flags, &o.sizes, "size", "1KiB,33000,1MiB", mixes,
+		"a `list` of payload sizes, each used both ways: 33000, 32KiB, a weighted mix 1KiB:9+1MiB:1, or a log-uniform 128B..2MiB")
+	define(flags, &o.requests, "request", "", mixes, "a `list` of request sizes, in place of -size")
+	define(flags, &o.responses, "response", "", mixes, "a `list` of response sizes, in place of -size")
+	define(flags, &o.file, "file", "", readableFile, "the `path` that the file workload transfers (default: Go's compiler)")
+	define(flags, &o.concurrencies, "concurrency", "8", listOf(countUpTo(maxConcurrency)), "a `list` of numbers of concurrent calls")
+	define(flags, &o.connections, "connections", "1", countUpTo(maxConcurrency), "the `number` of connections that the calls share")
+	define(flags, &o.liveHeaps, "live-heap", "128MiB", listOf(bytesBetween(0, maxLiveHeap)), "a `list` of amounts of small objects to keep alive; 0 for none")
+	define(flags, &o.repeats, "repeats", "3", countUpTo(1000), "the `number` of trials of each contender on each case")
+	define(flags, &o.settings.Duration, "duration", "500ms", durationFrom(time.Millisecond), "the `time` that each trial measures")
+	define(flags, &o.settings.Warmup, "warmup", "200ms", durationFrom(0), "the `time` that each trial runs before it measures")
+
+	t, buffer, window := &o.settings.Transport, bytesBetween(0, 64<<20), bytesBetween(minWindow, 1<<30)
+	flags.BoolVar(&t.TLS, "tls", false, "use TLS")
+	define(flags, &t.SocketBuffer, "socket-buffer", "", buffer, "the `size` of the kernel's send and receive buffers (default: the kernel tunes them)")
+	define(flags, &t.ReadBuffer, "read-buffer", "", buffer, "the `size` of gRPC's read buffer (default: gRPC's)")
+	define(flags, &t.WriteBuffer, "write-buffer", "", buffer, "the `size` of gRPC's write buffer (default: gRPC's)")
+	define(flags, &t.StreamWindow, "stream-window", "", window, "a fixed `size` for each stream's flow-control window (default: gRPC tunes it)")
+	define(flags, &t.ConnWindow, "conn-window", "", window, "a fixed `size` for each connection's flow-control window (default: gRPC tunes it)")
+	flags.BoolVar(&t.PrivateWriteBuffer, "private-write-buffer", false, "turn gRPC's shared write buffer off")
+
+	for i := range o.outputs {
+		out := &o.outputs[i]
+		define(flags, &out.path, out.flag, "", outputFile, "write "+out.description+" to `path`")
+	}
+	define(flags, &o.profileDir, "cpuprofile", "", existingFolder, "write a CPU profile of each trial into `folder`")
+	define(flags, &o.loadPath, "load", "", readableFile, "measure nothing, and report the run that -json wrote to `path`")
+	return flags, o
+}
+
+func parseFlags(args []string) (*options, error) {
+	// The first pass finds the suite, whose flags go before the user's in the second.
+	flags, o := newFlags()
+	if err := flags.Parse(args); err != nil {
+		return nil, err
+	}
+	if flags.NArg() > 0 {
+		return nil, fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	}
+	chosen := suites[slices.IndexFunc(suites, func(s suite) bool { return s.name == o.suite })]
+	flags, o = newFlags()
+	if err := flags.Parse(append(strings.Fields(chosen.flags), args...)); err != nil {
+		return nil, err
+	}
+	return o, o.checkCombination()
+}
+
+func (o *options) checkCombination() error {
+	if o.file != "" && !slices.Contains(o.workloads, trial.File) {
+		return errors.New("-file needs file in -workload")
+	}
+	for _, out := range o.outputs {
+		if out.flag == "svg" && out.path != "" && o.loadPath == "" && !slices.Contains(o.contenders, trial.Baseline) {
+			return fmt.Errorf("-svg needs %s in -contenders", trial.Baseline)
+		}
+	}
+	cases := o.cases()
+	if len(cases) == 0 {
+		return errors.New("none of -contenders can run -workload file")
+	}
+	for _, c := range cases {
+		if c.Connections > c.Concurrency {
+			return fmt.Errorf("-connections %d is more than -concurrency %d can use", c.Connections, c.Concurrency)
+		}
+		if size := max(c.Request.Max(), c.Response.Max()); int64(size)*int64(c.Concurrency) > maxInFlight {
+			return fmt.Errorf("-concurrency %d with messages of %s puts more than %d GiB in flight", c.Concurrency, sizes.Format(size), maxInFlight>>30)
+		}
+	}
+	return nil
+}
+
+func printUsage(w io.Writer) {
+	fmt.Fprint(w, "Usage: go run ./bench [flags]\n\nA list is separated by commas, and every combination of the lists is measured.\n\n")
+	flags, _ := newFlags()
+	flags.SetOutput(w)
+	flags.PrintDefaults()
+	fmt.Fprint(w, "\nSuites:\n")
+	for _, s := range suites {
+		fmt.Fprintf(w, "  %-8s %s\n", s.name, s.description)
+	}
+}

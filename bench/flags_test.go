@@ -1,0 +1,82 @@
+package main
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rebuf/rebuf/bench/internal/report"
+	"github.com/rebuf/rebuf/bench/internal/trial"
+)
+
+func mustParse(t *testing.T, line string, more ...string) *options {
+	t.Helper()
+	opts, err := parseFlags(append(strings.Fields(line), more...))
+	if err != nil {
+		t.Fatalf("bench %s: %v", line, err)
+	}
+	return opts
+}
+
+func TestCases(t *testing.T) {
+	const usual = ", 8 calls on 1 connection, 128MiB live heap"
+	for line, want := range map[string][]string{
+		"-workload unary -size 32kib,32768,1:3+2":         {"unary 32KiB" + usual, "unary 1B:3+2B:1" + usual},
+		"-workload Stream -request 1 -response 1MiB,2MiB": {"stream 1B up, 1MiB down" + usual, "stream 1B up, 2MiB down" + usual},
+		"-workload unary -size 5 -request 1":              {"unary 1B up, 5B down" + usual},
+		"-workload unary,file -size 5 -contenders tcp":    {"unary 5B" + usual},
+		"-workload file -file main.go -live-heap 0":       {"file main.go, 1 call on 1 connection, 0B live heap"},
+		"-size 1..2MiB -suite targets -workload pingpong": {"pingpong 1B..2MiB" + usual},
+		"-suite wide -connections 4 -live-heap 1MiB -size 0": {
+			"pingpong 0B, 100 calls on 4 connections, 1MiB live heap",
+			"pingpong 0B, 1000 calls on 4 connections, 1MiB live heap",
+		},
+	} {
+		var got []string
+		for _, c := range mustParse(t, line).cases() {
+			got = append(got, report.Title(c))
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("bench %s: got %q, want %q", line, got, want)
+		}
+	}
+}
+
+func TestTransportFlags(t *testing.T) {
+	got := mustParse(t, "-tls -socket-buffer 1 -read-buffer 2 -write-buffer 3 -stream-window 1MiB -conn-window 2MiB -private-write-buffer")
+	want := trial.Transport{
+		TLS: true, SocketBuffer: 1, ReadBuffer: 2, WriteBuffer: 3, StreamWindow: 1 << 20, ConnWindow: 2 << 20, PrivateWriteBuffer: true,
+	}
+	if got.settings.Transport != want {
+		t.Errorf("got %+v, want %+v", got.settings.Transport, want)
+	}
+}
+
+func TestSuitesKeepToTheirTime(t *testing.T) {
+	limits := map[string]time.Duration{"quick": 45 * time.Second, "targets": 13 * time.Minute, "matrix": 4 * time.Hour}
+	for _, s := range suites {
+		trials, total := mustParse(t, "-suite "+s.name).estimate()
+		if limit, limited := limits[s.name]; trials == 0 || limited && total > limit {
+			t.Errorf("%s plans %d trials in %v, want some within %v", s.name, trials, total, limit)
+		}
+	}
+}
+
+func TestBadFlagsAreNamed(t *testing.T) {
+	for _, line := range []string{
+		"-suite all", "-contenders stock,fast", "-workload bidi", "-size 12XB", "-size 1KiB:9,1MiB:1", "-size 1,,2",
+		"-request -1", "-response 1GiB", "-file absent", "-file .", "-file main.go -workload unary",
+		"-concurrency 0", "-concurrency many", "-concurrency 1000 -size 32MiB", "-connections 0", "-connections 9",
+		"-live-heap lots", "-repeats 0", "-duration 0s", "-duration 5", "-warmup -1s", "-tls=maybe",
+		"-socket-buffer 1GiB", "-stream-window 1KiB", "-conn-window 2GiB", "-json absent/out.json", "-benchfmt .",
+		"-svg out.svg -contenders scoped", "-cpuprofile main.go", "-load absent", "-contenders tcp -workload file",
+		"-unknown", "stray",
+	} {
+		args := strings.Fields(line)
+		name, _, _ := strings.Cut(args[0], "=")
+		if _, err := parseFlags(args); err == nil || !strings.Contains(err.Error(), name) {
+			t.Errorf("bench %s: got %v, want an error that names %s", line, err, name)
+		}
+	}
+}

@@ -1,0 +1,51 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/rebuf/rebuf/bench/internal/sizes"
+	"github.com/rebuf/rebuf/bench/internal/trial"
+)
+
+var benchmarkUnits = []struct {
+	name string
+	of   metric
+}{
+	{"ns/op", timePerOp}, {"MB/s", mbPerSecond}, {"cpu-ns/op", cpuPerOp}, {"B/op", bytesPerOp}, {"allocs/op", allocsPerOp},
+	{"p50-ns", p50}, {"p90-ns", p90}, {"p99-ns", p99}, {"GCs", collections}, {"peak-RSS-B", peakRSS},
+}
+
+// BenchmarkName names a contender on a case in key=value parts, which
+// benchstat can turn into rows and columns.
+func BenchmarkName(c trial.Case, contender string) string {
+	payload := fmt.Sprintf("request=%s/response=%s", c.Request, c.Response)
+	if c.Workload == trial.File {
+		payload = "file=" + strings.Join(strings.Fields(payloadLabel(c)), "_")
+	}
+	return fmt.Sprintf("workload=%s/%s/calls=%d/conns=%d/heap=%s/contender=%s",
+		c.Workload, payload, c.Concurrency, c.Connections, sizes.Format(c.LiveHeap), contender)
+}
+
+// WriteBenchfmt writes each sample as a line of Go's benchmark format.
+func WriteBenchfmt(w io.Writer, run Run) error {
+	var out strings.Builder
+	env := run.Environment
+	fmt.Fprintf(&out, "goos: %s\ngoarch: %s\ncpu: %s\ngo: %s\ngrpc: %s\ntransport: %s\n",
+		env.OS, env.Arch, env.CPU, env.Go, env.GRPC, transportLabel(run.Settings.Transport))
+	for _, c := range run.Cases {
+		for _, entry := range c.Entries {
+			for _, s := range entry.Samples {
+				// The suffix also keeps benchstat from mistaking the end of a name for one.
+				fmt.Fprintf(&out, "BenchmarkRPC/%s-%d\t%d", BenchmarkName(c.Case, entry.Contender), env.Procs, s.Operations)
+				for _, unit := range benchmarkUnits {
+					fmt.Fprintf(&out, "\t%.2f %s", unit.of(s), unit.name)
+				}
+				out.WriteByte('\n')
+			}
+		}
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
+}

@@ -1,0 +1,66 @@
+package report
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/rebuf/rebuf/bench/internal/sizes"
+	"github.com/rebuf/rebuf/bench/internal/trial"
+)
+
+// Title names a case for people.
+func Title(c trial.Case) string {
+	return fmt.Sprintf("%s %s, %s", c.Workload, payloadLabel(c), loadLabel(c))
+}
+
+func payloadLabel(c trial.Case) string {
+	switch {
+	case c.Workload == trial.File:
+		return filepath.Base(c.File)
+	case c.Request.String() == c.Response.String():
+		return c.Request.String()
+	}
+	return fmt.Sprintf("%s up, %s down", c.Request, c.Response)
+}
+
+func loadLabel(c trial.Case) string {
+	return fmt.Sprintf("%s on %s, %s live heap", plural(c.Concurrency, "call"), plural(c.Connections, "connection"), sizes.Format(c.LiveHeap))
+}
+
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+func (e Environment) label() string {
+	label := fmt.Sprintf("%s, grpc-go %s, %s/%s, GOMAXPROCS %d", e.Go, e.GRPC, e.OS, e.Arch, e.Procs)
+	if e.CPU != "" {
+		label += ", " + e.CPU
+	}
+	return label
+}
+
+func transportLabel(t trial.Transport) string {
+	parts := []string{"TCP on loopback"}
+	if t.TLS {
+		parts[0] = "TLS on loopback"
+	}
+	for _, setting := range []struct {
+		name string
+		size int
+	}{
+		{"socket buffers", t.SocketBuffer}, {"read buffer", t.ReadBuffer}, {"write buffer", t.WriteBuffer},
+		{"stream window", t.StreamWindow}, {"connection window", t.ConnWindow},
+	} {
+		if setting.size != 0 {
+			parts = append(parts, sizes.Format(setting.size)+" "+setting.name)
+		}
+	}
+	if t.PrivateWriteBuffer {
+		parts = append(parts, "write buffers not shared")
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,164 @@
+package report
+
+import (
+	"bytes"
+	"encoding/xml"
+	"io"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rebuf/rebuf/bench/internal/sizes"
+	"github.com/rebuf/rebuf/bench/internal/trial"
+)
+
+// entry has a sample of 1,000 operations for each CPU time per operation, in µs.
+func entry(contender string, cpuMicros ...int) Entry {
+	e := Entry{Contender: contender}
+	for _, cpu := range cpuMicros {
+		e.Samples = append(e.Samples, trial.Sample{
+			Operations: 1000, PayloadBytes: 66e6, Elapsed: 2 * time.Second, CPU: time.Duration(cpu) * time.Millisecond,
+			AllocatedBytes: 2048_000, Allocations: 12_500, Collections: 7,
+			P50: 900, P90: 1500 * time.Microsecond, P99: 2 * time.Second, PeakRSS: 200 << 20,
+		})
+	}
+	return e
+}
+
+func exampleRun(t *testing.T) Run {
+	t.Helper()
+	mix, err := sizes.ParseMix("33000")
+	if err != nil {
+		t.Fatal(err)
+	}
+	file := entry("stock", 10, 10, 10)
+	file.Samples[0].SHA256 = "abc123"
+	return Run{
+		Environment: Environment{Go: "go1.26", GRPC: "1.86.0", OS: "linux", Arch: "arm64", Procs: 2},
+		Settings:    trial.Settings{Duration: 2 * time.Second, Transport: trial.Transport{TLS: true, WriteBuffer: 256 << 10}},
+		Cases: []Comparison{
+			{
+				Case:    trial.Case{Workload: trial.Unary, Request: mix, Response: mix, Concurrency: 8, Connections: 1, LiveHeap: 128 << 20},
+				Entries: []Entry{entry("scoped", 50, 30, 40), entry("stock", 100, 120, 90)},
+			},
+			{
+				Case:    trial.Case{Workload: trial.File, File: "dir/a <b>&c", Concurrency: 1, Connections: 1},
+				Entries: []Entry{file},
+			},
+		},
+	}
+}
+
+func render(t *testing.T, write func(io.Writer, Run) error, run Run) string {
+	t.Helper()
+	var out bytes.Buffer
+	if err := write(&out, run); err != nil {
+		t.Fatal(err)
+	}
+	return out.String()
+}
+
+// wantLines ignores the spacing within each line.
+func wantLines(t *testing.T, output string, want ...string) {
+	t.Helper()
+	var lines []string
+	for line := range strings.Lines(output) {
+		lines = append(lines, strings.Join(strings.Fields(line), " "))
+	}
+	for _, line := range want {
+		if !slices.Contains(lines, line) {
+			t.Errorf("no line %q in:\n%s", line, output)
+		}
+	}
+}
+
+func TestSummary(t *testing.T) {
+	for _, test := range []struct {
+		micros []int
+		want   summary
+		spread float64
+	}{
+		{[]int{5}, summary{5e3, 5e3, 5e3}, 0},
+		{[]int{9, 1, 2}, summary{1e3, 2e3, 9e3}, 2},
+		{[]int{6, 2, 12, 4}, summary{2e3, 5e3, 12e3}, 1},
+		{[]int{0, 0}, summary{}, 0},
+	} {
+		if got := entry("x", test.micros...).summarize(cpuPerOp); got != test.want || got.spread() != test.spread {
+			t.Errorf("%d: got %+v with spread %v, want %+v with %v", test.micros, got, got.spread(), test.want, test.spread)
+		}
+	}
+}
+
+func TestTable(t *testing.T) {
+	wantLines(t, render(t, WriteTable, exampleRun(t)),
+		"TLS on loopback, 256KiB write buffer; client and server in one process",
+		"unary 33000B, 8 calls on 1 connection, 128MiB live heap",
+		"ops/s MB/s CPU/op B/op allocs/op p50 p90 p99 GCs peak RSS vs stock",
+		"scoped 500 ±0% 33.0 40.0µs ±25% 2.00KiB 12.5 900ns 1.50ms 2.00s 7 200MiB 2.50×",
+		"stock 500 ±0% 33.0 100µs ±15% 2.00KiB 12.5 900ns 1.50ms 2.00s 7 200MiB 1.00×",
+		"32.2KiB up and down; SHA-256 verified: abc123",
+	)
+}
+
+func TestNoRatioWithoutStock(t *testing.T) {
+	run := exampleRun(t)
+	run.Cases[0].Entries = []Entry{entry("scoped", 40)}
+	wantLines(t, render(t, WriteTable, run), "scoped 500 33.0 40.0µs 2.00KiB 12.5 900ns 1.50ms 2.00s 7 200MiB -")
+	if err := WriteChart(io.Discard, run); err == nil {
+		t.Error("WriteChart drew ratios without a baseline")
+	}
+}
+
+func TestBenchfmt(t *testing.T) {
+	output := render(t, WriteBenchfmt, exampleRun(t))
+	wantLines(t, output, "goarch: arm64",
+		"BenchmarkRPC/workload=unary/request=33000B/response=33000B/calls=8/conns=1/heap=128MiB/contender=scoped-2 1000"+
+			" 2000000.00 ns/op 33.00 MB/s 30000.00 cpu-ns/op 2048.00 B/op 12.50 allocs/op"+
+			" 900.00 p50-ns 1500000.00 p90-ns 2000000000.00 p99-ns 7.00 GCs 209715200.00 peak-RSS-B")
+	if n := strings.Count(output, "\nBenchmark"); n != 9 || !strings.Contains(output, "/file=a_<b>&c/") {
+		t.Errorf("want 9 results, with no space in a name; got %d:\n%s", n, output)
+	}
+}
+
+func TestJSON(t *testing.T) {
+	want := exampleRun(t)
+	if got, err := ParseJSON([]byte(render(t, WriteJSON, want))); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("read back %+v, %v; want %+v", got, err, want)
+	}
+	for _, bad := range []string{
+		``, `[]`, `{}`, `{"cases":[{}]}`, `{"cases":[{"entries":[{}]}]}`,
+		`{"cases":[{"entries":[{"samples":[{}]}]}]}`, `{"cases":[{"request":"big"}]}`,
+	} {
+		if _, err := ParseJSON([]byte(bad)); err == nil {
+			t.Errorf("ParseJSON accepted %q", bad)
+		}
+	}
+}
+
+func TestChart(t *testing.T) {
+	var chart struct {
+		Texts []string `xml:"text"`
+		Rects []struct {
+			Height float64 `xml:"height,attr"`
+			Fill   string  `xml:"fill,attr"`
+		} `xml:"rect"`
+	}
+	if err := xml.Unmarshal([]byte(render(t, WriteChart, exampleRun(t))), &chart); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"scoped", "2.5", "33000B", "a <b>&c"} {
+		if !slices.Contains(chart.Texts, want) {
+			t.Errorf("no label %q among %q", want, chart.Texts)
+		}
+	}
+	heights := map[string][]float64{} // the legend's square, then the bars
+	for _, rect := range chart.Rects {
+		heights[rect.Fill] = append(heights[rect.Fill], rect.Height)
+	}
+	if ratio := heights[colour("scoped")][1] / heights[colour("stock")][1]; math.Abs(ratio-2.5) > 0.01 {
+		t.Errorf("scoped's bar is %.2f times stock's, want 2.5", ratio)
+	}
+}

@@ -1,0 +1,58 @@
+package report
+
+import (
+	"slices"
+
+	"github.com/rebuf/rebuf/bench/internal/trial"
+)
+
+// A metric is one figure of a sample. Times are in nanoseconds.
+type metric func(trial.Sample) float64
+
+func opsPerSecond(s trial.Sample) float64 { return float64(s.Operations) / s.Elapsed.Seconds() }
+func mbPerSecond(s trial.Sample) float64  { return float64(s.PayloadBytes) / 1e6 / s.Elapsed.Seconds() }
+func timePerOp(s trial.Sample) float64    { return float64(s.Elapsed) / float64(s.Operations) }
+func cpuPerOp(s trial.Sample) float64     { return float64(s.CPU) / float64(s.Operations) }
+func bytesPerOp(s trial.Sample) float64   { return float64(s.AllocatedBytes) / float64(s.Operations) }
+func allocsPerOp(s trial.Sample) float64  { return float64(s.Allocations) / float64(s.Operations) }
+func p50(s trial.Sample) float64          { return float64(s.P50) }
+func p90(s trial.Sample) float64          { return float64(s.P90) }
+func p99(s trial.Sample) float64          { return float64(s.P99) }
+func collections(s trial.Sample) float64  { return float64(s.Collections) }
+func peakRSS(s trial.Sample) float64      { return float64(s.PeakRSS) }
+
+// A summary describes one metric over an entry's samples.
+type summary struct {
+	low, median, high float64
+}
+
+func (e Entry) summarize(of metric) summary {
+	values := make([]float64, len(e.Samples))
+	for i, s := range e.Samples {
+		values[i] = of(s)
+	}
+	slices.Sort(values)
+	n := len(values)
+	return summary{low: values[0], median: (values[(n-1)/2] + values[n/2]) / 2, high: values[n-1]}
+}
+
+// spread is half the range, as a share of the median.
+func (s summary) spread() float64 {
+	if s.median == 0 {
+		return 0
+	}
+	return (s.high - s.low) / 2 / s.median
+}
+
+// efficiency is the baseline's median CPU per operation divided by e's, so
+// higher is better. There is none without the baseline, or for a trial too
+// short for the system's CPU clock.
+func (c Comparison) efficiency(e Entry) (ratio summary, ok bool) {
+	i := slices.IndexFunc(c.Entries, func(e Entry) bool { return e.Contender == trial.Baseline })
+	own := e.summarize(cpuPerOp)
+	if i < 0 || own.low <= 0 {
+		return summary{}, false
+	}
+	baseline := c.Entries[i].summarize(cpuPerOp).median
+	return summary{low: baseline / own.high, median: baseline / own.median, high: baseline / own.low}, baseline > 0
+}

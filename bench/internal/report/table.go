@@ -1,0 +1,113 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/rebuf/rebuf/bench/internal/trial"
+)
+
+var columns = []struct {
+	heading    string
+	of         metric
+	format     func(float64) string
+	withSpread bool
+}{
+	{"ops/s", opsPerSecond, formatNumber, true},
+	{"MB/s", mbPerSecond, formatNumber, false},
+	{"CPU/op", cpuPerOp, formatNanos, true},
+	{"B/op", bytesPerOp, formatBytes, false},
+	{"allocs/op", allocsPerOp, func(n float64) string { return fmt.Sprintf("%.1f", n) }, false},
+	{"p50", p50, formatNanos, false},
+	{"p90", p90, formatNanos, false},
+	{"p99", p99, formatNanos, false},
+	{"GCs", collections, func(n float64) string { return fmt.Sprintf("%.0f", n) }, false},
+	{"peak RSS", peakRSS, formatBytes, false},
+}
+
+// WriteTable writes each case's medians, in columns that line up across cases.
+func WriteTable(w io.Writer, run Run) error {
+	headings := []string{""}
+	for _, column := range columns {
+		headings = append(headings, column.heading)
+	}
+	headings = append(headings, "vs "+trial.Baseline)
+
+	blocks, widths := make([][][]string, len(run.Cases)), make([]int, len(headings))
+	for i, c := range run.Cases {
+		blocks[i] = [][]string{headings}
+		for _, entry := range c.Entries {
+			blocks[i] = append(blocks[i], c.row(entry))
+		}
+		for _, row := range blocks[i] {
+			for j, cell := range row {
+				widths[j] = max(widths[j], utf8.RuneCountInString(cell))
+			}
+		}
+	}
+
+	var out strings.Builder
+	fmt.Fprintf(&out, "%s\n%s; client and server in one process\n", run.Environment.label(), transportLabel(run.Settings.Transport))
+	for i, c := range run.Cases {
+		fmt.Fprintf(&out, "\n%s\n", Title(c.Case))
+		for _, row := range blocks[i] {
+			fmt.Fprintf(&out, "  %-*s", widths[0], row[0])
+			for j := 1; j < len(row); j++ {
+				fmt.Fprintf(&out, "  %*s", widths[j], row[j])
+			}
+			out.WriteByte('\n')
+		}
+		if s := c.Entries[0].Samples[0]; s.SHA256 != "" {
+			fmt.Fprintf(&out, "  %s up and down; SHA-256 verified: %s\n", formatBytes(float64(s.PayloadBytes/s.Operations/2)), s.SHA256)
+		}
+	}
+	fmt.Fprintf(&out, "\nMedians of %s of about %v; ± is half their range. \"vs %s\" is %[3]s's CPU/op over the row's: higher is better.\n",
+		plural(len(run.Cases[0].Entries[0].Samples), "trial"), run.Settings.Duration, trial.Baseline)
+	_, err := io.WriteString(w, out.String())
+	return err
+}
+
+func (c Comparison) row(entry Entry) []string {
+	cells := []string{entry.Contender}
+	for _, column := range columns {
+		s := entry.summarize(column.of)
+		cell := column.format(s.median)
+		if column.withSpread && len(entry.Samples) > 1 {
+			cell += fmt.Sprintf(" %4s", fmt.Sprintf("±%.0f%%", 100*s.spread()))
+		}
+		cells = append(cells, cell)
+	}
+	if ratio, ok := c.efficiency(entry); ok {
+		return append(cells, fmt.Sprintf("%.2f×", ratio.median))
+	}
+	return append(cells, "-")
+}
+
+// formatNumber keeps three digits, or all those before the point.
+func formatNumber(n float64) string {
+	decimals := 0
+	switch {
+	case n < 9.995:
+		decimals = 2
+	case n < 99.95:
+		decimals = 1
+	}
+	return strconv.FormatFloat(n, 'f', decimals, 64)
+}
+
+func formatNanos(n float64) string { return formatScaled(n, 1000, "ns", "µs", "ms", "s") }
+func formatBytes(n float64) string { return formatScaled(n, 1024, "B", "KiB", "MiB", "GiB") }
+
+func formatScaled(n, step float64, units ...string) string {
+	if math.Round(n) < step {
+		return fmt.Sprintf("%.0f%s", n, units[0])
+	}
+	for math.Round(n) >= step && len(units) > 1 {
+		n, units = n/step, units[1:]
+	}
+	return formatNumber(n) + units[0]
+}

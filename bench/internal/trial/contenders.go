@@ -1,0 +1,131 @@
+package trial
+
+import (
+	"fmt"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/experimental"
+	"google.golang.org/grpc/mem"
+
+	"github.com/rebuf/rebuf"
+	"github.com/rebuf/rebuf/examples/blobstore/blobs"
+)
+
+// Baseline is the contender that ratios are taken against.
+const Baseline = "stock"
+
+// A contender is one way to move the application's messages.
+type contender struct {
+	name      string
+	setUp     func() stack // may change the process's globals; nil for raw TCP, which has no gRPC to set up
+	gcPercent int          // 0 leaves GOGC alone
+	echoOnly  bool         // its codec does not know blobstore's messages
+}
+
+var contenders = []contender{
+	{name: Baseline, setUp: stockStack},
+	{name: "stock-again", setUp: stockStack},
+	{name: "stock-tiers", setUp: tieredStack},
+	{name: "stock-gogc400", setUp: stockStack, gcPercent: 400},
+	{name: "vtproto", setUp: vtprotoStack, echoOnly: true},
+	{name: "no-rules", setUp: noRulesStack},
+	{name: "scoped", setUp: scopedStack},
+	{name: "floor", setUp: floorStack, echoOnly: true},
+	{name: "tcp", echoOnly: true},
+}
+
+// Contenders returns every contender's name.
+func Contenders() []string {
+	names := make([]string, len(contenders))
+	for i, c := range contenders {
+		names[i] = c.name
+	}
+	return names
+}
+
+// Supports reports whether the named contender can run a workload.
+func Supports(name string, workload Workload) bool {
+	c, err := findContender(name)
+	return err == nil && (workload != File || !c.echoOnly)
+}
+
+func findContender(name string) (contender, error) {
+	for _, c := range contenders {
+		if c.name == name {
+			return c, nil
+		}
+	}
+	return contender{}, fmt.Errorf("unknown contender %q: want one of %s", name, strings.Join(Contenders(), ", "))
+}
+
+// A stack is how a contender configures gRPC, and writes its code on top.
+type stack struct {
+	serverOptions []grpc.ServerOption
+	dialOptions   []grpc.DialOption
+	style         style
+	// recycler is set if application code uses rebuf's scopes and buffers.
+	recycler *rebuf.Recycler
+}
+
+func stockStack() stack {
+	return stack{style: plainStyle{allocate: makeBytes}}
+}
+
+func makeBytes(n int) []byte { return make([]byte, n) }
+
+func tieredStack() stack {
+	return pooledStack(everyTierPool(), plainStyle{allocate: makeBytes})
+}
+
+func vtprotoStack() stack {
+	pool := everyTierPool()
+	encoding.RegisterCodecV2(vtprotoCodec{pool: pool})
+	return pooledStack(pool, vtprotoStyle{})
+}
+
+func floorStack() stack {
+	pool := new(unclearedPool)
+	encoding.RegisterCodecV2(floorCodec{})
+	return pooledStack(pool, floorStyle{pool: pool})
+}
+
+func noRulesStack() stack {
+	r := rebuf.New()
+	return stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions(), style: plainStyle{allocate: noRulesAllocator(r)}}
+}
+
+// noRulesAllocator returns how a handler that follows no rules gets memory for
+// a response.
+func noRulesAllocator(*rebuf.Recycler) func(n int) []byte { return makeBytes }
+
+func scopedStack() stack {
+	r := rebuf.New(rebuf.WithScopes(append(blobs.ScopedMethods(), unaryMethod, streamMethod)...))
+	return stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions(), style: scopedStyle{recycler: r}, recycler: r}
+}
+
+// pooledStack puts pool everywhere that gRPC takes one. The default pool is
+// the stock codec's, and the options reach the transports.
+func pooledStack(pool mem.BufferPool, style style) stack {
+	experimental.SetDefaultBufferPool(pool)
+	return stack{
+		serverOptions: []grpc.ServerOption{experimental.BufferPool(pool)},
+		dialOptions:   []grpc.DialOption{experimental.WithBufferPool(pool)},
+		style:         style,
+	}
+}
+
+// everyTierPool returns gRPC's own pool with a tier for each power of two from
+// 256 B to 512 MiB, which holds the largest message.
+func everyTierPool() mem.BufferPool {
+	var exponents []uint8
+	for exponent := uint8(8); exponent <= 29; exponent++ {
+		exponents = append(exponents, exponent)
+	}
+	pool, err := mem.NewBinaryTieredBufferPool(exponents...)
+	if err != nil {
+		panic(err) // the exponents are constants that fit every platform
+	}
+	return pool
+}

@@ -1,0 +1,159 @@
+package trial
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"math"
+	"net"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+)
+
+// Transport holds the settings under the codec, which all contenders share.
+// The zero value leaves gRPC's and the kernel's defaults.
+type Transport struct {
+	TLS                bool `json:"tls,omitzero"`
+	SocketBuffer       int  `json:"socket_buffer_bytes,omitzero"` // the kernel's, in each direction
+	ReadBuffer         int  `json:"read_buffer_bytes,omitzero"`   // gRPC's, as are the rest
+	WriteBuffer        int  `json:"write_buffer_bytes,omitzero"`
+	StreamWindow       int  `json:"stream_window_bytes,omitzero"`
+	ConnWindow         int  `json:"conn_window_bytes,omitzero"`
+	PrivateWriteBuffer bool `json:"private_write_buffer,omitzero"` // not shared between connections
+}
+
+// A loopback is a TCP listener on this machine, and the way to reach it.
+type loopback struct {
+	net.Listener
+	settings             Transport
+	serverTLS, clientTLS *tls.Config // nil without TLS
+}
+
+const loopbackHost = "127.0.0.1"
+
+func newLoopback(settings Transport) (l *loopback, err error) {
+	l = &loopback{settings: settings}
+	if settings.TLS {
+		if l.serverTLS, l.clientTLS, err = selfSignedTLS(); err != nil {
+			return nil, err
+		}
+	}
+	l.Listener, err = net.Listen("tcp", net.JoinHostPort(loopbackHost, "0"))
+	return l, err
+}
+
+// Accept returns the next connection, before any TLS handshake.
+func (l *loopback) Accept() (net.Conn, error) {
+	return l.tune(l.Listener.Accept())
+}
+
+func (l *loopback) dial(ctx context.Context, address string) (net.Conn, error) {
+	return l.tune(new(net.Dialer).DialContext(ctx, "tcp", address))
+}
+
+func (l *loopback) tune(conn net.Conn, err error) (net.Conn, error) {
+	size := l.settings.SocketBuffer
+	if err != nil || size == 0 {
+		return conn, err
+	}
+	tcp := conn.(*net.TCPConn)
+	if err := errors.Join(tcp.SetReadBuffer(size), tcp.SetWriteBuffer(size)); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// grpcOptions returns the settings as options for each side.
+func (l *loopback) grpcOptions() (server []grpc.ServerOption, dial []grpc.DialOption) {
+	both := func(s grpc.ServerOption, d grpc.DialOption) { server, dial = append(server, s), append(dial, d) }
+	t := l.settings
+	dial = append(dial, grpc.WithContextDialer(l.dial))
+	both(grpc.MaxRecvMsgSize(math.MaxInt32), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
+	if t.TLS {
+		both(grpc.Creds(credentials.NewTLS(l.serverTLS)), grpc.WithTransportCredentials(credentials.NewTLS(l.clientTLS)))
+	} else {
+		dial = append(dial, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	}
+	if t.ReadBuffer > 0 {
+		both(grpc.ReadBufferSize(t.ReadBuffer), grpc.WithReadBufferSize(t.ReadBuffer))
+	}
+	if t.WriteBuffer > 0 {
+		both(grpc.WriteBufferSize(t.WriteBuffer), grpc.WithWriteBufferSize(t.WriteBuffer))
+	}
+	if size := int32(t.StreamWindow); size > 0 {
+		both(grpc.StaticStreamWindowSize(size), grpc.WithStaticStreamWindowSize(size))
+	}
+	if size := int32(t.ConnWindow); size > 0 {
+		both(grpc.StaticConnWindowSize(size), grpc.WithStaticConnWindowSize(size))
+	}
+	if t.PrivateWriteBuffer {
+		both(grpc.SharedWriteBuffer(false), grpc.WithSharedWriteBuffer(false)) //nolint:staticcheck // deprecated, but the only way to measure it
+	}
+	return server, dial
+}
+
+// A grpcPair is a running server and connections to it.
+type grpcPair struct {
+	server *grpc.Server
+	conns  []*grpc.ClientConn
+}
+
+// startGRPC serves what register adds, and dials it. The caller stops the pair.
+func (l *loopback) startGRPC(st stack, connections int, register func(*grpc.Server)) (*grpcPair, error) {
+	serverOptions, dialOptions := l.grpcOptions()
+	pair := &grpcPair{server: grpc.NewServer(append(serverOptions, st.serverOptions...)...)}
+	register(pair.server)
+	go pair.server.Serve(l) //nolint:errcheck // a failure shows in the calls
+
+	dialOptions = append(dialOptions, st.dialOptions...)
+	for range connections {
+		conn, err := grpc.NewClient("passthrough:///"+l.Addr().String(), dialOptions...)
+		if err != nil {
+			pair.stop()
+			return nil, err
+		}
+		pair.conns = append(pair.conns, conn)
+	}
+	return pair, nil
+}
+
+func (p *grpcPair) stop() {
+	for _, conn := range p.conns {
+		conn.Close()
+	}
+	p.server.Stop()
+}
+
+// selfSignedTLS returns a server with a new certificate, and a client that
+// trusts only that.
+func selfSignedTLS() (server, client *tls.Config, err error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, nil, err
+	}
+	template := &x509.Certificate{
+		NotBefore:   time.Now().Add(-time.Hour),
+		NotAfter:    time.Now().Add(time.Hour),
+		IPAddresses: []net.IP{net.ParseIP(loopbackHost)},
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		return nil, nil, err
+	}
+	certificate, err := x509.ParseCertificate(der)
+	if err != nil {
+		return nil, nil, err
+	}
+	roots := x509.NewCertPool()
+	roots.AddCert(certificate)
+	server = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}}
+	return server, &tls.Config{RootCAs: roots, ServerName: loopbackHost}, nil
+}

@@ -1,0 +1,147 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/rebuf/rebuf/bench/internal/report"
+	"github.com/rebuf/rebuf/bench/internal/trial"
+)
+
+// Trials run in copies of the test binary, as they do in copies of the command.
+func TestMain(m *testing.M) {
+	if isTrialProcess() {
+		trialMain()
+		return
+	}
+	// Otherwise each trial lingers for a second under the race detector.
+	os.Setenv("GORACE", os.Getenv("GORACE")+" atexit_sleep_ms=0")
+	m.Run()
+}
+
+const tiny = " -repeats 1 -warmup 0s -duration 10ms -live-heap 0 -concurrency 3 -connections 2"
+
+var everyone = " -contenders " + strings.Join(trial.Contenders(), ",")
+
+// measureAll fails unless each contender measured something on each case.
+func measureAll(t *testing.T, wantSamples int, line string, more ...string) report.Run {
+	t.Helper()
+	results, err := measure(t.Context(), mustParse(t, line, more...), io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	samples := 0
+	for _, c := range results.Cases {
+		for _, entry := range c.Entries {
+			for _, s := range entry.Samples {
+				samples++
+				if s.Operations == 0 || s.Elapsed == 0 || s.PeakRSS < 1<<20 || s.P50 > s.P90 || s.P90 > s.P99 {
+					t.Errorf("%s on %s: %+v", entry.Contender, report.Title(c.Case), s)
+				}
+			}
+		}
+	}
+	if samples != wantSamples {
+		t.Errorf("took %d samples, want %d", samples, wantSamples)
+	}
+	return results
+}
+
+func TestEveryContenderOnEveryWorkload(t *testing.T) {
+	t.Parallel()
+	measureAll(t, 3*len(trial.Contenders()), "-workload unary,pingpong,stream -request 0+1+1KiB+33000 -response 1..256KiB"+everyone+tiny)
+}
+
+func TestTransportSettings(t *testing.T) {
+	t.Parallel()
+	measureAll(t, 6, "-contenders stock,scoped,tcp -workload pingpong,stream -size 33000 -tls -socket-buffer 256KiB"+
+		" -read-buffer 64KiB -write-buffer 64KiB -stream-window 256KiB -conn-window 1MiB -private-write-buffer"+tiny)
+}
+
+func TestFileTransfer(t *testing.T) {
+	t.Parallel()
+	content, path := bytes.Repeat([]byte("0123456"), 100_000), filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(path, content, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	results := measureAll(t, 6, "-workload file"+everyone+tiny, "-file", path)
+	for _, entry := range results.Cases[0].Entries {
+		s := entry.Samples[0]
+		if s.SHA256 != fmt.Sprintf("%x", sha256.Sum256(content)) || s.PayloadBytes != 2*s.Operations*int64(len(content)) {
+			t.Errorf("%s: %+v", entry.Contender, s)
+		}
+	}
+}
+
+func TestDefaultFileExists(t *testing.T) {
+	path, err := compilerPath(t.Context())
+	if err == nil {
+		_, err = readableFile(path)
+	}
+	if err != nil {
+		t.Error(err)
+	}
+}
+
+func TestOutputsAndLoad(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	in := func(name string) string { return filepath.Join(dir, name) }
+	var measured, loaded, progress strings.Builder
+	opts := mustParse(t, "-contenders stock,scoped -workload unary -size 2KiB"+tiny+" -repeats 2 -duration 50ms -live-heap 1MiB",
+		"-json", in("run.json"), "-cpuprofile", dir)
+	if err := run(t.Context(), opts, &measured, &progress); err != nil {
+		t.Fatal(err)
+	}
+	if !strings.Contains(progress.String(), "[1/1] unary 2KiB") || !strings.Contains(progress.String(), "....") {
+		t.Errorf("the progress was %q", progress.String())
+	}
+	if profiles, _ := filepath.Glob(in("*.prof")); len(profiles) != 4 {
+		t.Errorf("the profiles are %q, want 4", profiles)
+	}
+
+	opts = mustParse(t, "", "-load", in("run.json"), "-svg", in("run.svg"), "-benchfmt", in("run.txt"))
+	if err := run(t.Context(), opts, &loaded, io.Discard); err != nil {
+		t.Fatal(err)
+	}
+	if !strings.Contains(measured.String(), "1.00×") || loaded.String() != measured.String() {
+		t.Errorf("measured:\n%s\nloaded:\n%s", &measured, &loaded)
+	}
+	for name, want := range map[string]string{"run.svg": "</svg>", "run.txt": "contender=scoped"} {
+		if got, err := os.ReadFile(in(name)); !strings.Contains(string(got), want) {
+			t.Errorf("%s holds %q, %v; want %q in it", name, got, err, want)
+		}
+	}
+}
+
+// cancelAt ends a run when its progress shows some text.
+type cancelAt struct {
+	text   string
+	cancel context.CancelFunc
+}
+
+func (c cancelAt) Write(p []byte) (int, error) {
+	if strings.Contains(string(p), c.text) {
+		c.cancel()
+	}
+	return len(p), nil
+}
+
+func TestInterruptedRunShowsFinishedCases(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var table strings.Builder
+	err := run(ctx, mustParse(t, "-contenders stock -workload unary -size 1,2"+tiny), &table, cancelAt{"[2/2]", cancel})
+	if !errors.Is(err, context.Canceled) || !strings.Contains(table.String(), "unary 1B") || strings.Contains(table.String(), "unary 2B") {
+		t.Errorf("got %v after:\n%s", err, &table)
+	}
+}

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/rebuf/rebuf/bench/internal/trial"
+)
+
+// A suite is a named set of flags. Those on the command line override them.
+type suite struct {
+	name, description, flags string
+}
+
+const (
+	logUniformMix = "128B..2MiB"
+	steadyTiming  = " -warmup 500ms -duration 2s"
+)
+
+var suites = []suite{
+	{
+		name:        "quick",
+		description: "a first look, in under a minute (the default)",
+	},
+	{
+		name:        "targets",
+		description: "rebuf, its best peer and the floor at the sizes that matter, in under 15 minutes",
+		flags: "-contenders stock,stock-again,vtproto,no-rules,scoped,floor -workload unary,pingpong" +
+			" -size 1B,1KiB,33000,256KiB,1MiB,3MiB," + logUniformMix + steadyTiming,
+	},
+	{
+		name:        "noise",
+		description: "stock against itself",
+		flags:       "-contenders stock,stock-again -workload unary,pingpong -size 1KiB,33000,1MiB -repeats 5" + steadyTiming,
+	},
+	{
+		name:        "large",
+		description: "cost per byte as messages grow tenfold",
+		flags:       "-contenders stock,no-rules,scoped,floor -workload unary,pingpong -size 3MiB,32MiB -warmup 2s -duration 4s",
+	},
+	{
+		name:        "wide",
+		description: "cost per operation as streams grow tenfold",
+		flags:       "-contenders stock,no-rules,scoped,floor -workload pingpong -size 33000 -concurrency 100,1000" + steadyTiming,
+	},
+	{
+		name:        "matrix",
+		description: "everything, in about four hours",
+		flags: "-contenders " + strings.Join(trial.Contenders(), ",") + " -workload unary,pingpong,stream" +
+			" -size 1B,1KiB,16000,32000,33000,256KiB,1MiB,3MiB," + logUniformMix +
+			" -concurrency 1,8,120 -live-heap 0,128MiB" + steadyTiming,
+	},
+}
