@@ -1,6 +1,10 @@
 package rebuf
 
-import "github.com/rebuf/rebuf/pool"
+import (
+	"fmt"
+
+	"github.com/rebuf/rebuf/pool"
+)
 
 // An Option configures a Recycler. A function that makes one panics, naming the
 // cause, if its arguments are invalid.
@@ -11,6 +15,7 @@ type config struct {
 	withoutCodec bool
 	scoped       []string
 	threshold    int
+	vtProto      bool
 }
 
 // WithPool makes the Recycler draw on p, which may be shared. By default it has
@@ -38,4 +43,24 @@ func WithScopes(methods ...string) Option {
 		checkMethodName(name)
 	}
 	return func(c *config) { c.scoped = append(c.scoped, methods...) }
+}
+
+// WithPayloadThreshold sets the size from which a bytes field is a payload, to be
+// decoded straight from the frames, borrowed in a scope, and sent by reference
+// if frozen. It must be positive. The default is 4 KiB. Whatever the threshold,
+// 1,024 bytes or less are copied when sent.
+func WithPayloadThreshold(bytes int) Option {
+	if bytes <= 0 {
+		panic(fmt.Sprintf("rebuf: payload threshold %d is not positive", bytes))
+	}
+	return func(c *config) { c.threshold = bytes }
+}
+
+// WithVTProto makes the codec use the methods that vtprotobuf generated for a
+// message, where there are any. Payloads are handled as without it.
+//
+// Those methods do not validate as package proto does. They accept invalid UTF-8
+// and any depth of nesting, and reject a known field with the wrong wire type.
+func WithVTProto() Option {
+	return func(c *config) { c.vtProto = true }
 }

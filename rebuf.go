@@ -10,8 +10,8 @@
 //     [WithScopes]. Their payloads are valid for a stated time.
 //   - A [Buffer] is counted memory. Once frozen, it is sent without a copy.
 //
-// A payload is a bytes field of at least 4 KiB. Strings, small fields and
-// message structs are always ordinary Go memory.
+// A payload is a bytes field of at least 4 KiB, by default. Strings, small fields
+// and message structs are always ordinary Go memory.
 package rebuf
 
 import (
@@ -48,7 +48,7 @@ func New(opts ...Option) *Recycler {
 		c.pool, _ = pool.New() // only options can fail
 	}
 	r := &Recycler{pool: c.pool, heap: block.NewHeap(c.pool), withoutCodec: c.withoutCodec, scoped: newMethods(c.scoped)}
-	r.engine = codec.NewEngine(codec.Config{Heap: r.heap, Threshold: c.threshold, Lends: len(r.scoped) > 0})
+	r.engine = codec.NewEngine(codec.Config{Heap: r.heap, Threshold: c.threshold, VTProto: c.vtProto, Lends: len(r.scoped) > 0})
 	r.codec = r.engine.Codec(codec.Anywhere)
 	return r
 }
@@ -96,6 +96,22 @@ func (r *Recycler) Codec() encoding.CodecV2 {
 		return codec.Registered()
 	}
 	return r.codec
+}
+
+// AppendCodec returns a codec for another format, such as JSON or FlatBuffers,
+// that encodes into recycled buffers. The name is its content subtype.
+//
+// Marshal appends v's encoding to dst, and must not keep dst. It may return other
+// memory instead, which is copied. Unmarshal gets data that v may keep.
+// AppendCodec panics if the name is empty or a function is nil.
+func (r *Recycler) AppendCodec(name string, marshal func(dst []byte, v any) ([]byte, error), unmarshal func(data []byte, v any) error) encoding.CodecV2 {
+	if name == "" || marshal == nil || unmarshal == nil {
+		panic("rebuf: AppendCodec needs a name and both functions")
+	}
+	if r == nil {
+		r = New(WithPool(pool.Nop()))
+	}
+	return r.engine.AppendCodec(name, marshal, unmarshal)
 }
 
 // Install makes r's codec and pool gRPC's defaults for the whole process. That

@@ -88,6 +88,9 @@ func (x *index) remove(r *record) {
 // several do, as when memory is wrapped twice, it cannot know which of them the
 // sender meant to keep alive, and returns nil.
 func (x *index) find(data []byte) *block {
+	if len(data) < MinPiece {
+		return nil
+	}
 	start := address.OfBytes(data)
 	end := start + uintptr(len(data))
 	var found [2]*block

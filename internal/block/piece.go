@@ -30,12 +30,18 @@ var pieces = sync.Pool{New: func() any { return new(piece) }}
 // AnyFrozen reports whether Share could succeed.
 func (h *Heap) AnyFrozen() bool { return h.frozen.size.Load() > 0 }
 
+// MayShare reports whether Share would succeed now.
+func (h *Heap) MayShare(data []byte) bool {
+	b := h.frozen.find(data)
+	if b != nil {
+		b.unref()
+	}
+	return b != nil
+}
+
 // Share returns a counted reference to data if it lies in a frozen block, and
 // nil if it must be copied. The caller frees the result.
 func (h *Heap) Share(data []byte) mem.Buffer {
-	if len(data) < MinPiece {
-		return nil
-	}
 	b := h.frozen.find(data)
 	if b == nil {
 		return nil

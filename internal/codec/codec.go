@@ -7,7 +7,7 @@
 // fields and validation are therefore the library's own.
 //
 //   - Decoding scans the pieces for payloads, decodes the skeleton, and copies
-//     each payload whose placeholder survived straight from the pieces.
+//     each payload straight from the pieces to where its placeholder ended up.
 //   - Encoding makes shallow copies of the messages on the way to each frozen
 //     payload, encodes those, and sends the payloads between cuts of the result.
 //
@@ -31,6 +31,7 @@ const DefaultThreshold = 4 << 10
 type Config struct {
 	Heap      *block.Heap
 	Threshold int  // positive
+	VTProto   bool // whether to use vtprotobuf's methods
 	Lends     bool // whether any scope will borrow from it
 }
 
@@ -45,6 +46,7 @@ type Engine struct {
 // NewEngine returns an Engine.
 func NewEngine(c Config) *Engine {
 	e := &Engine{heap: c.Heap, threshold: c.Threshold}
+	e.plans.vtProto = c.VTProto
 	if c.Lends {
 		e.loans = new(loans)
 	}

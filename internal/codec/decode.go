@@ -16,7 +16,8 @@ import (
 // decode fills m from data. Payloads go in recycled memory, added to loan, or
 // in ordinary memory if loan is nil.
 func (e *Engine) decode(data mem.BufferSlice, m proto.Message, p *plan, loan *block.List) error {
-	if len(p.fields) > 0 {
+	// From one piece into ordinary memory, the library copies just once as well.
+	if len(p.fields) > 0 && (loan != nil || len(data) > 1) {
 		if size := data.Len(); size > e.threshold && e.lift(data, size, m, p, loan) {
 			return nil
 		}
@@ -24,13 +25,13 @@ func (e *Engine) decode(data mem.BufferSlice, m proto.Message, p *plan, loan *bl
 	// After a failed lift too, so that the error and the message are the library's.
 	switch len(data) {
 	case 0:
-		return e.unmarshal(nil, m, p)
+		return p.unmarshal(nil, m)
 	case 1:
-		return e.unmarshal(data[0].ReadOnlyData(), m, p)
+		return p.unmarshal(data[0].ReadOnlyData(), m)
 	}
 	flat := e.heap.Get(data.Len())
 	data.CopyTo(*flat)
-	err := e.unmarshal(*flat, m, p)
+	err := p.unmarshal(*flat, m)
 	e.heap.Put(flat)
 	return err
 }
@@ -69,7 +70,7 @@ type path struct {
 var decoders = sync.Pool{New: func() any { return new(decoder) }}
 
 // lift decodes data by way of its skeleton. It reports false if there is no
-// payload, or the skeleton is invalid.
+// payload, the skeleton is invalid, or a placeholder went missing.
 func (e *Engine) lift(data mem.BufferSlice, size int, m proto.Message, p *plan, loan *block.List) bool {
 	d := decoders.Get().(*decoder)
 	defer d.recycle()
@@ -80,12 +81,18 @@ func (e *Engine) lift(data mem.BufferSlice, size int, m proto.Message, p *plan, 
 		return false
 	}
 	skeleton := e.heap.Get(size + growth)
-	err := e.unmarshal(d.appendSkeleton((*skeleton)[:0], data, size), m, p)
+	err := p.unmarshal(d.appendSkeleton((*skeleton)[:0], data, size), m)
 	e.heap.Put(skeleton)
 	if err != nil {
 		return false
 	}
-	d.place(m.ProtoReflect(), 0)
+	if d.place(m.ProtoReflect(), 0); d.unplaced > 0 {
+		// Most likely a later field overwrote it, which no usual encoder does.
+		// Starting again makes sure that it is not hiding somewhere else.
+		proto.Reset(m)
+		d.loan.Release()
+		return false
+	}
 	if loan != nil {
 		*loan = d.loan
 	}
@@ -206,12 +213,14 @@ func (d *decoder) copyOut(p payload) []byte {
 		d.loan.Add(handle)
 		return data
 	}
-	for left := p.length; left > 0; {
-		run := p.from.Next(left)
+	defer func() { d.runs = emptied(d.runs) }()
+	for r, left := p.from, p.length; left > 0; {
+		if len(d.runs) == maxScratch/2 { // listing tiny pieces would take more memory than they do
+			return p.from.Append(make([]byte, 0, p.length), p.length)
+		}
+		run := r.Next(left)
 		d.runs = append(d.runs, run)
 		left -= len(run)
 	}
-	data := bytes.Join(d.runs, nil) // unlike make, it does not zero first
-	d.runs = emptied(d.runs)
-	return data
+	return bytes.Join(d.runs, nil) // unlike make, it does not zero first
 }

@@ -10,9 +10,9 @@ import (
 
 // encode returns m's pieces. A listener, if there is one, is tied to one of them.
 func (e *Engine) encode(m proto.Message, p *plan, listener block.Listener) (mem.BufferSlice, error) {
-	size := e.size(m, p, false)
+	size := p.size(m, false)
 	if size < block.MinPiece && listener == nil {
-		data, err := e.marshal(make([]byte, size), m, p)
+		data, err := p.marshal(make([]byte, size), m)
 		if err != nil {
 			return nil, err
 		}
@@ -24,7 +24,7 @@ func (e *Engine) encode(m proto.Message, p *plan, listener block.Listener) (mem.
 		}
 	}
 	buf := e.heap.Get(max(size, block.MinPiece))
-	data, err := e.marshal((*buf)[:size], m, p)
+	data, err := p.marshal((*buf)[:size], m)
 	if err != nil {
 		e.heap.Put(buf)
 		return nil, err

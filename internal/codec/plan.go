@@ -26,6 +26,8 @@ type plan struct {
 	dynamic bool
 	// lazy means that reading a field may decode it, which writes to the message.
 	lazy bool
+	// These say to use vtprotobuf's methods when this is the outermost message.
+	vtMarshal, vtUnmarshal bool
 	// fields lead to payloads. Groups and extensions are left out.
 	fields []*field
 	// unaryRequest means that a scoped unary method takes this type.
@@ -38,6 +40,7 @@ type field struct {
 	// message is nil for bytes. For a map it is the plan of an entry, whose one
 	// field is the value.
 	message *plan
+	location
 }
 
 func (p *plan) field(number uint64) *field {
@@ -56,6 +59,8 @@ const (
 )
 
 type planCache struct {
+	vtProto bool
+
 	// front holds the first plan to hash to each entry, and spares it the map.
 	front [1 << frontBits]atomic.Pointer[plan]
 	plans sync.Map // planKey to *plan
@@ -166,6 +171,10 @@ func (b *planBuilder) visit(v any) *plan {
 		p.foreign = true
 		return p
 	}
+	if b.cache.vtProto {
+		_, p.vtMarshal = v.(vtMarshaler)
+		_, p.vtUnmarshal = v.(vtUnmarshaler)
+	}
 	p.name = m.Descriptor().FullName()
 	p.unaryRequest.Store(b.cache.unaryRequests[p.name])
 	fields := m.Descriptor().Fields()
@@ -179,11 +188,16 @@ func (b *planBuilder) visit(v any) *plan {
 			entry := new(plan)
 			b.addField(entry, desc.MapValue(), m.NewField(desc).Map().NewValue)
 			b.built = append(b.built, entry)
-			p.fields = append(p.fields, &field{desc, uint64(desc.Number()), entry})
+			p.fields = append(p.fields, &field{desc: desc, number: uint64(desc.Number()), message: entry})
 		case desc.IsList():
 			b.addField(p, desc, m.NewField(desc).List().NewElement)
 		default:
 			b.addField(p, desc, func() protoreflect.Value { return m.NewField(desc) })
+		}
+	}
+	if !p.dynamic {
+		for _, f := range p.fields {
+			f.location = locate(m, f.desc)
 		}
 	}
 	b.built = append(b.built, p)

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"bytes"
+	"reflect"
 	"sync"
 
 	"google.golang.org/grpc/mem"
@@ -30,6 +31,7 @@ type encoder struct {
 
 	skeleton []byte
 	next     int // the offset of the first placeholder that has no edit yet
+	placed   int
 	edits    []edit
 }
 
@@ -38,23 +40,28 @@ var encoders = sync.Pool{New: func() any { return new(encoder) }}
 // encodeByReference returns pieces that include m's frozen payloads. It returns
 // nil if copying is the better way, and on an error, which copying will report.
 func (e *Engine) encodeByReference(m proto.Message, p *plan, size int, listener block.Listener) mem.BufferSlice {
+	budget := 64 + size/bytesPerLook
+	if g := (glance{e, budget}); !p.dynamic && !g.message(reflect.ValueOf(m).Elem(), p) {
+		return nil
+	}
 	enc := encoders.Get().(*encoder)
 	defer enc.recycle()
-	enc.Engine, enc.total, enc.sizesCached, enc.budget = e, size, !p.dynamic, 64+size/bytesPerLook
+	enc.Engine, enc.total, enc.budget = e, size, budget
+	enc.sizesCached = !p.dynamic && !p.vtMarshal
 	shadow := enc.shadow(m.ProtoReflect(), p)
 	// What is not shared gets copied twice, so it has to be the smaller part.
 	if shadow == nil || enc.sharedBytes < size/2 {
 		return nil
 	}
-	buf := e.heap.Get(e.size(shadow.Interface(), p, true))
+	buf := e.heap.Get(p.size(shadow.Interface(), true))
 	defer e.heap.Put(buf)
 	var err error
-	if enc.skeleton, err = e.marshal(*buf, shadow.Interface(), p); err != nil {
+	if enc.skeleton, err = p.marshal(*buf, shadow.Interface()); err != nil {
 		return nil
 	}
 	enc.seekPlaceholder(0)
 	growth, ok := enc.measure(0, len(enc.skeleton))
-	if !ok {
+	if !ok || enc.placed != len(enc.payloads) {
 		return nil
 	}
 	return enc.cut(len(enc.skeleton)+growth-enc.sharedBytes, listener)
@@ -115,6 +122,7 @@ func (e *encoder) measure(at, end int) (growth int, ok bool) {
 		e.edits = append(e.edits, edit{prefix, body, len(contents), len(contents), enclosing})
 		if payload, ok := e.nonce.payloadOf(contents); ok {
 			e.edits[index].payload, e.edits[index].newLength = payload, e.payloads[payload].Len()
+			e.placed++
 			e.seekPlaceholder(at)
 		} else if inner, ok := e.measure(body, at); ok {
 			e.edits[index].newLength += inner

@@ -1,0 +1,52 @@
+package codec
+
+import (
+	"bytes"
+	"sync/atomic"
+
+	"google.golang.org/grpc/mem"
+
+	"github.com/rebuf/rebuf/internal/block"
+)
+
+// An AppendCodec is an encoding.CodecV2 made of an application's functions.
+type AppendCodec struct {
+	engine    *Engine
+	name      string
+	marshal   func(dst []byte, v any) ([]byte, error)
+	unmarshal func(data []byte, v any) error
+	// expected follows the largest recent encoding. A lost update is harmless.
+	expected atomic.Int64
+}
+
+// AppendCodec returns a codec that encodes into e's buffers.
+func (e *Engine) AppendCodec(name string, marshal func([]byte, any) ([]byte, error), unmarshal func([]byte, any) error) *AppendCodec {
+	return &AppendCodec{engine: e, name: name, marshal: marshal, unmarshal: unmarshal}
+}
+
+// Name returns the content subtype.
+func (c *AppendCodec) Name() string { return c.name }
+
+// Marshal encodes v. The caller frees the result.
+func (c *AppendCodec) Marshal(v any) (mem.BufferSlice, error) {
+	heap, expected := c.engine.heap, int(c.expected.Load())
+	buf := heap.Get(max(expected+expected/8, block.MinPiece))
+	clear(*buf) // the application's code sees it
+	data, err := c.marshal((*buf)[:0:len(*buf)], v)
+	if err != nil {
+		heap.Put(buf)
+		return nil, err
+	}
+	c.expected.Store(int64(max(len(data), expected-expected/8)))
+	if len(data) < block.MinPiece { // not worth a buffer while it waits to be sent
+		data = bytes.Clone(data)
+		heap.Put(buf)
+		return unpooled(data), nil
+	}
+	return c.engine.pooled(buf, data, nil), nil
+}
+
+// Unmarshal decodes a copy of data, which v may keep.
+func (c *AppendCodec) Unmarshal(data mem.BufferSlice, v any) error {
+	return c.unmarshal(data.Materialize(), v)
+}

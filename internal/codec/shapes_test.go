@@ -1,0 +1,266 @@
+package codec_test
+
+import (
+	"bytes"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/codec"
+	"github.com/rebuf/rebuf/internal/testpb"
+	"github.com/rebuf/rebuf/internal/testutil"
+)
+
+const payloadSize = 64 << 10
+
+var payload = testutil.Pattern(1, payloadSize)
+
+// shapes returns inputs for schema, each with its payloads in another position.
+func shapes(schema protoreflect.MessageType) map[string][]byte {
+	leaf := field(data, payload)
+	inputs := map[string][]byte{
+		"singular":  leaf,
+		"repeated":  slices.Concat(field(list, payload), field(list, []byte("small")), field(list, payload)),
+		"nested":    field(child, field(text, []byte("note")), leaf),
+		"recursive": nest(30, leaf),
+		"batch":     bytes.Repeat(field(children, leaf), 100),
+		"oneof":     slices.Concat(field(chosenData, payload), field(child, field(chosenChild, leaf))),
+		"map":       slices.Concat(field(byName, field(value, payload)), field(byName, field(key, []byte("small")))),
+		"map of messages": slices.Concat(
+			field(byNumber, varint(key, 1), field(value, leaf)), field(byNumber, varint(key, 2), field(value, leaf))),
+		"beside a group and unknown fields": slices.Concat(grouped(group, varint(60, 1)), varint(50, 1), field(child, leaf)),
+	}
+	if schema.Descriptor().Fields().ByNumber(2) != nil {
+		inputs["other presence"] = field(2, payload)
+	}
+	if schema.Descriptor().Name() == "Proto3" {
+		inputs["BytesValue"] = field(12, field(1, payload))
+		inputs["Any"] = field(13, field(1, []byte("type")), field(2, payload))
+	}
+	return inputs
+}
+
+func TestEveryShapeIsLiftedAndShared(t *testing.T) {
+	r := newRig(codec.DefaultThreshold, true)
+	for _, schema := range schemas {
+		if schema.Descriptor().Name() == "Lazy" {
+			continue
+		}
+		for name, input := range shapes(schema) {
+			t.Run(schemaName(schema)+"/"+name, func(t *testing.T) {
+				payloads := bytes.Count(input, payload)
+				m := schema.New().Interface()
+				loan, err := r.borrow(testutil.Frames(input), m)
+				if err != nil || loan.Weight() != payloads*payloadSize {
+					t.Fatalf("lifted %d bytes (%v), want %d payloads", loan.Weight(), err, payloads)
+				}
+				if shared := compareEncoding(t, r, m, all); shared != payloads {
+					t.Errorf("sent %d payloads by reference, want %d", shared, payloads)
+				}
+				if shared := compareEncoding(t, r, m, func(int) bool { return false }); shared != 0 {
+					t.Errorf("sent %d payloads by reference that were not frozen", shared)
+				}
+				loan.Release()
+			})
+		}
+	}
+}
+
+func TestSharedEncodingIsTheLibrarysByteForByte(t *testing.T) {
+	r := newRig(codec.DefaultThreshold, false)
+	m := &testpb.Proto3{
+		Data: payload, Text: "between", Last: payload[1:], Choice: &testpb.Proto3_ChosenChild{},
+		Children: []*testpb.Proto3{nil, {List: [][]byte{nil, payload[2:]}}}, ByNumber: map[int32]*testpb.Proto3{1: nil},
+	}
+	defer r.heap.Wrap(payload, nil).Release()
+	pieces, err := r.Marshal(m)
+	defer pieces.Free()
+	if want, _ := proto.Marshal(m); err != nil || len(pieces) < 6 || !bytes.Equal(pieces.Materialize(), want) {
+		t.Errorf("%d pieces (%v) differ from proto.Marshal", len(pieces), err)
+	}
+}
+
+func TestEncodingErrorsReleaseTheirReferences(t *testing.T) {
+	r := newRig(codec.DefaultThreshold, false)
+	for _, m := range []proto.Message{
+		&testpb.Proto3{Data: payload, Text: "\xff"},
+		&testpb.Proto2{Data: payload, Strict: &testpb.Proto2_Strict{}},
+	} {
+		frozen := r.heap.Wrap(payload, nil)
+		if _, err := r.Marshal(m); err == nil {
+			t.Errorf("an invalid %T was encoded", m)
+		}
+		if frozen.Release(); r.heap.AnyFrozen() {
+			t.Errorf("a failed %T kept its reference", m)
+		}
+	}
+}
+
+// The race detector fails this test if encoding writes to the message.
+func TestManyGoroutinesEncodeOneMessage(t *testing.T) {
+	r := newRig(codec.DefaultThreshold, false)
+	for _, schema := range schemas {
+		input := slices.Concat(field(data, payload), field(children, field(data, payload)), field(child, field(data, payload)), varint(50, 1))
+		m := schema.New().Interface()
+		if err := proto.Unmarshal(input, m); err != nil {
+			t.Fatal(err)
+		}
+		held := r.freeze(m, all)
+		want := canonical(m)
+		var wg sync.WaitGroup
+		for range 4 {
+			wg.Go(func() {
+				for range 10 {
+					pieces, err := r.Marshal(m)
+					got := schema.New().Interface()
+					if err != nil || proto.Unmarshal(pieces.Materialize(), got) != nil || !bytes.Equal(canonical(got), want) {
+						t.Errorf("%s: wrong encoding (%v)", schemaName(schema), err)
+					}
+					pieces.Free()
+				}
+			})
+		}
+		wg.Wait()
+		held.Release()
+	}
+}
+
+func TestNoEarlierBytesShow(t *testing.T) {
+	r := newRig(codec.DefaultThreshold, true)
+	for size := 1 << 10; size < 1<<18; size += size / 8 {
+		dirt := r.pool.Get(size)
+		copy((*dirt)[:cap(*dirt)], bytes.Repeat([]byte{0xdd}, cap(*dirt)))
+		r.pool.Put(dirt)
+	}
+	var m testpb.Blob
+	zeros := make([]byte, 33_000)
+	if _, err := r.borrow(testutil.Frames(field(2, zeros)), &m); err != nil || !bytes.Equal(m.Data[:cap(m.Data)], zeros) {
+		t.Errorf("a payload's capacity shows earlier bytes (%v)", err)
+	}
+	for range 2 {
+		pieces, err := r.Marshal(&m)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, piece := range pieces {
+			if data := piece.ReadOnlyData(); bytes.IndexByte(data[:cap(data)], 0xdd) >= 0 {
+				t.Error("a piece's capacity shows earlier bytes")
+			}
+		}
+		r.heap.Wrap(m.Data, nil)
+	}
+}
+
+func TestMessageThatChangesSizeShowsNoEarlierBytes(t *testing.T) {
+	if testutil.Race {
+		t.Skip("the test is a data race")
+	}
+	r := newRig(codec.DefaultThreshold, false)
+	zeros := make([]byte, 6000)
+	m := &testpb.Batch{Blobs: []*testpb.Blob{{Data: zeros}}}
+	flat := m.Blobs[0]
+	var stop atomic.Bool
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer stop.Store(true)
+	wg.Go(func() {
+		for i := 0; !stop.Load(); i++ {
+			flat.Data = zeros[:2000+i%2*4000]
+		}
+	})
+	dirt := bytes.Repeat([]byte{0xdd}, 8<<10)
+	for i := range 20_000 {
+		dirty := r.pool.GetDirty(6010)
+		copy(*dirty, dirt)
+		r.pool.Put(dirty)
+		if pieces, err := r.Marshal([]proto.Message{m, flat}[i%2]); err == nil {
+			if bytes.IndexByte(pieces.Materialize(), 0xdd) >= 0 {
+				t.Fatal("the encoding shows earlier bytes")
+			}
+			pieces.Free()
+		}
+	}
+}
+
+func TestMemoryIsInProportionToTheInput(t *testing.T) {
+	testutil.SkipAllocationTest(t)
+	lie := protowire.AppendVarint(tag(data, protowire.BytesType), 1<<30)
+	for name, c := range map[string]struct {
+		input []byte
+		piece int
+		valid bool
+		limit int
+	}{
+		"a lying length":         {lie, 1, false, 1 << 10},
+		"a lying length, nested": {field(child, lie, payload), 16 << 10, false, 1 << 10},
+		"one-byte pieces":        {field(data, payload), 1, true, 2 * payloadSize},
+		"overwritten payloads":   {bytes.Repeat(field(data, payload), 50), 16 << 10, true, 52 * payloadSize},
+		"deep nesting":           {nest(5000, field(data, make([]byte, 2<<20))), 16 << 10, true, 8 << 20},
+	} {
+		r := newRig(block.MinPiece, false)
+		pieces := testutil.Cut(c.input, []int{c.piece})
+		allocated := testutil.BytesPerRun(3, func() {
+			if err := r.Unmarshal(pieces, new(testpb.Proto3)); (err == nil) != c.valid {
+				t.Errorf("%s: error = %v", name, err)
+			}
+		})
+		if allocated > c.limit {
+			t.Errorf("%s: allocated %d bytes, want at most %d", name, allocated, c.limit)
+		}
+	}
+}
+
+func TestLargeMessagesAllocateAlmostNothing(t *testing.T) {
+	testutil.SkipAllocationTest(t)
+	r := newRig(codec.DefaultThreshold, true)
+	m := &testpb.Blob{Id: 1, Data: make([]byte, 1<<20)}
+	encoded, _ := proto.Marshal(m)
+	frames, target := testutil.Frames(encoded), new(testpb.Blob)
+	encode := func() {
+		pieces, _ := r.Marshal(m)
+		pieces.Free()
+	}
+	check := func(what string, f func()) {
+		if allocated := testutil.BytesPerRun(100, f); allocated >= 256 {
+			t.Errorf("%s allocates %d bytes", what, allocated)
+		}
+	}
+	check("a scoped decode", func() {
+		loan, _ := r.borrow(frames, target)
+		loan.Release()
+	})
+	check("a copying encode", encode)
+	defer r.heap.Wrap(m.Data, nil).Release()
+	check("a frozen encode", encode)
+}
+
+func TestSmallMessagesAllocateNoMoreThanStock(t *testing.T) {
+	testutil.SkipAllocationTest(t)
+	r := newRig(codec.DefaultThreshold, true)
+	defer r.heap.Wrap(payload, nil).Release()
+	many := new(testpb.Batch)
+	for range 2000 {
+		many.Blobs = append(many.Blobs, &testpb.Blob{Data: make([]byte, 16), Note: "span"})
+	}
+	mapped := &testpb.Proto3{ByName: map[string][]byte{}, ByNumber: map[int32]*testpb.Proto3{}}
+	for i := range int32(20) {
+		mapped.ByName[string('a'+i)] = make([]byte, 500)
+		mapped.ByNumber[i] = &testpb.Proto3{Choice: &testpb.Proto3_ChosenData{ChosenData: make([]byte, 500)}}
+	}
+	for _, m := range []proto.Message{mapped, &testpb.Blob{Data: []byte{1}}, &testpb.Blob{Data: make([]byte, 1<<10)}, many} {
+		encoded, _ := proto.Marshal(m)
+		frames, target := testutil.Frames(encoded), m.ProtoReflect().New().Interface()
+		for name, run := range operations(m, frames, target) {
+			ours := testing.AllocsPerRun(20, func() { run(r) })
+			if stock := testing.AllocsPerRun(20, func() { run(codec.Registered()) }); ours > stock {
+				t.Errorf("%s of %d bytes: %v allocations, against %v", name, len(encoded), ours, stock)
+			}
+		}
+	}
+}
