@@ -25,7 +25,11 @@ func (r *Recycler) NewBuffer(n int) Buffer { return Buffer{r.userHeap().Zeroed(n
 // The Buffer must be released, or done is never called. When a connection dies
 // with the bytes still queued, done is called after the next collection.
 func (r *Recycler) Wrap(data []byte, done func()) Buffer {
-	return Buffer{r.userHeap().Wrap(data, done)}
+	var heap *block.Heap
+	if r != nil {
+		heap = r.heap
+	}
+	return Buffer{heap.Wrap(data, done)}
 }
 
 // Len returns the number of bytes.

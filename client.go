@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/codec"
 )
 
@@ -37,30 +38,45 @@ func (c *client) chooseCodec(opts []grpc.CallOption) (_ []grpc.CallOption, other
 }
 
 func (c *client) interceptUnary(ctx context.Context, name string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-	opts, otherCodec := c.chooseCodec(opts)
+	opts, other := c.chooseCodec(opts)
 	scope := ScopeFrom(ctx)
 	if scope == nil {
 		return invoke(ctx, name, req, reply, conn, opts...)
 	}
-	call := scopedStream{engine: c.engine, scope: scope, otherCodec: otherCodec}
+	m := c.beginCall(name)
+	call := scopedStream{engine: c.engine, scope: scope, method: m, otherCodec: other}
 	call.sending(req)
-	if c.scopedMethod(name) == nil || !scope.lending() {
+	if m == nil {
 		return invoke(ctx, name, req, reply, conn, opts...)
 	}
-	loan, err := borrow(c.engine, reply, func() error { return invoke(ctx, name, req, reply, conn, opts...) })
+	var loan block.List
+	var err error
+	if scope.lending() {
+		loan, err = call.borrow(reply, func() error { return invoke(ctx, name, req, reply, conn, opts...) })
+	} else {
+		err = invoke(ctx, name, req, reply, conn, opts...)
+	}
+	if err != nil {
+		m.outcomes[failed].Add(1)
+		return err
+	}
+	scope.join(m)
 	scope.adopt(&loan)
-	return err
+	return nil
 }
 
 func (c *client) interceptStream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, name string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
-	opts, otherCodec := c.chooseCodec(opts)
+	opts, other := c.chooseCodec(opts)
 	stream, err := open(ctx, desc, conn, name, opts...)
 	scope := ScopeFrom(ctx)
 	if err != nil || scope == nil {
 		return stream, err
 	}
-	lends := desc.ServerStreams && c.scopedMethod(name) != nil
-	return &clientStream{stream, scopedStream{engine: c.engine, scope: scope, lends: lends, otherCodec: otherCodec}}, nil
+	m := c.beginCall(name)
+	if m != nil {
+		scope.join(m)
+	}
+	return &clientStream{stream, scopedStream{engine: c.engine, scope: scope, method: m, lends: m != nil && desc.ServerStreams, otherCodec: other}}, nil
 }
 
 type clientStream struct {

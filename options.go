@@ -3,6 +3,7 @@ package rebuf
 import (
 	"fmt"
 
+	"github.com/rebuf/rebuf/internal/settings"
 	"github.com/rebuf/rebuf/pool"
 )
 
@@ -10,13 +11,7 @@ import (
 // cause, if its arguments are invalid.
 type Option func(*config)
 
-type config struct {
-	pool         *pool.Pool
-	withoutCodec bool
-	scoped       []string
-	threshold    int
-	vtProto      bool
-}
+type config = settings.Settings
 
 // WithPool makes the Recycler draw on p, which may be shared. By default it has
 // a pool of its own, from pool.New.
@@ -24,14 +19,14 @@ func WithPool(p *pool.Pool) Option {
 	if p == nil {
 		panic("rebuf: WithPool of a nil pool")
 	}
-	return func(c *config) { c.pool = p }
+	return func(c *config) { c.Pool = p }
 }
 
 // WithoutCodec leaves the codec out of ServerOptions and DialOptions. A server
 // that speaks other content subtypes, such as JSON, needs it, and can get the
 // codec for protobuf calls from [Recycler.Install].
 func WithoutCodec() Option {
-	return func(c *config) { c.withoutCodec = true }
+	return func(c *config) { c.WithoutCodec = true }
 }
 
 // WithScopes gives the calls of the named methods a [Scope]: always on a server,
@@ -42,7 +37,7 @@ func WithScopes(methods ...string) Option {
 	for _, name := range methods {
 		checkMethodName(name)
 	}
-	return func(c *config) { c.scoped = append(c.scoped, methods...) }
+	return func(c *config) { c.Scoped = append(c.Scoped, methods...) }
 }
 
 // WithPayloadThreshold sets the size from which a bytes field is a payload, to be
@@ -53,7 +48,7 @@ func WithPayloadThreshold(bytes int) Option {
 	if bytes <= 0 {
 		panic(fmt.Sprintf("rebuf: payload threshold %d is not positive", bytes))
 	}
-	return func(c *config) { c.threshold = bytes }
+	return func(c *config) { c.Threshold = bytes }
 }
 
 // WithVTProto makes the codec use the methods that vtprotobuf generated for a
@@ -62,5 +57,5 @@ func WithPayloadThreshold(bytes int) Option {
 // Those methods do not validate as package proto does. They accept invalid UTF-8
 // and any depth of nesting, and reject a known field with the wrong wire type.
 func WithVTProto() Option {
-	return func(c *config) { c.vtProto = true }
+	return func(c *config) { c.VTProto = true }
 }

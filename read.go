@@ -38,7 +38,7 @@ func (r *Recycler) yieldChunk(src io.Reader, size int, yield func([]byte, error)
 	if n > 0 && !yield(chunk.Freeze()[:n:n], nil) {
 		return false
 	}
-	if failed(err) {
+	if broken(err) {
 		yield(nil, err)
 	}
 	return err == nil
@@ -69,10 +69,10 @@ func (r *Recycler) ReadAllLimit(src io.Reader, hint, limit int) (Buffer, error) 
 	buf := heap.Zeroed(min(max(hint, smallest-1), largestHint, limit) + 1)
 	for length := 0; ; {
 		n, err := fill(src, buf.Bytes()[length:])
-		if length += n; length > limit && !failed(err) {
+		if length += n; length > limit && !broken(err) {
 			err = fmt.Errorf("%w of %d bytes", ErrTooLarge, limit)
 		}
-		if failed(err) {
+		if broken(err) {
 			defer buf.Release()
 			return Buffer{block.Plain(bytes.Clone(buf.Bytes()[:length]))}, err
 		}
@@ -87,9 +87,9 @@ func (r *Recycler) ReadAllLimit(src io.Reader, hint, limit int) (Buffer, error) 
 	}
 }
 
-// failed reports whether a reader's error is other than the end. Only io.EOF
+// broken reports whether a reader's error is other than the end. Only io.EOF
 // itself is that: an error that wraps it is a broken source.
-func failed(err error) bool {
+func broken(err error) bool {
 	return err != nil && err != io.EOF //nolint:errorlint // see above
 }
 

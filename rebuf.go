@@ -40,16 +40,17 @@ type Recycler struct {
 
 // New returns a Recycler.
 func New(opts ...Option) *Recycler {
-	c := config{threshold: codec.DefaultThreshold}
+	c := config{Threshold: codec.DefaultThreshold}
 	for _, opt := range opts {
 		opt(&c)
 	}
-	if c.pool == nil {
-		c.pool, _ = pool.New() // only options can fail
+	if c.Pool == nil {
+		c.Pool, _ = pool.New() // only options can fail
 	}
-	r := &Recycler{pool: c.pool, heap: block.NewHeap(c.pool), withoutCodec: c.withoutCodec, scoped: newMethods(c.scoped)}
-	r.engine = codec.NewEngine(codec.Config{Heap: r.heap, Threshold: c.threshold, VTProto: c.vtProto, Lends: len(r.scoped) > 0})
+	r := &Recycler{pool: c.Pool, heap: block.NewHeap(c.Pool, c.Watcher), withoutCodec: c.WithoutCodec, scoped: newMethods(c.Scoped)}
+	r.engine = codec.NewEngine(codec.Config{Heap: r.heap, Threshold: c.Threshold, VTProto: c.VTProto, Lends: len(r.scoped) > 0})
 	r.codec = r.engine.Codec(codec.Anywhere)
+	r.applyEnvironment()
 	return r
 }
 
@@ -123,7 +124,7 @@ func (r *Recycler) Install() {
 		return
 	}
 	encoding.RegisterCodecV2(r.engine.Codec(codec.Anywhere))
-	experimental.SetDefaultBufferPool(r.pool) // shared with strangers, so it clears
+	experimental.SetDefaultBufferPool(r.heap.Clearing())
 }
 
 // userHeap returns the source of the memory that user code sees. That is nil,

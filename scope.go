@@ -3,10 +3,8 @@ package rebuf
 import (
 	"bytes"
 	"context"
-	"runtime"
 	"sync"
 
-	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/block"
 )
 
@@ -32,13 +30,16 @@ const maxScopeBytes = 64 << 20
 // memory, and so does one that is already holding 64 MiB.
 type Scope struct {
 	heap *block.Heap
-	// served is the context of the server's call, or nil for NewScope's.
+	// served and method describe a server's call. They are nil for NewScope's.
 	served context.Context
+	method *block.Method
+	closed func() // tells a watcher of Close; may be nil
 
 	mu       sync.Mutex // guards the rest
 	ended    bool
 	borrowed block.List
 	wraps    *heldWraps
+	calls    tally
 	// abandons counts the calls of Abandon, for streams, which keep their own loans.
 	abandons uint64
 }
@@ -68,6 +69,9 @@ func (r *Recycler) NewScope(ctx context.Context) (context.Context, *Scope) {
 	}
 	c := &scopeContext{Context: ctx, scope: Scope{heap: r.userHeap()}}
 	c.scope.ended = c.scope.heap == nil
+	if watcher := c.scope.heap.Watcher(); watcher != nil {
+		c.scope.closed = watcher.Scope()
+	}
 	return c, &c.scope
 }
 
@@ -81,13 +85,14 @@ func ScopeFrom(ctx context.Context) *Scope {
 // A unary handler's response is sent from them without a copy.
 func (s *Scope) Alloc(n int) []byte {
 	block.CheckSize(n)
-	if n < block.MinPiece || !s.lending() {
+	// Small sizes gain nothing from the pool, but a watcher checks them all.
+	if s == nil || n < block.MinPiece && s.heap.Watcher() == nil || !s.lending() {
 		return make([]byte, n)
 	}
 	handle := s.heap.Zeroed(n)
 	data := handle.Bytes()
 	var loan block.List
-	loan.Add(handle)
+	loan.Add(handle, s.method)
 	s.adopt(&loan)
 	return data
 }
@@ -121,7 +126,7 @@ func (s *Scope) hold(handle block.Handle, wrapped bool) bool {
 	case s.full():
 		handle.Abandon()
 	default:
-		s.borrowed.Add(handle)
+		s.borrowed.Add(handle, s.method)
 	}
 	return true
 }
@@ -129,11 +134,15 @@ func (s *Scope) hold(handle block.Handle, wrapped bool) bool {
 // Abandon leaves everything borrowed so far to the collector, so that it stays
 // valid for as long as it is used. The scope goes on lending.
 func (s *Scope) Abandon() {
-	if s == nil {
-		return
+	if s != nil {
+		s.abandon(requested)
 	}
+}
+
+func (s *Scope) abandon(reason outcome) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.calls.settle(reason)
 	s.abandons++
 	s.borrowed.Abandon()
 }
@@ -141,15 +150,23 @@ func (s *Scope) Abandon() {
 // Close ends a scope from NewScope, and recycles what it lent. Further calls do
 // nothing, and neither does Close on a server's scope, which ends by itself.
 func (s *Scope) Close() {
-	if s != nil && s.served == nil {
-		s.recycle()
+	if s == nil || s.served != nil {
+		return
+	}
+	s.recycle()
+	if s.closed != nil {
+		s.closed()
 	}
 }
 
+// join has a call of m share the scope's outcome.
+func (s *Scope) join(m *method) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.calls.add(m)
+}
+
 func (s *Scope) lending() bool {
-	if s == nil {
-		return false
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return !s.ended && !s.full()
@@ -179,6 +196,12 @@ func (s *Scope) end() (holding bool) {
 	return !s.borrowed.Empty() || s.wraps != nil
 }
 
+// fail ends the scope and abandons it.
+func (s *Scope) fail(reason outcome) {
+	s.end()
+	s.abandon(reason)
+}
+
 // freeze lets what the scope holds be sent by reference.
 func (s *Scope) freeze() {
 	s.mu.Lock()
@@ -191,55 +214,14 @@ func (s *Scope) recycle() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ended = true
+	if s.heap.Off() {
+		s.calls.settle(disabled)
+	}
+	s.calls.settle(recycled)
 	s.borrowed.Release()
 	if s.wraps != nil {
 		s.wraps.backstop.Stop()
 		s.wraps.release()
 		s.wraps = nil
 	}
-}
-
-// heldWraps are the Wraps given to Hold. Unlike pooled memory they must be
-// released in the end, even if the scope never recycles, so a cleanup holds them
-// too. It must not lead back to the call, which is why they are kept apart.
-type heldWraps struct {
-	backstop runtime.Cleanup // guarded by the Scope's lock
-
-	mu      sync.Mutex
-	handles block.List
-}
-
-func (s *Scope) holdWrap(handle block.Handle) bool {
-	if s.wraps == nil {
-		wraps := new(heldWraps)
-		if s.served != nil {
-			// gRPC encodes the response even of a cancelled call, and only its
-			// stream is sure to be reachable until it has.
-			stream := address.Object(transportStream(s.served))
-			if stream == nil {
-				return false
-			}
-			wraps.backstop = runtime.AddCleanup(stream, (*heldWraps).release, wraps)
-		}
-		s.wraps = wraps
-	}
-	s.wraps.mu.Lock()
-	defer s.wraps.mu.Unlock()
-	s.wraps.handles.Add(handle)
-	return true
-}
-
-func (w *heldWraps) weight() int {
-	if w == nil {
-		return 0
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.handles.Weight()
-}
-
-func (w *heldWraps) release() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.handles.Release()
 }

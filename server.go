@@ -30,62 +30,85 @@ func (r *Recycler) serverScopeOptions() []grpc.ServerOption {
 	return opts
 }
 
-func (c *scopeContext) serve(ctx context.Context, r *Recycler) {
-	c.Context, c.scope.served, c.scope.heap = ctx, ctx, r.heap
+// serve makes c the context of a call of m.
+func (c *scopeContext) serve(ctx context.Context, r *Recycler, m *method) {
+	c.Context, c.scope.served, c.scope.method, c.scope.heap = ctx, ctx, &m.Method, r.heap
+	c.scope.calls.add(m)
+}
+
+// judge returns what is to become of the memory of a handler that has returned.
+// After an error or a cancellation, its goroutines may well be running still.
+func judge(ctx context.Context, err error) outcome {
+	switch {
+	case ctx.Err() != nil:
+		return canceled
+	case err != nil:
+		return failed
+	}
+	return recycled
 }
 
 func (s *server) interceptUnary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-	m := s.scopedMethod(info.FullMethod)
+	m := s.beginCall(info.FullMethod)
 	request := s.engine.CollectRequest(req, m != nil)
 	if m == nil {
 		request.Abandon()
 		return handler(ctx, req)
 	}
 	call := new(unaryCall)
-	call.serve(ctx, s.Recycler)
+	call.serve(ctx, s.Recycler, m)
+	request.LiftedFor(&m.Method)
 	call.scope.adopt(&request)
 
-	awaited := false
-	defer func() { // on a panic too
-		if !awaited && call.scope.end() {
-			call.scope.Abandon()
+	verdict := failed // if the handler panics
+	defer func() {
+		if verdict != recycled {
+			call.scope.fail(verdict)
 		}
 	}()
 	resp, err := handler(&call.scopeContext, req)
-	if err != nil || ctx.Err() != nil || !call.scope.end() || !s.engine.Native(resp) {
+	if verdict = judge(ctx, err); verdict != recycled {
 		return resp, err
 	}
-	message := resp.(proto.Message)
-	if !message.ProtoReflect().IsValid() || s.endsByStats && !call.endByStats() {
-		return resp, nil
+	switch holding, native := call.scope.end(), s.engine.Native(resp); {
+	case !holding:
+		call.scope.recycle()
+		if native {
+			s.engine.Sending(resp.(proto.Message), &m.Method, nil)
+		}
+	case !native || s.endsByStats && !call.endByStats():
+		verdict = otherCodec
+	default:
+		// The codec knows a response by its address alone, and other calls may
+		// be returning the same one.
+		own := codec.ShallowCopy(resp.(proto.Message))
+		s.engine.Sending(own, &m.Method, call)
+		return own, nil
 	}
-	// The codec knows a response by its address alone, and other calls may be
-	// returning the same one.
-	message = codec.ShallowCopy(message)
-	s.engine.Await(message, call)
-	awaited = true
-	return message, nil
+	return resp, nil
 }
 
 func (s *server) interceptStream(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	if s.scopedMethod(info.FullMethod) == nil {
+	m := s.beginCall(info.FullMethod)
+	if m == nil {
 		return handler(srv, stream)
 	}
 	ctx := stream.Context()
 	wrapper := &serverStream{ServerStream: stream}
-	wrapper.ctx.serve(ctx, s.Recycler)
+	wrapper.ctx.serve(ctx, s.Recycler, m)
 	scope := &wrapper.ctx.scope
-	wrapper.scoped = scopedStream{engine: s.engine, scope: scope, lends: info.IsClientStream}
+	wrapper.scoped = scopedStream{engine: s.engine, scope: scope, method: m, lends: info.IsClientStream}
 
-	defer func() { // on a panic too
-		if scope.end() {
-			scope.Abandon()
+	verdict := failed // if the handler panics
+	defer func() {
+		if verdict == recycled {
+			scope.recycle()
+		} else {
+			scope.fail(verdict)
 		}
 	}()
 	err := handler(srv, wrapper)
-	if err == nil && ctx.Err() == nil {
-		scope.recycle()
-	}
+	verdict = judge(ctx, err)
 	return err
 }
 

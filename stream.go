@@ -2,6 +2,7 @@ package rebuf
 
 import (
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/codec"
@@ -11,6 +12,7 @@ import (
 type scopedStream struct {
 	engine *codec.Engine
 	scope  *Scope
+	method *method // nil if the call is not scoped
 	// lends is false where just one message can arrive: it would be the last,
 	// which is never recycled.
 	lends bool
@@ -38,7 +40,7 @@ func (s *scopedStream) receive(from receiver, m any) error {
 	if ended {
 		err = from.RecvMsg(m)
 	} else {
-		loan, err = borrow(s.engine, m, func() error { return from.RecvMsg(m) })
+		loan, err = s.borrow(m, func() error { return from.RecvMsg(m) })
 	}
 	if err != nil {
 		return err
@@ -57,22 +59,27 @@ func (s *scopedStream) receive(from receiver, m any) error {
 
 // borrow returns the memory that is lent to m during receive, which the caller
 // then owns. It returns none with an error.
-func borrow(engine *codec.Engine, m any, receive func() error) (loan block.List, err error) {
-	if !engine.Expect(m) {
+func (s *scopedStream) borrow(m any, receive func() error) (loan block.List, err error) {
+	if s.method.Off.Load() || !s.engine.Expect(m) {
 		return loan, receive()
 	}
 	defer func() { // on a panic too, or the next message at m's address would borrow
-		if loan = engine.Collect(m); err != nil {
+		if loan = s.engine.Collect(m); err != nil {
 			loan.Abandon()
 		}
+		loan.LiftedFor(&s.method.Method)
 	}()
 	return loan, receive()
 }
 
-// sending abandons the scope before m goes to a codec other than ours, which
-// might pass borrowed bytes to gRPC with neither a copy nor a reference.
+// sending comes before m is sent. It abandons the scope if m goes to a codec other
+// than ours, which might pass borrowed bytes on with neither a copy nor a reference.
 func (s *scopedStream) sending(m any) {
-	if _, copied := m.(*grpc.PreparedMsg); !copied && (s.otherCodec || !s.engine.Native(m)) {
-		s.scope.Abandon()
+	switch _, copied := m.(*grpc.PreparedMsg); {
+	case copied:
+	case s.otherCodec || !s.engine.Native(m):
+		s.scope.abandon(otherCodec)
+	case s.method != nil:
+		s.engine.Sending(m.(proto.Message), &s.method.Method, nil)
 	}
 }

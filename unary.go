@@ -83,6 +83,8 @@ func (callEnder) HandleRPC(ctx context.Context, event stats.RPCStats) {
 	if waiting, ok := ctx.Value(endKey{}).(*atomic.Pointer[unaryCall]); ok {
 		if call := waiting.Swap(nil); call != nil && call.encoded.Load() {
 			call.scope.recycle()
+		} else if call != nil {
+			call.scope.abandon(otherCodec)
 		}
 	}
 }

@@ -19,7 +19,13 @@ type slot struct {
 	generation atomic.Uint64
 	block      *block
 	data       []byte
-	next       *slot // in a List
+	// claim is for a watched block. Such a slot is never recycled, so that a
+	// stale handle still finds it.
+	claim Claim
+
+	// These are for a slot in a List.
+	next   *slot
+	method *Method
 }
 
 var slots = sync.Pool{New: func() any { return new(slot) }}
@@ -28,6 +34,9 @@ var slots = sync.Pool{New: func() any { return new(slot) }}
 func newHandle(b *block, data []byte) Handle {
 	if b.wrapped {
 		b.record.handles.Add(1)
+	}
+	if b.watch != nil {
+		return Handle{slot: &slot{block: b, data: data, claim: b.watch.Claim()}}
 	}
 	s := slots.Get().(*slot)
 	s.block, s.data = b, data
@@ -44,14 +53,25 @@ func (h Handle) live(method string) *slot {
 
 // consume is live, and makes h stale.
 func (h Handle) consume(method string) *slot {
-	if h.slot != nil && !h.slot.generation.CompareAndSwap(h.generation, h.generation+1) {
+	s := h.slot
+	if s == nil {
+		return nil
+	}
+	if !s.generation.CompareAndSwap(h.generation, h.generation+1) {
 		h.panicStale(method)
 	}
-	return h.slot
+	if s.claim != nil {
+		s.claim.Close()
+	}
+	return s
 }
 
 func (h Handle) panicStale(method string) {
-	panic("rebuf: " + method + " of a Buffer that was already released or given to Hold")
+	message := "rebuf: " + method + " of a Buffer that was already released or given to Hold"
+	if h.slot.claim != nil {
+		message += h.slot.claim.Stale(method)
+	}
+	panic(message)
 }
 
 // Len returns the length of the range.
@@ -158,8 +178,19 @@ func (s *slot) abandon() {
 
 func (s *slot) release() {
 	b := s.block
-	s.block, s.data, s.next = nil, nil, nil
-	slots.Put(s)
+	method := s.method
+	s.block, s.data, s.next, s.method = nil, nil, nil, nil
+	if method != nil && method.Off.Load() {
+		b.abandoned.Store(true)
+	}
+	switch {
+	case b.watch == nil:
+		slots.Put(s)
+	case method == nil:
+		b.watch.Release("")
+	default:
+		b.watch.Release(method.Name)
+	}
 	if b.wrapped {
 		b.record.handles.Add(-1)
 	}

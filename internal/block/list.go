@@ -7,9 +7,10 @@ type List struct {
 	weight int
 }
 
-// Add takes h over, which makes it stale.
-func (l *List) Add(h Handle) {
+// Add takes h over, which makes it stale. The method may be nil.
+func (l *List) Add(h Handle, method *Method) {
 	if s := h.consume("Hold"); s != nil {
+		s.method = method
 		l.push(s)
 	}
 }
@@ -28,6 +29,18 @@ func (l *List) Empty() bool { return l.head == nil }
 
 // Weight returns about how many bytes the list keeps in use.
 func (l *List) Weight() int { return l.weight }
+
+// LiftedFor attributes the list, which holds received payloads, to a method.
+func (l *List) LiftedFor(method *Method) {
+	lifted := 0
+	for s := l.head; s != nil; s = s.next {
+		s.method = method
+		lifted += len(s.data)
+	}
+	if lifted > 0 {
+		method.Lifted.Add(uint64(lifted))
+	}
+}
 
 // Freeze freezes every handle's block.
 func (l *List) Freeze() {

@@ -28,7 +28,7 @@ type piece struct {
 var pieces = sync.Pool{New: func() any { return new(piece) }}
 
 // AnyFrozen reports whether Share could succeed.
-func (h *Heap) AnyFrozen() bool { return h.frozen.size.Load() > 0 }
+func (h *Heap) AnyFrozen() bool { return h.frozen.size.Load() > 0 && !h.Off() }
 
 // MayShare reports whether Share would succeed now.
 func (h *Heap) MayShare(data []byte) bool {

@@ -6,13 +6,18 @@ import (
 	"weak"
 )
 
-// A record is the part of a frozen block that must outlive it: its place in
-// the index, and a Wrap's callback. gRPC never frees the pieces that are queued
-// when a connection dies, so the record also closes when its block is collected.
+// A record is the part of a block that must outlive it: its share of the
+// borrowed bytes, its place in the index, and a Wrap's callback. gRPC never
+// frees the pieces that are queued when a connection dies, so the record also
+// closes when its block is collected.
 type record struct {
 	block weak.Pointer[block]
 	// open is set once the other fields are, and orders them for the cleanup.
 	open atomic.Bool
+
+	// These two are for pooled memory.
+	heap *Heap
+	size int
 
 	// These two are for wrapped memory.
 	done    func()
@@ -34,6 +39,12 @@ func (b *block) track() *record {
 	return b.record
 }
 
+func (r *record) count(h *Heap, size int) {
+	h.borrowed.Add(int64(size))
+	r.heap, r.size = h, size
+	r.open.Store(true)
+}
+
 func (r *record) blockCollected() {
 	if !r.open.Load() {
 		return
@@ -47,6 +58,10 @@ func (r *record) blockCollected() {
 }
 
 func (r *record) close() {
+	if r.heap != nil {
+		r.heap.borrowed.Add(-int64(r.size))
+		r.heap = nil
+	}
 	if r.index != nil {
 		r.index.remove(r)
 	}

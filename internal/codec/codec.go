@@ -17,6 +17,7 @@ package codec
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
@@ -41,6 +42,7 @@ type Engine struct {
 	threshold int
 	plans     planCache
 	loans     *loans // nil without scopes
+	delegated atomic.Uint64
 }
 
 // NewEngine returns an Engine.
@@ -55,6 +57,9 @@ func NewEngine(c Config) *Engine {
 
 // Native reports whether the Engine encodes v itself.
 func (e *Engine) Native(v any) bool { return !e.plans.of(v).foreign }
+
+// Delegated returns how many messages have gone to another codec.
+func (e *Engine) Delegated() uint64 { return e.delegated.Load() }
 
 // A Role is where a Codec is plugged in.
 type Role int
@@ -96,11 +101,11 @@ func (c *Codec) Marshal(v any) (mem.BufferSlice, error) {
 		return c.marshalForeign(v)
 	}
 	m := v.(proto.Message)
-	var listener block.Listener
-	if c.loans != nil && c.role != Client {
-		listener = c.loans.claimResponse(m, c.role)
+	if c.loans == nil {
+		pieces, _, err := c.encode(m, p, nil)
+		return pieces, err
 	}
-	return c.encode(m, p, listener)
+	return c.encodeScoped(m, p)
 }
 
 // Unmarshal decodes data into v, which keeps no reference to data.

@@ -40,7 +40,7 @@ type rig struct {
 
 func newRig(threshold int, lends bool) *rig {
 	p, _ := pool.New()
-	heap := block.NewHeap(p)
+	heap := block.NewHeap(p, nil)
 	engine := codec.NewEngine(codec.Config{Heap: heap, Threshold: threshold, Lends: lends})
 	return &rig{engine.Codec(codec.Anywhere), p, heap}
 }
@@ -63,7 +63,7 @@ func (r *rig) borrow(pieces mem.BufferSlice, m proto.Message) (loan block.List, 
 func (r *rig) freeze(m proto.Message, pick func(int) bool) (held block.List) {
 	for i, data := range bytesFields(m.ProtoReflect()) {
 		if len(data) >= block.MinPiece && pick(i) {
-			held.Add(r.heap.Wrap(data, nil))
+			held.Add(r.heap.Wrap(data, nil), nil)
 		}
 	}
 	return held

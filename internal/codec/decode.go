@@ -18,7 +18,7 @@ import (
 func (e *Engine) decode(data mem.BufferSlice, m proto.Message, p *plan, loan *block.List) error {
 	// From one piece into ordinary memory, the library copies just once as well.
 	if len(p.fields) > 0 && (loan != nil || len(data) > 1) {
-		if size := data.Len(); size > e.threshold && e.lift(data, size, m, p, loan) {
+		if size := data.Len(); size > e.threshold && !e.heap.Off() && e.lift(data, size, m, p, loan) {
 			return nil
 		}
 	}
@@ -210,7 +210,7 @@ func (d *decoder) copyOut(p payload) []byte {
 	if d.lends {
 		handle := d.heap.Dirty(p.length)
 		data := p.from.Append(handle.Bytes()[:0], p.length)
-		d.loan.Add(handle)
+		d.loan.Add(handle, nil)
 		return data
 	}
 	defer func() { d.runs = emptied(d.runs) }()

@@ -8,28 +8,29 @@ import (
 	"github.com/rebuf/rebuf/internal/block"
 )
 
-// encode returns m's pieces. A listener, if there is one, is tied to one of them.
-func (e *Engine) encode(m proto.Message, p *plan, listener block.Listener) (mem.BufferSlice, error) {
+// encode returns m's pieces, and how many of their bytes are m's own. A listener,
+// if there is one, is tied to one of them.
+func (e *Engine) encode(m proto.Message, p *plan, listener block.Listener) (_ mem.BufferSlice, shared int, _ error) {
 	size := p.size(m, false)
 	if size < block.MinPiece && listener == nil {
 		data, err := p.marshal(make([]byte, size), m)
 		if err != nil {
-			return nil, err
+			return nil, 0, err
 		}
-		return unpooled(data), nil
+		return unpooled(data), 0, nil
 	}
 	if size > e.threshold && len(p.fields) > 0 && e.heap.AnyFrozen() {
-		if pieces := e.encodeByReference(m, p, size, listener); pieces != nil {
-			return pieces, nil
+		if pieces, shared := e.encodeByReference(m, p, size, listener); pieces != nil {
+			return pieces, shared, nil
 		}
 	}
 	buf := e.heap.Get(max(size, block.MinPiece))
 	data, err := p.marshal((*buf)[:size], m)
 	if err != nil {
 		e.heap.Put(buf)
-		return nil, err
+		return nil, 0, err
 	}
-	return e.pooled(buf, data, listener), nil
+	return e.pooled(buf, data, listener), 0, nil
 }
 
 // pooled returns data, which was appended to buf, as pieces that own buf. If it

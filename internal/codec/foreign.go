@@ -47,6 +47,7 @@ type delegate struct {
 // init has run. If that is c, or hands what it does not know on to c, it returns
 // the earlier one instead.
 func (c *Codec) foreign() encoding.CodecV2 {
+	c.delegated.Add(1)
 	d := &c.delegate
 	d.once.Do(func() {
 		if d.chosen = Registered(); c.isBehind(d.chosen) {

@@ -20,8 +20,8 @@ type loans struct {
 	receivers [1 << receiverBits]receivers
 	// requests holds the payloads of unary requests, which a server decodes
 	// before any interceptor has run.
-	requests  handoff[block.List]
-	responses handoff[Response]
+	requests handoff[block.List]
+	senders  handoff[sender]
 }
 
 type receivers struct {
@@ -133,13 +133,32 @@ type Response interface {
 	Encoding() block.Listener
 }
 
-// Await tells r when m is encoded. No other call may use the same message.
-func (e *Engine) Await(m proto.Message, r Response) { e.loans.responses.put(m, r) }
+// A sender is the call that is about to send a message.
+type sender struct {
+	method   *block.Method
+	response Response // or nil
+}
 
-func (l *loans) claimResponse(m proto.Message, role Role) block.Listener {
-	r := l.responses.take(m, func(r Response) bool { return role == Server || !r.NeedsServerCodec() })
-	if r == nil {
-		return nil
+// Sending has the next encoding of m counted for a method. If response is not
+// nil, it is told of that encoding, and no other call may use the same message.
+func (e *Engine) Sending(m proto.Message, method *block.Method, response Response) {
+	e.loans.senders.put(m, sender{method, response})
+}
+
+func (c *Codec) encodeScoped(m proto.Message, p *plan) (mem.BufferSlice, error) {
+	s := c.loans.senders.take(m, func(s sender) bool {
+		return s.response == nil || c.role == Server || c.role == Anywhere && !s.response.NeedsServerCodec()
+	})
+	var listener block.Listener
+	if s.response != nil {
+		listener = s.response.Encoding()
 	}
-	return r.Encoding()
+	pieces, shared, err := c.encode(m, p, listener)
+	if s.method != nil {
+		s.method.Copied.Add(uint64(pieces.Len() - shared))
+		if shared > 0 {
+			s.method.Shared.Add(uint64(shared))
+		}
+	}
+	return pieces, err
 }

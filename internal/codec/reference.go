@@ -39,10 +39,10 @@ var encoders = sync.Pool{New: func() any { return new(encoder) }}
 
 // encodeByReference returns pieces that include m's frozen payloads. It returns
 // nil if copying is the better way, and on an error, which copying will report.
-func (e *Engine) encodeByReference(m proto.Message, p *plan, size int, listener block.Listener) mem.BufferSlice {
+func (e *Engine) encodeByReference(m proto.Message, p *plan, size int, listener block.Listener) (_ mem.BufferSlice, shared int) {
 	budget := 64 + size/bytesPerLook
 	if g := (glance{e, budget}); !p.dynamic && !g.message(reflect.ValueOf(m).Elem(), p) {
-		return nil
+		return nil, 0
 	}
 	enc := encoders.Get().(*encoder)
 	defer enc.recycle()
@@ -51,20 +51,20 @@ func (e *Engine) encodeByReference(m proto.Message, p *plan, size int, listener 
 	shadow := enc.shadow(m.ProtoReflect(), p)
 	// What is not shared gets copied twice, so it has to be the smaller part.
 	if shadow == nil || enc.sharedBytes < size/2 {
-		return nil
+		return nil, 0
 	}
 	buf := e.heap.Get(p.size(shadow.Interface(), true))
 	defer e.heap.Put(buf)
 	var err error
 	if enc.skeleton, err = p.marshal(*buf, shadow.Interface()); err != nil {
-		return nil
+		return nil, 0
 	}
 	enc.seekPlaceholder(0)
 	growth, ok := enc.measure(0, len(enc.skeleton))
 	if !ok || enc.placed != len(enc.payloads) {
-		return nil
+		return nil, 0
 	}
-	return enc.cut(len(enc.skeleton)+growth-enc.sharedBytes, listener)
+	return enc.cut(len(enc.skeleton)+growth-enc.sharedBytes, listener), enc.sharedBytes
 }
 
 func (e *encoder) recycle() {

@@ -1,0 +1,54 @@
+package rebuf
+
+import (
+	"runtime"
+	"sync"
+
+	"github.com/rebuf/rebuf/internal/address"
+	"github.com/rebuf/rebuf/internal/block"
+)
+
+// heldWraps are the Wraps given to Hold. Unlike pooled memory they must be
+// released in the end, even if the scope never recycles, so a cleanup holds them
+// too. It must not lead back to the call, which is why they are kept apart.
+type heldWraps struct {
+	backstop runtime.Cleanup // guarded by the Scope's lock
+
+	mu      sync.Mutex
+	handles block.List
+}
+
+func (s *Scope) holdWrap(handle block.Handle) bool {
+	if s.wraps == nil {
+		wraps := new(heldWraps)
+		if s.served != nil {
+			// gRPC encodes the response even of a cancelled call, and only its
+			// stream is sure to be reachable until it has.
+			stream := address.Object(transportStream(s.served))
+			if stream == nil {
+				return false
+			}
+			wraps.backstop = runtime.AddCleanup(stream, (*heldWraps).release, wraps)
+		}
+		s.wraps = wraps
+	}
+	s.wraps.mu.Lock()
+	defer s.wraps.mu.Unlock()
+	s.wraps.handles.Add(handle, s.method)
+	return true
+}
+
+func (w *heldWraps) weight() int {
+	if w == nil {
+		return 0
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.handles.Weight()
+}
+
+func (w *heldWraps) release() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.handles.Release()
+}

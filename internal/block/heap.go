@@ -1,0 +1,142 @@
+package block
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"google.golang.org/grpc/mem"
+
+	"github.com/rebuf/rebuf/pool"
+)
+
+// A Heap is the source of one Recycler's memory. A nil Heap hands out blocks of
+// ordinary memory, and recycles and finds nothing.
+type Heap struct {
+	pool    *pool.Pool
+	watcher Watcher // or nil
+	off     atomic.Bool
+	lent    atomic.Bool
+
+	_        [128]byte // keeps what every call reads away from what it writes
+	borrowed atomic.Int64
+	frozen   index
+}
+
+// stockPool is gRPC's own, from before any Install. A Heap that is off uses it
+// for gRPC's buffers, so that off performs as stock gRPC does.
+var stockPool = mem.DefaultBufferPool()
+
+// NewHeap returns a Heap that draws on p. The watcher may be nil.
+func NewHeap(p *pool.Pool, watcher Watcher) *Heap { return &Heap{pool: p, watcher: watcher} }
+
+// SetOff stops or resumes recycling. While it is off, new blocks are ordinary
+// memory, released ones are left to the collector, and nothing is shared.
+func (h *Heap) SetOff(off bool) { h.off.Store(off) }
+
+// Off reports whether recycling is stopped.
+func (h *Heap) Off() bool { return h == nil || h.off.Load() }
+
+// Watcher returns the heap's Watcher, or nil.
+func (h *Heap) Watcher() Watcher {
+	if h == nil {
+		return nil
+	}
+	return h.watcher
+}
+
+// HasLent reports whether the heap has ever made a block.
+func (h *Heap) HasLent() bool { return h.lent.Load() }
+
+// Borrowed returns the bytes in pooled blocks that are neither released nor collected.
+func (h *Heap) Borrowed() int64 { return h.borrowed.Load() }
+
+// Get returns an uncleared buffer. With Put it makes a Heap a mem.BufferPool,
+// for transports, which overwrite what they take before they read it.
+func (h *Heap) Get(n int) *[]byte {
+	if h.off.Load() {
+		return stockPool.Get(n)
+	}
+	return h.pool.GetDirty(n)
+}
+
+// Put takes back a buffer from Get.
+func (h *Heap) Put(buf *[]byte) {
+	if h.off.Load() {
+		stockPool.Put(buf)
+	} else {
+		h.pool.Put(buf)
+	}
+}
+
+// Clearing returns the heap as a pool of zeroed buffers, for strangers' code.
+func (h *Heap) Clearing() mem.BufferPool { return clearing{h} }
+
+type clearing struct{ *Heap }
+
+func (c clearing) Get(n int) *[]byte {
+	if c.off.Load() {
+		return stockPool.Get(n)
+	}
+	return c.pool.Get(n)
+}
+
+// Dirty returns a handle to n bytes that the caller must overwrite in full.
+func (h *Heap) Dirty(n int) Handle {
+	handle, _ := h.allocate(n)
+	return handle
+}
+
+// Zeroed returns a handle to n zero bytes.
+func (h *Heap) Zeroed(n int) Handle {
+	handle, dirty := h.allocate(n)
+	if dirty {
+		clear(handle.slot.data)
+	}
+	return handle
+}
+
+func (h *Heap) allocate(n int) (_ Handle, dirty bool) {
+	CheckSize(n)
+	if h.Off() {
+		return Plain(make([]byte, n)), false
+	}
+	if h.watcher != nil {
+		if data, watch := h.watcher.Allocate(n); watch != nil {
+			b := newBlock(h, data)
+			b.watch = watch
+			return newHandle(b, b.data), false
+		}
+	}
+	pooled := h.pool.GetDirty(n)
+	b := newBlock(h, *pooled)
+	b.pooled = pooled
+	b.track().count(h, n)
+	return newHandle(b, b.data), true
+}
+
+// Plain returns a handle to ordinary memory, which is never recycled.
+func Plain(data []byte) Handle {
+	b := newBlock(nil, data)
+	return newHandle(b, b.data)
+}
+
+// Wrap returns a frozen handle to the caller's memory. Once every handle is
+// released and every piece freed or unreachable, done runs on a new goroutine.
+func (h *Heap) Wrap(data []byte, done func()) Handle {
+	b := newBlock(h, data)
+	b.wrapped = true
+	b.track().done = done
+	if watcher := h.Watcher(); watcher != nil {
+		b.watch = watcher.Wrap(data)
+	}
+	handle := newHandle(b, b.data)
+	b.freeze()
+	return handle
+}
+
+// CheckSize panics if n is negative.
+func CheckSize(n int) {
+	if n < 0 {
+		panic(fmt.Sprintf("rebuf: negative size %d", n))
+	}
+}

@@ -1,0 +1,39 @@
+package block
+
+// A Watcher checks how a program uses the memory that it borrows. Its methods,
+// and those of what it returns, are called from any goroutine, perhaps under
+// gRPC's locks or a scope's: they must not wait for the program or call into it.
+type Watcher interface {
+	// Allocate may take an allocation over, by returning n zero bytes of its own
+	// and their Watch. They never enter the pool. It declines with a nil Watch.
+	Allocate(n int) ([]byte, Watch)
+	// Wrap returns a Watch over the program's own memory, or nil.
+	Wrap(data []byte) Watch
+	// Scope notes a scope that the program must close. It returns the function to
+	// call at each Close, or nil.
+	Scope() (closed func())
+}
+
+// A Watch follows one block. If the block is lost to the collector, as a stream's
+// last message or a dead connection's queue is, End is never called.
+type Watch interface {
+	// Claim notes a new handle. It may return nil.
+	Claim() Claim
+	// Freeze notes that nothing may write to the bytes again.
+	Freeze()
+	// Release notes, on the goroutine that does it, that a handle is going. The
+	// method is that of the call that borrowed it, or "" if there is none.
+	Release(method string)
+	// End notes that the last reference, gRPC's included, has gone. Unless they
+	// were abandoned, nothing may use the bytes again.
+	End(abandoned bool)
+}
+
+// A Claim follows one handle.
+type Claim interface {
+	// Close notes that the handle was released, or taken over by a scope.
+	Close()
+	// Stale notes the use of the closed handle by the named method of Buffer. It
+	// returns what to add to the message of the panic that follows.
+	Stale(method string) string
+}

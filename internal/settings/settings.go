@@ -1,0 +1,18 @@
+// Package settings holds what rebuf's options set, so that rebuftest can make an
+// option that is not part of the API.
+package settings
+
+import (
+	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/pool"
+)
+
+// Settings configures a Recycler.
+type Settings struct {
+	Pool         *pool.Pool
+	WithoutCodec bool
+	Scoped       []string
+	Threshold    int
+	VTProto      bool
+	Watcher      block.Watcher
+}

@@ -1,0 +1,77 @@
+package rebuf
+
+import "github.com/rebuf/rebuf/pool"
+
+// Stats is a snapshot of a Recycler. Its counts run from the Recycler's creation.
+// It encodes as JSON, so expvar can publish it.
+type Stats struct {
+	// Disabled reports whether the kill switch has turned everything off.
+	Disabled bool
+	// Pool covers all who use the pool, if it is shared.
+	Pool pool.Stats
+	// BorrowedBytes is the pooled memory in Buffers and scopes. What is never
+	// released leaves the figure when it is collected.
+	BorrowedBytes int64
+	// Delegated counts the messages handed to another codec.
+	Delegated uint64
+	// Methods has an entry for each name given to WithScopes, and no others.
+	Methods map[string]MethodStats
+}
+
+// MethodStats describes the calls of one scoped method, served and made alike.
+// If it stays at zero, the name matches nothing, or a client's contexts have no
+// scope.
+type MethodStats struct {
+	// Disabled reports whether the method's own kill switch is off.
+	Disabled bool
+	// Calls counts calls as they start. Each is counted again, as Recycled or
+	// Abandoned, when its scope ends, unless that is lost to the collector.
+	Calls     uint64
+	Recycled  uint64
+	Abandoned AbandonStats
+
+	LiftedBytes     uint64 // of payloads received into borrowed memory
+	CopiedBytes     uint64 // of messages, sent by copying
+	ReferencedBytes uint64 // of payloads sent by reference
+}
+
+// AbandonStats counts, by reason, the calls that left memory to the collector.
+type AbandonStats struct {
+	Failed     uint64 // the call returned an error or panicked
+	Canceled   uint64 // its context had ended when the handler returned
+	Requested  uint64 // the program called Scope.Abandon
+	Disabled   uint64 // the kill switch was off
+	OtherCodec uint64 // rebuf's codec did not encode what the call sent
+}
+
+// Stats returns a snapshot, which is cheap enough to take at every scrape.
+func (r *Recycler) Stats() Stats {
+	if r == nil {
+		return Stats{Disabled: true}
+	}
+	stats := Stats{
+		Disabled:      r.heap.Off(),
+		Pool:          r.pool.Stats(),
+		BorrowedBytes: r.heap.Borrowed(),
+		Delegated:     r.engine.Delegated(),
+		Methods:       make(map[string]MethodStats, len(r.scoped)),
+	}
+	for name, m := range r.scoped {
+		stats.Methods[name] = MethodStats{
+			Disabled: m.Off.Load(),
+			Recycled: m.outcomes[recycled].Load(),
+			Abandoned: AbandonStats{
+				Failed:     m.outcomes[failed].Load(),
+				Canceled:   m.outcomes[canceled].Load(),
+				Requested:  m.outcomes[requested].Load(),
+				Disabled:   m.outcomes[disabled].Load(),
+				OtherCodec: m.outcomes[otherCodec].Load(),
+			},
+			Calls:           m.calls.Load(), // last, so that it is never behind the outcomes
+			LiftedBytes:     m.Lifted.Load(),
+			CopiedBytes:     m.Copied.Load(),
+			ReferencedBytes: m.Shared.Load(),
+		}
+	}
+	return stats
+}
