@@ -1,0 +1,45 @@
+package autopool
+
+import (
+	"math"
+	"testing"
+
+	"github.com/rebuf/rebuf/internal/address"
+)
+
+func TestClasses(t *testing.T) {
+	p, err := NewBytes(math.MaxInt)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if first, last := p.sizes[0], p.sizes[len(p.sizes)-1]; first != minSize || last < 64<<20 {
+		t.Errorf("classes run from %d to %d, want from %d to 64 MiB", first, last, minSize)
+	}
+	for i, size := range p.sizes[1:] {
+		if previous := p.sizes[i]; size <= previous || size > previous+previous/4 {
+			t.Errorf("class %d follows %d, want one up to a quarter larger", size, previous)
+		}
+	}
+}
+
+func TestClassBoundaries(t *testing.T) {
+	all, err := NewBytes(4 << 20)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, size := range all.sizes[:len(all.sizes)-1] {
+		for n, want := range map[int]int{max(size-1, minSize): size, size: size, size + 1: all.sizes[i+1]} {
+			p, err := NewBytes(8 << 20)
+			if err != nil {
+				t.Fatal(err)
+			}
+			data := p.Make(n)
+			if stats := p.Stats(); len(data) != n || cap(data) != n || stats.ArmedBytes != want {
+				t.Errorf("Make(%d): length %d, capacity %d, %+v; want an array of %d", n, len(data), cap(data), stats, want)
+			}
+			if addr := address.OfBytes(data); addr%64 != 0 {
+				t.Errorf("Make(%d) is at %#x, want a multiple of 64", n, addr)
+			}
+		}
+	}
+}
