@@ -1,0 +1,70 @@
+// Package gzip is a gRPC compressor for gzip that recycles its state. It is a
+// faster replacement for google.golang.org/grpc/encoding/gzip, and either end of
+// a call may use either. Importing it registers nothing: call [Register].
+package gzip
+
+import (
+	"bufio"
+
+	"github.com/klauspost/compress/gzip"
+	"google.golang.org/grpc/encoding"
+
+	"github.com/rebuf/rebuf/compress/internal/compressor"
+)
+
+// Name is the compressor's name on the wire, and for grpc.UseCompressor.
+const Name = "gzip"
+
+const defaultLevel = 5
+
+// An Option configures the compressor.
+type Option func(*config) error
+
+type config struct{ level int }
+
+// WithLevel sets the compression level, from 1, the fastest, to 9, the smallest.
+// As in the standard library, 0 stores messages uncompressed and -1 means the
+// default, which here is 5.
+func WithLevel(level int) Option {
+	return func(c *config) error {
+		if c.level = level; level == gzip.DefaultCompression {
+			c.level = defaultLevel
+		}
+		return compressor.CheckLevel(Name, level, gzip.DefaultCompression, gzip.BestCompression)
+	}
+}
+
+// Register makes this the process's gzip compressor, in place of any other. If
+// an option is invalid, it returns an error and changes nothing. Like gRPC's
+// other registrations, it is only safe during init.
+//
+// The SetLevel function of grpc-go's gzip package panics once its compressor has
+// been replaced; use [WithLevel] instead.
+func Register(opts ...Option) error {
+	c := config{level: defaultLevel}
+	if err := compressor.Apply(&c, opts); err != nil {
+		return err
+	}
+	encoding.RegisterCompressor(compressor.New(compressor.Format{Name: Name, NewEncoder: c.newEncoder, NewDecoder: newDecoder}))
+	return nil
+}
+
+type encoder struct{ *gzip.Writer }
+
+func (c config) newEncoder() (compressor.Encoder, error) {
+	w, err := gzip.NewWriterLevel(nil, c.level)
+	return encoder{w}, err
+}
+
+func (encoder) Footprint() int { return 1536 << 10 }
+
+// A decoder reads members to the end of its source, so whatever follows the last
+// is an error.
+type decoder struct{ gzip.Reader }
+
+func newDecoder() (compressor.Decoder, error) { return new(decoder), nil }
+
+func (d *decoder) Reset(src *bufio.Reader) error { return d.Reader.Reset(src) }
+
+// Footprint allows for a header with the largest extra field.
+func (*decoder) Footprint() int { return 192 << 10 }
