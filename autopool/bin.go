@@ -119,8 +119,8 @@ func (b *bin[T]) expire() {
 
 	for _, ref := range overdue {
 		// A weak pointer is cleared as the finalizer is queued, so each loan is
-		// settled either by receive or here. Disarming also frees an object that
-		// points to itself, whose finalizer would keep it for ever.
+		// settled either by receive or here. Disarming also frees an object in a
+		// cycle, whose finalizer would keep it for ever.
 		if object := ref.Value(); object != nil {
 			runtime.SetFinalizer(object, nil)
 			l.mu.Lock()

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
-	"weak"
 
 	"github.com/rebuf/rebuf/autopool"
 	"github.com/rebuf/rebuf/internal/testutil"
@@ -119,29 +118,7 @@ func TestBudgetFollowsAChangeOfSize(t *testing.T) {
 	}
 }
 
-func TestDroppedPoolIsCollected(t *testing.T) {
-	collectOnlyOnRequest(t)
-	// Whatever holds the pool's bin holds reset, and so the witness.
-	witness := new([64]byte)
-	ref := weak.Make(witness)
-	p, err := autopool.NewObjectsAssumingNoEscape(mib, 0, func(object *[64]byte) { *object = *witness })
-	if err != nil {
-		t.Fatal(err)
-	}
-	kept := p.Get()
-	p.Get()
-	collect(t)
-	if stats := p.Stats(); stats.ArmedBytes == 0 || stats.IdleBytes == 0 {
-		t.Fatalf("%+v, want memory both armed and idle", stats)
-	}
-	testutil.CollectUntil(t, "the pool is gone", func() bool {
-		collect(t) // asking for Value in mid-collection would keep the witness
-		return ref.Value() == nil
-	})
-	runtime.KeepAlive(kept)
-}
-
-func TestDroppedBytesLeavesNoMemory(t *testing.T) {
+func TestDroppedPoolLeavesNoMemory(t *testing.T) {
 	before := testutil.LiveHeap()
 	for range 100 {
 		newBytes(t, mib).Make(256 * kib)

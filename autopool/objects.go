@@ -17,7 +17,7 @@ const minObjectCost = 128
 //
 // Recycling an object costs about as much as allocating 8 KiB. So it pays for a
 // large T, or with [NewObjectsAssumingNoEscape] for one that holds large slices.
-// An object that can reach itself through pointers is freed, but never reused.
+// An object in a cycle with others is freed, but never reused.
 type Objects[T any] struct {
 	bin   *bin[T] // nil if recycling is off
 	reset func(*T)

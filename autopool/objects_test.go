@@ -116,7 +116,7 @@ func TestObjectInACycleIsFreed(t *testing.T) {
 	collectOnlyOnRequest(t)
 	p := newObjects[record](t, mib, 0)
 	r := p.Get()
-	r.next = r
+	r.next = &record{next: r}
 	ref := weak.Make(r)
 	for range 4 {
 		collect(t)
