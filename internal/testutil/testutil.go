@@ -34,9 +34,23 @@ func Eventually(t testing.TB, what string, done func() bool) {
 func CollectUntil(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	Eventually(t, what, func() bool {
+		flushStoppedTimers()
 		runtime.GC()
 		return done()
 	})
+}
+
+// flushStoppedTimers stands in for a busy program. The runtime keeps a stopped
+// timer, and whatever its function refers to, until many others have stopped.
+func flushStoppedTimers() {
+	var timers [256]*time.Timer
+	for i := range timers {
+		timers[i] = time.AfterFunc(time.Hour, func() {})
+	}
+	for _, timer := range timers {
+		timer.Stop()
+	}
+	runtime.Gosched()
 }
 
 // WantPanic fails the test unless f panics with a message that contains want.
