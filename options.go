@@ -59,3 +59,13 @@ func WithPayloadThreshold(bytes int) Option {
 func WithVTProto() Option {
 	return func(c *config) { c.VTProto = true }
 }
+
+// WithVTProtoAliasing is WithVTProto, and outside scopes also decodes with
+// UnmarshalVTUnsafe, where it was generated. A message's strings and bytes then
+// point into one copy of its encoding, in memory as from [Recycler.Make].
+//
+// That has no lifetime rule, but has two prices: any part that is kept pins the
+// whole encoding, and appending to a bytes field overwrites the fields after it.
+func WithVTProtoAliasing() Option {
+	return func(c *config) { c.VTProto, c.VTAliasing = true, true }
+}

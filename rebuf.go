@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/experimental"
 
+	"github.com/rebuf/rebuf/autopool"
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/codec"
 	"github.com/rebuf/rebuf/pool"
@@ -31,6 +32,7 @@ import (
 // buffers are ordinary memory.
 type Recycler struct {
 	pool         *pool.Pool
+	reclaim      *autopool.Bytes
 	heap         *block.Heap
 	engine       *codec.Engine
 	codec        *codec.Codec
@@ -40,7 +42,7 @@ type Recycler struct {
 
 // New returns a Recycler.
 func New(opts ...Option) *Recycler {
-	c := config{Threshold: codec.DefaultThreshold}
+	c := config{Threshold: codec.DefaultThreshold, NewReclaim: defaultReclaim}
 	for _, opt := range opts {
 		opt(&c)
 	}
@@ -48,7 +50,11 @@ func New(opts ...Option) *Recycler {
 		c.Pool, _ = pool.New() // only options can fail
 	}
 	r := &Recycler{pool: c.Pool, heap: block.NewHeap(c.Pool, c.Watcher), withoutCodec: c.WithoutCodec, scoped: newMethods(c.Scoped)}
-	r.engine = codec.NewEngine(codec.Config{Heap: r.heap, Threshold: c.Threshold, VTProto: c.VTProto, Lends: len(r.scoped) > 0})
+	r.reclaim = c.NewReclaim()
+	r.engine = codec.NewEngine(codec.Config{
+		Heap: r.heap, Reclaim: r.reclaim, Threshold: c.Threshold,
+		VTProto: c.VTProto, VTAliasing: c.VTAliasing, Lends: len(r.scoped) > 0,
+	})
 	r.codec = r.engine.Codec(codec.Anywhere)
 	r.applyEnvironment()
 	return r

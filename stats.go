@@ -1,6 +1,9 @@
 package rebuf
 
-import "github.com/rebuf/rebuf/pool"
+import (
+	"github.com/rebuf/rebuf/autopool"
+	"github.com/rebuf/rebuf/pool"
+)
 
 // Stats is a snapshot of a Recycler. Its counts run from the Recycler's creation.
 // It encodes as JSON, so expvar can publish it.
@@ -12,6 +15,8 @@ type Stats struct {
 	// BorrowedBytes is the pooled memory in Buffers and scopes. What is never
 	// released leaves the figure when it is collected.
 	BorrowedBytes int64
+	// Reclaim describes the memory that the collector hands back.
+	Reclaim autopool.Stats
 	// Delegated counts the messages handed to another codec.
 	Delegated uint64
 	// Methods has an entry for each name given to WithScopes, and no others.
@@ -53,6 +58,7 @@ func (r *Recycler) Stats() Stats {
 		Disabled:      r.heap.Off(),
 		Pool:          r.pool.Stats(),
 		BorrowedBytes: r.heap.Borrowed(),
+		Reclaim:       r.reclaim.Stats(),
 		Delegated:     r.engine.Delegated(),
 		Methods:       make(map[string]MethodStats, len(r.scoped)),
 	}

@@ -22,6 +22,7 @@ import (
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rebuf/rebuf/autopool"
 	"github.com/rebuf/rebuf/internal/block"
 )
 
@@ -30,15 +31,18 @@ const DefaultThreshold = 4 << 10
 
 // Config holds an Engine's settings.
 type Config struct {
-	Heap      *block.Heap
-	Threshold int  // positive
-	VTProto   bool // whether to use vtprotobuf's methods
-	Lends     bool // whether any scope will borrow from it
+	Heap       *block.Heap
+	Reclaim    *autopool.Bytes // for payloads outside scopes; may be nil
+	Threshold  int             // positive
+	VTProto    bool            // whether to use vtprotobuf's methods
+	VTAliasing bool            // whether to use its aliasing decode outside scopes
+	Lends      bool            // whether any scope will borrow from it
 }
 
 // An Engine is the state that one Recycler's codecs share.
 type Engine struct {
 	heap      *block.Heap
+	reclaim   *autopool.Bytes
 	threshold int
 	plans     planCache
 	loans     *loans // nil without scopes
@@ -47,8 +51,8 @@ type Engine struct {
 
 // NewEngine returns an Engine.
 func NewEngine(c Config) *Engine {
-	e := &Engine{heap: c.Heap, threshold: c.Threshold}
-	e.plans.vtProto = c.VTProto
+	e := &Engine{heap: c.Heap, reclaim: c.Reclaim, threshold: c.Threshold}
+	e.plans.vtProto, e.plans.vtAliasing = c.VTProto, c.VTAliasing
 	if c.Lends {
 		e.loans = new(loans)
 	}

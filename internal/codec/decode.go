@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"bytes"
 	"sync"
 
 	"google.golang.org/grpc/mem"
@@ -16,6 +15,10 @@ import (
 // decode fills m from data. Payloads go in recycled memory, added to loan, or
 // in ordinary memory if loan is nil.
 func (e *Engine) decode(data mem.BufferSlice, m proto.Message, p *plan, loan *block.List) error {
+	if p.vtAlias && loan == nil && !e.heap.Off() {
+		proto.Reset(m)
+		return m.(vtAliaser).UnmarshalVTUnsafe(e.gather(data))
+	}
 	// From one piece into ordinary memory, the library copies just once as well.
 	if len(p.fields) > 0 && (loan != nil || len(data) > 1) {
 		if size := data.Len(); size > e.threshold && !e.heap.Off() && e.lift(data, size, m, p, loan) {
@@ -34,6 +37,14 @@ func (e *Engine) decode(data mem.BufferSlice, m proto.Message, p *plan, loan *bl
 	err := p.unmarshal(*flat, m)
 	e.heap.Put(flat)
 	return err
+}
+
+// gather copies data into ordinary memory.
+func (e *Engine) gather(data mem.BufferSlice) []byte {
+	d := decoders.Get().(*decoder)
+	defer d.recycle()
+	d.Engine = e
+	return d.copyOut(payload{wire.NewReader(data), data.Len()})
 }
 
 // A decoder is the scratch space for lifting the payloads of one message.
@@ -222,5 +233,5 @@ func (d *decoder) copyOut(p payload) []byte {
 		d.runs = append(d.runs, run)
 		left -= len(run)
 	}
-	return bytes.Join(d.runs, nil) // unlike make, it does not zero first
+	return d.reclaim.Join(d.runs) // unlike make, it does not zero first
 }

@@ -6,13 +6,14 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// vtMarshaler and vtUnmarshaler are the methods that vtprotobuf generates.
+// These are the methods that vtprotobuf generates.
 type (
 	vtMarshaler interface {
 		SizeVT() int
 		MarshalToSizedBufferVT(dst []byte) (int, error)
 	}
 	vtUnmarshaler interface{ UnmarshalVT(data []byte) error }
+	vtAliaser     interface{ UnmarshalVTUnsafe(data []byte) error }
 )
 
 // cachedSizes reuses the sizes that measuring a message left in it.

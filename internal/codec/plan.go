@@ -27,7 +27,7 @@ type plan struct {
 	// lazy means that reading a field may decode it, which writes to the message.
 	lazy bool
 	// These say to use vtprotobuf's methods when this is the outermost message.
-	vtMarshal, vtUnmarshal bool
+	vtMarshal, vtUnmarshal, vtAlias bool
 	// fields lead to payloads. Groups and extensions are left out.
 	fields []*field
 	// unaryRequest means that a scoped unary method takes this type.
@@ -59,7 +59,7 @@ const (
 )
 
 type planCache struct {
-	vtProto bool
+	vtProto, vtAliasing bool
 
 	// front holds the first plan to hash to each entry, and spares it the map.
 	front [1 << frontBits]atomic.Pointer[plan]
@@ -174,6 +174,9 @@ func (b *planBuilder) visit(v any) *plan {
 	if b.cache.vtProto {
 		_, p.vtMarshal = v.(vtMarshaler)
 		_, p.vtUnmarshal = v.(vtUnmarshaler)
+	}
+	if b.cache.vtAliasing {
+		_, p.vtAlias = v.(vtAliaser)
 	}
 	p.name = m.Descriptor().FullName()
 	p.unaryRequest.Store(b.cache.unaryRequests[p.name])

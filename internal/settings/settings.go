@@ -3,6 +3,7 @@
 package settings
 
 import (
+	"github.com/rebuf/rebuf/autopool"
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/pool"
 )
@@ -14,5 +15,7 @@ type Settings struct {
 	Scoped       []string
 	Threshold    int
 	VTProto      bool
+	VTAliasing   bool
+	NewReclaim   func() *autopool.Bytes // called by each New
 	Watcher      block.Watcher
 }

@@ -98,7 +98,7 @@ func noRulesStack() stack {
 
 // noRulesAllocator returns how a handler that follows no rules gets memory for
 // a response.
-func noRulesAllocator(*rebuf.Recycler) func(n int) []byte { return makeBytes }
+func noRulesAllocator(r *rebuf.Recycler) func(n int) []byte { return r.Make }
 
 func scopedStack() stack {
 	r := rebuf.New(rebuf.WithScopes(append(blobs.ScopedMethods(), unaryMethod, streamMethod)...))

@@ -1,0 +1,38 @@
+package rebuf
+
+import (
+	"github.com/rebuf/rebuf/autopool"
+	"github.com/rebuf/rebuf/internal/block"
+)
+
+// WithReclaim sets how many bytes the collector may hand back for reuse, by
+// [Recycler.Make] and by payloads received outside scopes. Peak memory rises by
+// about as much. The budget is 0, for off, or at least 16 KiB.
+func WithReclaim(budgetBytes int) Option {
+	newReclaim := func() *autopool.Bytes {
+		reclaim, err := autopool.NewBytes(budgetBytes)
+		if err != nil {
+			panic("rebuf: WithReclaim: " + err.Error())
+		}
+		return reclaim
+	}
+	newReclaim()
+	return func(c *config) { c.NewReclaim = newReclaim }
+}
+
+func defaultReclaim() *autopool.Bytes {
+	reclaim, _ := autopool.NewBytes(256<<20, autopool.WithHeapShare(0.2)) // valid constants
+	return reclaim
+}
+
+// Make is make([]byte, n), with no rules: the bytes are recycled only once the
+// collector finds nothing pointing into them. It panics if n is negative.
+//
+// Do not set a finalizer on the result. Package autopool has the other limits.
+func (r *Recycler) Make(n int) []byte {
+	block.CheckSize(n)
+	if r == nil || r.heap.Off() {
+		return make([]byte, n)
+	}
+	return r.reclaim.Make(n)
+}
