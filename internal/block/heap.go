@@ -13,7 +13,8 @@ import (
 // ordinary memory, and recycles and finds nothing.
 type Heap struct {
 	pool    *pool.Pool
-	watcher Watcher // or nil
+	watcher Watcher     // or nil
+	full    FullWatcher // the watcher, if it is one
 	off     atomic.Bool
 	lent    atomic.Bool
 
@@ -27,7 +28,10 @@ type Heap struct {
 var stockPool = mem.DefaultBufferPool()
 
 // NewHeap returns a Heap that draws on p. The watcher may be nil.
-func NewHeap(p *pool.Pool, watcher Watcher) *Heap { return &Heap{pool: p, watcher: watcher} }
+func NewHeap(p *pool.Pool, watcher Watcher) *Heap {
+	full, _ := watcher.(FullWatcher)
+	return &Heap{pool: p, watcher: watcher, full: full}
+}
 
 // SetOff stops or resumes recycling. While it is off, new blocks are ordinary
 // memory, released ones are left to the collector, and nothing is shared.
@@ -36,12 +40,12 @@ func (h *Heap) SetOff(off bool) { h.off.Store(off) }
 // Off reports whether recycling is stopped.
 func (h *Heap) Off() bool { return h == nil || h.off.Load() }
 
-// Watcher returns the heap's Watcher, or nil.
-func (h *Heap) Watcher() Watcher {
+// Watcher returns the heap's Watcher if that is a FullWatcher, and otherwise nil.
+func (h *Heap) Watcher() FullWatcher {
 	if h == nil {
 		return nil
 	}
-	return h.watcher
+	return h.full
 }
 
 // HasLent reports whether the heap has ever made a block.

@@ -7,6 +7,13 @@ type Watcher interface {
 	// Allocate may take an allocation over, by returning n zero bytes of its own
 	// and their Watch. They never enter the pool. It declines with a nil Watch.
 	Allocate(n int) ([]byte, Watch)
+}
+
+// A FullWatcher checks everything, whatever it costs. It is also offered small
+// allocations that a scope would have left to make, and which enter the pool if
+// it declines them.
+type FullWatcher interface {
+	Watcher
 	// Wrap returns a Watch over the program's own memory, or nil.
 	Wrap(data []byte) Watch
 	// Scope notes a scope that the program must close. It returns the function to
