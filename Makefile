@@ -1,7 +1,7 @@
 # The workspace builds against the newest grpc-go. With GOWORK=off, a module
 # builds against the oldest that rebuf supports.
 
-MODULES  := . bench
+MODULES  := . bench interop
 PACKAGES := $(addsuffix /...,$(addprefix ./,$(filter-out .,$(MODULES))) .)
 TOOLS    := $(CURDIR)/.tools
 
