@@ -1,0 +1,206 @@
+// Package sample checks a random few of a program's allocations, cheaply enough
+// for production, and without ever changing or protecting their bytes.
+//
+// A sample is ordinary memory that is never reused. Once released, it goes
+// through two stages. The quarantine holds it for a while, and then compares its
+// checksum, which finds late writes. The watchlist holds it weakly, and sees
+// whether the collector takes it, which finds references that were kept.
+package sample
+
+import (
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+	"weak"
+
+	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/check"
+)
+
+const (
+	quarantineTime = 10 * time.Second
+	patrolInterval = quarantineTime / 2
+
+	// Sampling pauses while the quarantine is at either of these.
+	maxQuarantineBytes   = 32 << 20
+	maxQuarantineSamples = 1024
+
+	// minArray keeps a sample out of the runtime's batches of tiny objects, whose
+	// other members would keep it alive.
+	minArray = 16
+)
+
+// A Kind is a way of misusing memory.
+type Kind int
+
+// These are the kinds that a Sampler finds.
+const (
+	WriteAfterFreeze Kind = iota
+	WriteAfterRelease
+	KeptAfterRelease
+)
+
+// Config holds a Sampler's settings.
+type Config struct {
+	OneIn int // positive
+	// EndsCall reports whether a release's stack is the end of a server's call,
+	// after which none of the handler's variables exist.
+	EndsCall func(release *check.Stack) bool
+	// Report is called with no lock held, and never twice at once.
+	Report func(Kind, *check.History)
+}
+
+// A Sampler is a block.Watcher. It needs no closing: its only timer holds it
+// weakly, and runs only while there are released samples.
+type Sampler struct {
+	config Config
+
+	mu              sync.Mutex // guards the rest, and the state of every sample
+	quarantine      []*sample  // oldest first
+	quarantineBytes int
+	patrolling      bool // whether a patrol is due or running
+
+	watchlist watchlist // belongs to the running patrol
+}
+
+// New returns a Sampler.
+func New(c Config) *Sampler { return &Sampler{config: c} }
+
+// Allocate takes over one allocation in OneIn, at random.
+func (s *Sampler) Allocate(n int) ([]byte, block.Watch) {
+	if rand.IntN(s.config.OneIn) != 0 {
+		return nil, nil
+	}
+	return s.take(n)
+}
+
+func (s *Sampler) take(n int) ([]byte, block.Watch) {
+	s.mu.Lock()
+	full := s.full()
+	s.mu.Unlock()
+	if full || n == 0 {
+		return nil, nil
+	}
+	data := make([]byte, n, max(n, minArray))
+	return data, &sample{sampler: s, data: data, history: &check.History{Size: n, Allocated: check.Here()}}
+}
+
+func (s *Sampler) full() bool {
+	return s.quarantineBytes >= maxQuarantineBytes || len(s.quarantine) >= maxQuarantineSamples
+}
+
+// A sample follows one block.
+type sample struct {
+	sampler *Sampler
+	data    []byte
+	history *check.History
+
+	frozen       bool
+	sum          uint64 // from the freeze, and then from the end
+	frozenBroken bool   // whether those two differed
+	ended        time.Time
+}
+
+func (*sample) Claim() block.Claim { return nil }
+
+// Freeze needs no lock: it is called once, by the holder of a reference, and
+// only End reads what it writes.
+func (p *sample) Freeze() { p.frozen, p.sum = true, check.Sum(p.data) }
+
+func (p *sample) Release(method string) {
+	p.sampler.mu.Lock()
+	defer p.sampler.mu.Unlock()
+	p.history.NoteRelease(method)
+}
+
+func (p *sample) End(abandoned bool) {
+	if abandoned {
+		return
+	}
+	sum := check.Sum(p.data)
+	s := p.sampler
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.full() {
+		return
+	}
+	p.frozenBroken, p.sum, p.ended = p.frozen && sum != p.sum, sum, time.Now()
+	s.quarantine = append(s.quarantine, p)
+	s.quarantineBytes += len(p.data)
+	if !s.patrolling {
+		s.schedulePatrol()
+	}
+}
+
+func (s *Sampler) schedulePatrol() {
+	s.patrolling = true
+	self := weak.Make(s)
+	time.AfterFunc(patrolInterval, func() {
+		if s := self.Value(); s != nil {
+			s.patrol()
+		}
+	})
+}
+
+// A site stands for the code that a sample came from.
+type site struct {
+	method    string
+	allocated check.Stack
+}
+
+func siteOf(h *check.History) site { return site{h.Method, h.Allocated} }
+
+// A finding is what a patrol reports, once however many samples show it.
+type finding struct {
+	kind Kind
+	site site
+}
+
+// patrol moves the samples on, and reports what they show.
+func (s *Sampler) patrol() {
+	defer s.finishPatrol()
+	for f, history := range s.inspect() {
+		s.config.Report(f.kind, history)
+	}
+}
+
+// inspect leaves no reference to the samples' bytes for a slow Report to prolong.
+func (s *Sampler) inspect() map[finding]*check.History {
+	findings := make(map[finding]*check.History)
+	note := func(kind Kind, h *check.History) { findings[finding{kind, siteOf(h)}] = h }
+	for _, p := range s.discharge() {
+		if p.frozenBroken {
+			note(WriteAfterFreeze, p.history)
+		}
+		if check.Sum(p.data) != p.sum {
+			note(WriteAfterRelease, p.history)
+		}
+		s.watchlist.add(p)
+	}
+	for _, history := range s.watchlist.review(&s.config) {
+		note(KeptAfterRelease, history)
+	}
+	return findings
+}
+
+// discharge removes and returns the samples that have served their time.
+func (s *Sampler) discharge() []*sample {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	count := 0
+	for ; count < len(s.quarantine) && time.Since(s.quarantine[count].ended) >= quarantineTime; count++ {
+		s.quarantineBytes -= len(s.quarantine[count].data)
+	}
+	served := slices.Clone(s.quarantine[:count])
+	s.quarantine = slices.Delete(s.quarantine, 0, count)
+	return served
+}
+
+func (s *Sampler) finishPatrol() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.patrolling = false; len(s.quarantine) > 0 || !s.watchlist.empty() {
+		s.schedulePatrol()
+	}
+}

@@ -1,0 +1,99 @@
+package sample
+
+import (
+	"math"
+	"runtime"
+	"runtime/metrics"
+	"slices"
+	"time"
+	"weak"
+
+	"github.com/rebuf/rebuf/internal/check"
+)
+
+const (
+	// roundCycles is the collections in a round: one that may have started
+	// already, and two to empty a sync.Pool that holds a used message.
+	roundCycles = 3
+
+	// maxSuspects bounds both a round's newcomers and its survivors.
+	maxSuspects = 1024
+	maxWatch    = time.Hour
+
+	// deadSlices is how many released slices from one site a goroutine may hold
+	// innocently, such as a stream's first message and its previous one.
+	deadSlices = 2
+)
+
+// A watchlist finds released samples that the program still refers to.
+//
+// The collector sees references, not uses, and a correct program has some that
+// are dead: in a message that it reuses, or one that it keeps for another field.
+// A goroutine that is waiting on a quiet stream can hold them for any length of
+// time, but it only holds a few, while a cache holds many. So a site is reported
+// when it has more survivors than the goroutines could account for. Memory that
+// was released after its handler returned has no such excuse.
+//
+// Suspects are looked at once a round and no oftener, since looking through a
+// weak pointer during a collection keeps the memory alive.
+type watchlist struct {
+	newcomers []suspect // for the next round
+	round     []suspect
+	roundEnd  uint64 // a count of collections
+	// goroutines is the count at the round's start, and so includes every one
+	// that holds a suspect throughout.
+	goroutines int
+}
+
+type suspect struct {
+	array   weak.Pointer[byte]
+	history *check.History
+	ended   time.Time
+}
+
+func (w *watchlist) empty() bool { return len(w.newcomers)+len(w.round) == 0 }
+
+func (w *watchlist) add(p *sample) {
+	if len(w.newcomers) < maxSuspects {
+		w.newcomers = append(w.newcomers, suspect{weak.Make(&p.data[0]), p.history, p.ended})
+	}
+}
+
+// review ends the round if it is over, and returns a history for each site that
+// is at fault.
+func (w *watchlist) review(c *Config) (kept []*check.History) {
+	expired := func(s suspect) bool { return time.Since(s.ended) > maxWatch }
+	w.newcomers, w.round = slices.DeleteFunc(w.newcomers, expired), slices.DeleteFunc(w.round, expired)
+	if len(w.round) > 0 && collections() < w.roundEnd {
+		return nil
+	}
+
+	survivors := slices.DeleteFunc(w.round, func(s suspect) bool { return s.array.Value() == nil })
+	excusable := mostSampled(deadSlices*w.goroutines, c.OneIn)
+	counts, guilty := make(map[site]int), make(map[site]bool)
+	for _, s := range survivors {
+		site := siteOf(s.history)
+		if counts[site]++; !guilty[site] && (counts[site] > excusable || c.EndsCall(&s.history.Released)) {
+			guilty[site] = true
+			kept = append(kept, s.history)
+		}
+	}
+	survivors = slices.DeleteFunc(survivors, func(s suspect) bool { return guilty[siteOf(s.history)] })
+
+	w.round, w.newcomers = slices.Concat(survivors[max(len(survivors)-maxSuspects, 0):], w.newcomers), nil
+	w.roundEnd, w.goroutines = collections()+roundCycles, runtime.NumGoroutine()
+	return kept
+}
+
+// mostSampled returns a count that the samples among so many slices exceed less
+// than once in ten thousand times.
+func mostSampled(population, oneIn int) int {
+	expected := float64(population) / float64(oneIn)
+	return min(population, int(expected+5*math.Sqrt(expected))+2)
+}
+
+func collections() uint64 {
+	cycles := []metrics.Sample{{Name: "/gc/cycles/total:gc-cycles"}}
+	metrics.Read(cycles)
+	return cycles[0].Value.Uint64()
+}

@@ -1,0 +1,84 @@
+package rebuf
+
+import (
+	"fmt"
+	"log/slog"
+	"reflect"
+	"runtime"
+
+	"github.com/rebuf/rebuf/internal/check"
+	"github.com/rebuf/rebuf/internal/check/sample"
+)
+
+// A Fault is a misuse of borrowed memory, found by [WithSampling].
+type Fault struct {
+	Kind FaultKind
+	// Method is the full name of the method whose call borrowed the memory. It is
+	// empty for a Buffer that no call held, and for Alloc on a client's scope.
+	Method string
+	// The stacks are for people to read. That of the misuse itself is unknown;
+	// package rebuftest can find it.
+	AllocationStack string
+	ReleaseStack    string
+}
+
+// A FaultKind is a way of misusing memory. Its values suit a metric's label.
+type FaultKind string
+
+const (
+	// FaultWriteAfterFreeze means that frozen bytes changed before their release.
+	FaultWriteAfterFreeze FaultKind = "write_after_freeze"
+	// FaultWriteAfterRelease means that bytes changed after their release.
+	FaultWriteAfterRelease FaultKind = "write_after_release"
+	// FaultKeptAfterRelease means that the program still referred to bytes long
+	// after their release, as a cache would. It need not have read them: a message
+	// that is kept for its other fields should have its payloads set to nil.
+	FaultKeptAfterRelease FaultKind = "kept_after_release"
+)
+
+var faultKinds = [...]FaultKind{
+	sample.WriteAfterFreeze:  FaultWriteAfterFreeze,
+	sample.WriteAfterRelease: FaultWriteAfterRelease,
+	sample.KeptAfterRelease:  FaultKeptAfterRelease,
+}
+
+// WithSampling checks one in oneIn of the allocations for Buffers and scopes,
+// chosen at random, and is cheap enough for production at one in 1,000. It never
+// crashes the process or changes any bytes. OneIn must be positive.
+//
+// Faults go to report, or to slog's default logger if that is nil. Calls come one
+// at a time, on a goroutine that holds no locks: seconds after a write, and
+// several collections after a reference was kept. Sampling pauses if they block.
+// A panic in one is logged.
+func WithSampling(oneIn int, report func(Fault)) Option {
+	if oneIn <= 0 {
+		panic(fmt.Sprintf("rebuf: sampling rate of one in %d is not positive", oneIn))
+	}
+	if report == nil {
+		report = logFault
+	}
+	deliver := func(kind sample.Kind, h *check.History) {
+		defer func() {
+			if cause := recover(); cause != nil {
+				slog.Error("rebuf: the function given to WithSampling panicked", "panic", cause)
+			}
+		}()
+		report(Fault{Kind: faultKinds[kind], Method: h.Method, AllocationStack: h.Allocated.String(), ReleaseStack: h.Released.String()})
+	}
+	return func(c *config) {
+		c.Watcher = sample.New(sample.Config{OneIn: oneIn, EndsCall: endsServedCall, Report: deliver})
+	}
+}
+
+func logFault(f Fault) {
+	slog.Error("rebuf: borrowed memory was misused", "kind", string(f.Kind), "method", f.Method, "allocation_stack", f.AllocationStack, "release_stack", f.ReleaseStack)
+}
+
+// endsServedCall reports whether a release came from a server's scope ending,
+// rather than from the program's own Release, Recv or Close.
+func endsServedCall(release *check.Stack) bool {
+	within := func(method func(*Scope)) bool {
+		return release.Has(runtime.FuncForPC(reflect.ValueOf(method).Pointer()).Name())
+	}
+	return within((*Scope).recycle) && !within((*Scope).Close)
+}
