@@ -5,8 +5,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
-
-	"github.com/rebuf/rebuf/internal/codec"
 )
 
 // A server holds the interceptors of ServerOptions.
@@ -81,7 +79,7 @@ func (s *server) interceptUnary(ctx context.Context, req any, info *grpc.UnarySe
 	default:
 		// The codec knows a response by its address alone, and other calls may
 		// be returning the same one.
-		own := codec.ShallowCopy(resp.(proto.Message))
+		own := s.engine.ShallowCopy(resp.(proto.Message))
 		s.engine.Sending(own, &m.Method, call)
 		return own, nil
 	}

@@ -27,27 +27,38 @@ type piece struct {
 
 var pieces = sync.Pool{New: func() any { return new(piece) }}
 
-// AnyFrozen reports whether Share could succeed.
+// AnyFrozen reports whether Find could succeed.
 func (h *Heap) AnyFrozen() bool { return h.frozen.size.Load() > 0 && !h.Off() }
 
-// MayShare reports whether Share would succeed now.
-func (h *Heap) MayShare(data []byte) bool {
-	b := h.frozen.find(data)
-	if b != nil {
-		b.unref()
-	}
-	return b != nil
+// A Match is a reference to frozen bytes, unless they must be copied. One call
+// of Piece or Drop ends it.
+type Match struct {
+	block *block
+	data  []byte
 }
 
-// Share returns a counted reference to data if it lies in a frozen block, and
-// nil if it must be copied. The caller frees the result.
-func (h *Heap) Share(data []byte) mem.Buffer {
-	b := h.frozen.find(data)
-	if b == nil {
+// Find looks for a frozen block that contains data.
+func (h *Heap) Find(data []byte) Match { return Match{h.frozen.find(data), data} }
+
+// Found reports whether there is a reference.
+func (m Match) Found() bool { return m.block != nil }
+
+// Drop gives up the reference, and reports whether there was one.
+func (m Match) Drop() bool {
+	if m.block != nil {
+		m.block.unref()
+	}
+	return m.block != nil
+}
+
+// Piece returns the reference for sending, or nil if there is none. The listener
+// may be nil. The caller frees the result.
+func (m Match) Piece(listener Listener) mem.Buffer {
+	if m.block == nil {
 		return nil
 	}
 	p := pieces.Get().(*piece)
-	p.block, p.data = b, data[:len(data):len(data)]
+	p.block, p.listener, p.data = m.block, listener, m.data[:len(m.data):len(m.data)]
 	return mem.NewBuffer(&p.data, p)
 }
 

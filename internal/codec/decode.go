@@ -63,7 +63,11 @@ type decoder struct {
 	lends    bool
 	loan     block.List
 	runs     [][]byte
+	rest     []byte // for decodeDirect
 }
+
+// minBudget is the fields that a scan may look at in a message of any size.
+const minBudget = 32
 
 type payload struct {
 	from   wire.Reader
@@ -85,15 +89,24 @@ var decoders = sync.Pool{New: func() any { return new(decoder) }}
 func (e *Engine) lift(data mem.BufferSlice, size int, m proto.Message, p *plan, loan *block.List) bool {
 	d := decoders.Get().(*decoder)
 	defer d.recycle()
-	d.Engine, d.reader, d.budget, d.lends = e, wire.NewReader(data), 256+size/256, loan != nil
+	d.Engine, d.lends = e, loan != nil
+	lifted := p.layout != nil && len(p.layout.direct) > 0 && d.decodeDirect(data, size, m, p) || d.decodeSkeleton(data, size, m, p)
+	if lifted && loan != nil {
+		*loan = d.loan
+	}
+	return lifted
+}
+
+func (d *decoder) decodeSkeleton(data mem.BufferSlice, size int, m proto.Message, p *plan) bool {
+	d.reader, d.budget = wire.NewReader(data), minBudget+size/256
 	d.paths = append(d.paths, path{})
 	growth := d.scan(p, size, 0, protowire.DefaultRecursionLimit)
 	if d.unplaced = len(d.payloads); d.unplaced == 0 {
 		return false
 	}
-	skeleton := e.heap.Get(size + growth)
+	skeleton := d.heap.Get(size + growth)
 	err := p.unmarshal(d.appendSkeleton((*skeleton)[:0], data, size), m)
-	e.heap.Put(skeleton)
+	d.heap.Put(skeleton)
 	if err != nil {
 		return false
 	}
@@ -104,14 +117,11 @@ func (e *Engine) lift(data mem.BufferSlice, size int, m proto.Message, p *plan, 
 		d.loan.Release()
 		return false
 	}
-	if loan != nil {
-		*loan = d.loan
-	}
 	return true
 }
 
 func (d *decoder) recycle() {
-	*d = decoder{edits: emptied(d.edits), payloads: emptied(d.payloads), paths: emptied(d.paths), runs: emptied(d.runs)}
+	*d = decoder{edits: emptied(d.edits), payloads: emptied(d.payloads), paths: emptied(d.paths), runs: emptied(d.runs), rest: d.rest[:0]}
 	decoders.Put(d)
 }
 
@@ -123,7 +133,7 @@ func (d *decoder) scan(p *plan, end, parent, depth int) (growth int) {
 		if !ok {
 			break
 		}
-		f := p.field(head.Number)
+		f := fieldNumbered(p.fields, head.Number)
 		if f == nil || head.InGroup {
 			continue
 		}

@@ -90,7 +90,7 @@ func (c *Codec) marshalForeign(v any) (mem.BufferSlice, error) {
 	for i, piece := range pieces {
 		counted[i] = piece
 		if data, uncounted := piece.(mem.SliceBuffer); uncounted {
-			if counted[i] = c.heap.Share(data); counted[i] == nil {
+			if counted[i] = c.heap.Find(data).Piece(nil); counted[i] == nil {
 				counted[i] = mem.Copy(data, c.heap)
 			}
 		}

@@ -30,6 +30,7 @@ type plan struct {
 	vtMarshal, vtUnmarshal, vtAlias bool
 	// fields lead to payloads. Groups and extensions are left out.
 	fields []*field
+	layout *layout // nil unless the type is a struct with exported fields
 	// unaryRequest means that a scoped unary method takes this type.
 	unaryRequest atomic.Bool
 }
@@ -43,8 +44,8 @@ type field struct {
 	location
 }
 
-func (p *plan) field(number uint64) *field {
-	for _, f := range p.fields {
+func fieldNumbered(fields []*field, number uint64) *field {
+	for _, f := range fields {
 		if f.number == number {
 			return f
 		}
@@ -202,6 +203,7 @@ func (b *planBuilder) visit(v any) *plan {
 		for _, f := range p.fields {
 			f.location = locate(m, f.desc)
 		}
+		p.layout = newLayout(p)
 	}
 	b.built = append(b.built, p)
 	return p

@@ -40,6 +40,11 @@ var encoders = sync.Pool{New: func() any { return new(encoder) }}
 // encodeByReference returns pieces that include m's frozen payloads. It returns
 // nil if copying is the better way, and on an error, which copying will report.
 func (e *Engine) encodeByReference(m proto.Message, p *plan, size int, listener block.Listener) (_ mem.BufferSlice, shared int) {
+	if p.layout != nil {
+		if pieces, shared := e.encodeDirect(m, p, size, listener); pieces != nil {
+			return pieces, shared
+		}
+	}
 	budget := 64 + size/bytesPerLook
 	if g := (glance{e, budget}); !p.dynamic && !g.message(reflect.ValueOf(m).Elem(), p) {
 		return nil, 0
@@ -79,7 +84,7 @@ func (e *encoder) share(data []byte) []byte {
 	if len(data) < e.threshold {
 		return nil
 	}
-	piece := e.heap.Share(data)
+	piece := e.heap.Find(data).Piece(nil)
 	if piece == nil {
 		return nil
 	}

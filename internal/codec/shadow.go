@@ -1,12 +1,19 @@
 package codec
 
 import (
+	"reflect"
+
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
 // ShallowCopy returns a new message whose fields share memory with m's.
-func ShallowCopy(m proto.Message) proto.Message {
+func (e *Engine) ShallowCopy(m proto.Message) proto.Message {
+	if src, l := reflect.ValueOf(m).Elem(), e.plans.of(m).layout; l != nil && src.IsValid() {
+		if dst := reflect.New(src.Type()); l.copyFields(dst.Elem(), src) {
+			return dst.Interface().(proto.Message)
+		}
+	}
 	return shallowCopy(m.ProtoReflect(), nil).Interface()
 }
 

@@ -86,6 +86,20 @@ func TestSharedEncodingIsTheLibrarysByteForByte(t *testing.T) {
 	}
 }
 
+func TestShallowCopyEqualsTheOriginal(t *testing.T) {
+	for name, input := range edgeCases() {
+		for _, schema := range schemas {
+			m := schema.New().Interface()
+			if proto.Unmarshal(input, m) != nil {
+				continue
+			}
+			if shadow := rigs[0].ShallowCopy(m); shadow == m || !bytes.Equal(canonical(shadow), canonical(m)) {
+				t.Errorf("%s, %s: the copy differs", name, schemaName(schema))
+			}
+		}
+	}
+}
+
 func TestEncodingErrorsReleaseTheirReferences(t *testing.T) {
 	r := newRig(codec.DefaultThreshold, false)
 	for _, m := range []proto.Message{
