@@ -42,8 +42,10 @@ func WithScopes(methods ...string) Option {
 
 // WithPayloadThreshold sets the size from which a bytes field is a payload, to be
 // decoded straight from the frames, borrowed in a scope, and sent by reference
-// if frozen. It must be positive. The default is 4 KiB. Whatever the threshold,
-// 1,024 bytes or less are copied when sent.
+// if frozen. It must be positive.
+//
+// By default payloads start at 1 KiB, but are sent by reference only from 16 KiB,
+// below which a copy is quicker. At 1,024 bytes or less they are always copied.
 func WithPayloadThreshold(bytes int) Option {
 	if bytes <= 0 {
 		panic(fmt.Sprintf("rebuf: payload threshold %d is not positive", bytes))

@@ -10,7 +10,7 @@
 //     [WithScopes]. Their payloads are valid for a stated time.
 //   - A [Buffer] is counted memory. Once frozen, it is sent without a copy.
 //
-// A payload is a bytes field of at least 4 KiB, by default. Strings, small fields
+// A payload is a bytes field of at least 1 KiB, by default. Strings, small fields
 // and message structs are always ordinary Go memory.
 package rebuf
 
@@ -42,7 +42,7 @@ type Recycler struct {
 
 // New returns a Recycler.
 func New(opts ...Option) *Recycler {
-	c := config{Threshold: codec.DefaultThreshold, NewReclaim: defaultReclaim}
+	c := config{NewReclaim: defaultReclaim}
 	for _, opt := range opts {
 		opt(&c)
 	}

@@ -8,8 +8,12 @@ import (
 	"github.com/rebuf/rebuf/internal/block"
 )
 
-// maxScopeBytes is the amount past which a scope hands out ordinary memory.
-const maxScopeBytes = 64 << 20
+const (
+	// maxScopeBytes is the amount past which a scope hands out ordinary memory.
+	maxScopeBytes = 64 << 20
+	// minAlloc is the least that is worth borrowing.
+	minAlloc = 1 << 10
+)
 
 // A Scope lends recycled memory for the length of a call. Borrowed bytes are
 // valid until:
@@ -86,7 +90,7 @@ func ScopeFrom(ctx context.Context) *Scope {
 func (s *Scope) Alloc(n int) []byte {
 	block.CheckSize(n)
 	// Small sizes gain nothing from the pool, but a watcher checks them all.
-	if s == nil || n < block.MinPiece && s.heap.Watcher() == nil || !s.lending() {
+	if s == nil || n < minAlloc && s.heap.Watcher() == nil || !s.lending() {
 		return make([]byte, n)
 	}
 	handle := s.heap.Zeroed(n)

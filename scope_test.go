@@ -269,7 +269,9 @@ func TestLifetimeResponseSentElsewhereFirst(t *testing.T) {
 		resp, err := next(ctx, req)
 		if info.FullMethod == callMethod {
 			_, auditErr := g.Other(ctx, resp.(*blob))
-			g.must(auditErr)
+			if g.must(auditErr); g.stats(callMethod).ReferencedBytes > 0 {
+				t.Error("a client call took over the response, which an interceptor may yet write to")
+			}
 			g.must((<-subscriber).Send(resp.(*blob)))
 			<-delivered
 			g.check("the response", resp.(*blob))

@@ -66,7 +66,7 @@ func benchmarkMessage(b *testing.B, m proto.Message, threshold int) {
 func BenchmarkCodec(b *testing.B) {
 	for _, size := range []int{1, 1 << 10, 8 << 10, 64 << 10, 512 << 10, 1 << 20, 4 << 20} {
 		b.Run(fmt.Sprint("size=", size), func(b *testing.B) {
-			benchmarkMessage(b, &testpb.Blob{Id: 1, Data: testutil.Pattern(1, size)}, codec.DefaultThreshold)
+			benchmarkMessage(b, &testpb.Blob{Id: 1, Data: testutil.Pattern(1, size)}, defaultThreshold)
 		})
 	}
 	b.Run("size=100x65536", func(b *testing.B) {
@@ -74,15 +74,15 @@ func BenchmarkCodec(b *testing.B) {
 		for i := range 100 {
 			batch.Blobs = append(batch.Blobs, &testpb.Blob{Id: 1, Data: testutil.Pattern(i, 64<<10)})
 		}
-		benchmarkMessage(b, batch, codec.DefaultThreshold)
+		benchmarkMessage(b, batch, defaultThreshold)
 	})
 }
 
 // BenchmarkThreshold treats every size as a payload, to show where that pays.
 func BenchmarkThreshold(b *testing.B) {
-	for size := 2 << 10; size <= 32<<10; size *= 2 {
+	for size := 256; size <= 32<<10; size *= 2 {
 		b.Run(fmt.Sprint("size=", size), func(b *testing.B) {
-			benchmarkMessage(b, &testpb.Blob{Id: 1, Data: testutil.Pattern(1, size)}, 1<<10)
+			benchmarkMessage(b, &testpb.Blob{Id: 1, Data: testutil.Pattern(1, size)}, 256)
 		})
 	}
 }

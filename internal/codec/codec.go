@@ -16,6 +16,7 @@
 package codec
 
 import (
+	"cmp"
 	"fmt"
 	"sync/atomic"
 
@@ -26,14 +27,18 @@ import (
 	"github.com/rebuf/rebuf/internal/block"
 )
 
-// DefaultThreshold is the size from which a bytes field is a payload.
-const DefaultThreshold = 4 << 10
+// These apply when no threshold is set. Borrowing pays from a small size, as it
+// spares the collector; a reference only once it is quicker than a copy.
+const (
+	defaultThreshold      = 1 << 10
+	defaultShareThreshold = 16 << 10
+)
 
 // Config holds an Engine's settings.
 type Config struct {
 	Heap       *block.Heap
 	Reclaim    *autopool.Bytes // for payloads outside scopes; may be nil
-	Threshold  int             // positive
+	Threshold  int             // the size from which a bytes field is a payload; 0 for the defaults
 	VTProto    bool            // whether to use vtprotobuf's methods
 	VTAliasing bool            // whether to use its aliasing decode outside scopes
 	Lends      bool            // whether any scope will borrow from it
@@ -44,14 +49,19 @@ type Engine struct {
 	heap      *block.Heap
 	reclaim   *autopool.Bytes
 	threshold int
-	plans     planCache
-	loans     *loans // nil without scopes
-	delegated atomic.Uint64
+	// shareThreshold is the size from which a frozen payload is sent by reference.
+	shareThreshold int
+	plans          planCache
+	loans          *loans // nil without scopes
+	delegated      atomic.Uint64
 }
 
 // NewEngine returns an Engine.
 func NewEngine(c Config) *Engine {
-	e := &Engine{heap: c.Heap, reclaim: c.Reclaim, threshold: c.Threshold}
+	e := &Engine{
+		heap: c.Heap, reclaim: c.Reclaim,
+		threshold: cmp.Or(c.Threshold, defaultThreshold), shareThreshold: max(cmp.Or(c.Threshold, defaultShareThreshold), block.MinPiece),
+	}
 	e.plans.vtProto, e.plans.vtAliasing = c.VTProto, c.VTAliasing
 	if c.Lends {
 		e.loans = new(loans)

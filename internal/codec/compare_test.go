@@ -38,6 +38,8 @@ type rig struct {
 	heap *block.Heap
 }
 
+const defaultThreshold = 0
+
 func newRig(threshold int, lends bool) *rig {
 	p, _ := pool.New()
 	heap := block.NewHeap(p, nil)

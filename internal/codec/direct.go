@@ -82,7 +82,7 @@ func (e *Engine) encodeDirect(m proto.Message, p *plan, size int, listener block
 	src := reflect.ValueOf(m).Elem()
 	for _, f := range p.layout.direct {
 		data := src.Field(f.index).Bytes()
-		if len(data) < max(e.threshold, size-maxRest) {
+		if len(data) < max(e.shareThreshold, size-maxRest) {
 			continue
 		}
 		payload := e.heap.Find(data)

@@ -88,7 +88,7 @@ func (g *glance) value(v reflect.Value, f *field) bool {
 	case reflect.Slice:
 		if f.message == nil && v.Type().Elem().Kind() == reflect.Uint8 {
 			g.budget--
-			return v.Len() >= g.threshold && g.heap.Find(v.Bytes()).Drop()
+			return v.Len() >= g.shareThreshold && g.heap.Find(v.Bytes()).Drop()
 		}
 		if v.Len() <= g.budget {
 			for i := range v.Len() {

@@ -81,7 +81,7 @@ func (e *encoder) recycle() {
 // share takes a reference to data if it is a frozen payload, and returns its
 // placeholder, which lasts as long as the encoder.
 func (e *encoder) share(data []byte) []byte {
-	if len(data) < e.threshold {
+	if len(data) < e.shareThreshold {
 		return nil
 	}
 	piece := e.heap.Find(data).Piece(nil)

@@ -71,7 +71,7 @@ func (e *encoder) shadowValue(value protoreflect.Value, f *field) protoreflect.V
 		if placeholder := e.share(value.Bytes()); placeholder != nil {
 			return protoreflect.ValueOfBytes(placeholder)
 		}
-	} else if m := value.Message(); e.sizeBound(m) > e.threshold {
+	} else if m := value.Message(); e.sizeBound(m) > e.shareThreshold {
 		if shadow := e.shadow(m, f.message); shadow != nil {
 			return protoreflect.ValueOfMessage(shadow)
 		}

@@ -47,7 +47,7 @@ func shapes(schema protoreflect.MessageType) map[string][]byte {
 }
 
 func TestEveryShapeIsLiftedAndShared(t *testing.T) {
-	r := newRig(codec.DefaultThreshold, true)
+	r := newRig(defaultThreshold, true)
 	for _, schema := range schemas {
 		if schema.Descriptor().Name() == "Lazy" {
 			continue
@@ -73,7 +73,7 @@ func TestEveryShapeIsLiftedAndShared(t *testing.T) {
 }
 
 func TestSharedEncodingIsTheLibrarysByteForByte(t *testing.T) {
-	r := newRig(codec.DefaultThreshold, false)
+	r := newRig(defaultThreshold, false)
 	m := &testpb.Proto3{
 		Data: payload, Text: "between", Last: payload[1:], Choice: &testpb.Proto3_ChosenChild{},
 		Children: []*testpb.Proto3{nil, {List: [][]byte{nil, payload[2:]}}}, ByNumber: map[int32]*testpb.Proto3{1: nil},
@@ -101,7 +101,7 @@ func TestShallowCopyEqualsTheOriginal(t *testing.T) {
 }
 
 func TestEncodingErrorsReleaseTheirReferences(t *testing.T) {
-	r := newRig(codec.DefaultThreshold, false)
+	r := newRig(defaultThreshold, false)
 	for _, m := range []proto.Message{
 		&testpb.Proto3{Data: payload, Text: "\xff"},
 		&testpb.Proto2{Data: payload, Strict: &testpb.Proto2_Strict{}},
@@ -118,7 +118,7 @@ func TestEncodingErrorsReleaseTheirReferences(t *testing.T) {
 
 // The race detector fails this test if encoding writes to the message.
 func TestManyGoroutinesEncodeOneMessage(t *testing.T) {
-	r := newRig(codec.DefaultThreshold, false)
+	r := newRig(defaultThreshold, false)
 	for _, schema := range schemas {
 		input := slices.Concat(field(data, payload), field(children, field(data, payload)), field(child, field(data, payload)), varint(50, 1))
 		m := schema.New().Interface()
@@ -146,8 +146,8 @@ func TestManyGoroutinesEncodeOneMessage(t *testing.T) {
 }
 
 func TestNoEarlierBytesShow(t *testing.T) {
-	r := newRig(codec.DefaultThreshold, true)
-	for size := 1 << 10; size < 1<<18; size += size / 8 {
+	r := newRig(defaultThreshold, true)
+	for size := 1 << 10; size < 1<<18; size += size / 16 {
 		dirt := r.pool.Get(size)
 		copy((*dirt)[:cap(*dirt)], bytes.Repeat([]byte{0xdd}, cap(*dirt)))
 		r.pool.Put(dirt)
@@ -157,8 +157,8 @@ func TestNoEarlierBytesShow(t *testing.T) {
 	if _, err := r.borrow(testutil.Frames(field(2, zeros)), &m); err != nil || !bytes.Equal(m.Data[:cap(m.Data)], zeros) {
 		t.Errorf("a payload's capacity shows earlier bytes (%v)", err)
 	}
-	for range 2 {
-		pieces, err := r.Marshal(&m)
+	for _, sent := range []proto.Message{&m, &m, &testpb.Batch{Blobs: []*testpb.Blob{&m}}} {
+		pieces, err := r.Marshal(sent)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -167,7 +167,9 @@ func TestNoEarlierBytesShow(t *testing.T) {
 				t.Error("a piece's capacity shows earlier bytes")
 			}
 		}
-		r.heap.Wrap(m.Data, nil)
+		if !r.heap.AnyFrozen() {
+			defer r.heap.Wrap(m.Data, nil).Release()
+		}
 	}
 }
 
@@ -175,7 +177,7 @@ func TestMessageThatChangesSizeShowsNoEarlierBytes(t *testing.T) {
 	if testutil.Race {
 		t.Skip("the test is a data race")
 	}
-	r := newRig(codec.DefaultThreshold, false)
+	r := newRig(defaultThreshold, false)
 	zeros := make([]byte, 6000)
 	m := &testpb.Batch{Blobs: []*testpb.Blob{{Data: zeros}}}
 	flat := m.Blobs[0]
@@ -232,7 +234,7 @@ func TestMemoryIsInProportionToTheInput(t *testing.T) {
 
 func TestLargeMessagesAllocateAlmostNothing(t *testing.T) {
 	testutil.SkipAllocationTest(t)
-	r := newRig(codec.DefaultThreshold, true)
+	r := newRig(defaultThreshold, true)
 	m := &testpb.Blob{Id: 1, Data: make([]byte, 1<<20)}
 	encoded, _ := proto.Marshal(m)
 	frames, target := testutil.Frames(encoded), new(testpb.Blob)
@@ -256,7 +258,7 @@ func TestLargeMessagesAllocateAlmostNothing(t *testing.T) {
 
 func TestSmallMessagesAllocateNoMoreThanStock(t *testing.T) {
 	testutil.SkipAllocationTest(t)
-	r := newRig(codec.DefaultThreshold, true)
+	r := newRig(defaultThreshold, true)
 	defer r.heap.Wrap(payload, nil).Release()
 	many := new(testpb.Batch)
 	for range 2000 {
