@@ -192,7 +192,8 @@ func TestNoEarlierBytesShow(t *testing.T) {
 			return buf.Bytes()
 		},
 		"Chunks": func() (chunk []byte) {
-			for c := range g.r.Chunks(spy{bytes.NewReader(zeros), t}, payloadSize+1) {
+			for c, err := range g.r.Chunks(spy{bytes.NewReader(zeros), t}, payloadSize+1) {
+				g.must(err)
 				chunk = slices.Clip(bytes.Clone(c[:cap(c)]))
 			}
 			return chunk
@@ -277,11 +278,13 @@ func TestLeavingAChunkLoopEarly(t *testing.T) {
 	g := newRig(t)
 	g.pauseCollector()
 	src := strings.NewReader("onetwosix")
-	for range g.r.Chunks(src, 3) {
+	for _, err := range g.r.Chunks(src, 3) {
+		g.must(err)
 		break
 	}
 	testutil.WantPanic(t, "two", func() {
-		for chunk := range g.r.Chunks(src, 3) {
+		for chunk, err := range g.r.Chunks(src, 3) {
+			g.must(err)
 			panic(string(chunk))
 		}
 	})

@@ -26,7 +26,8 @@ func (r *Recycler) Chunks(src io.Reader, size int) iter.Seq2[[]byte, error] {
 		panic(fmt.Sprintf("rebuf: chunk size %d is not positive", size))
 	}
 	return func(yield func([]byte, error) bool) {
-		for r.yieldChunk(src, size, yield) { //nolint:revive // the condition does the work
+		for more := true; more; {
+			more = r.yieldChunk(src, size, yield)
 		}
 	}
 }

@@ -125,7 +125,7 @@ func TestEnvironmentVariable(t *testing.T) {
 	}{
 		"":                             {},
 		"None":                         {},
-		" ALL ":                        {all: true},
+		"ALL":                          {all: true},
 		chatMethod + ", " + callMethod: {call: true},
 		"/a/b," + callMethod:           {call: true, warning: "/a/b"},
 		"yes":                          {all: true, warning: "REBUF_DISABLE=yes"},

@@ -86,7 +86,8 @@ func TestNilRecyclerIsOff(t *testing.T) {
 	defer scope.Close()
 	g.r.Install()
 	g.must(errors.Join(g.r.Disable(), g.r.Enable("anything")))
-	for chunk := range g.r.Chunks(bytes.NewReader(testutil.Pattern(1, payloadSize)), payloadSize) {
+	for chunk, err := range g.r.Chunks(bytes.NewReader(testutil.Pattern(1, payloadSize)), payloadSize) {
+		g.must(err)
 		g.check("an echo", g.call(ctx, &blob{Id: 1, Data: chunk}))
 	}
 	done := make(chan struct{})

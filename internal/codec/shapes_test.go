@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -229,6 +230,32 @@ func TestMemoryIsInProportionToTheInput(t *testing.T) {
 		if allocated > c.limit {
 			t.Errorf("%s: allocated %d bytes, want at most %d", name, allocated, c.limit)
 		}
+	}
+}
+
+// A countedPiece counts the times that it is looked at.
+type countedPiece struct {
+	mem.Buffer
+	looks *int
+}
+
+func (p countedPiece) ReadOnlyData() []byte {
+	*p.looks++
+	return p.Buffer.ReadOnlyData()
+}
+
+func TestWorkIsLinearInDeepFragmentedInput(t *testing.T) {
+	input, trailer := field(data, payload), bytes.Repeat(field(text, make([]byte, 600)), 2)
+	for range 100 {
+		input = append(field(child, input), trailer...)
+	}
+	pieces, looks := testutil.Cut(input, []int{4}), 0
+	for i, piece := range pieces {
+		pieces[i] = countedPiece{piece, &looks}
+	}
+	loan, err := rigs[2].borrow(pieces, new(testpb.Proto3))
+	if err != nil || loan.Empty() || looks > 4*len(pieces) {
+		t.Errorf("%d looks at %d pieces (%v); lifted: %v", looks, len(pieces), err, !loan.Empty())
 	}
 }
 

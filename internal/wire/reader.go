@@ -106,9 +106,9 @@ func (r *Reader) Fields(end int) Fields { return Fields{reader: r, next: r.offse
 // malformed: judging that is left to whoever decodes the same bytes. It never
 // moves the Reader past the end of the message.
 func (f *Fields) Next(minLength int, budget *int) (Field, bool) {
-	r := *f.reader
 	for ; *budget > 0 && f.end-f.next > minLength; *budget-- {
-		r.Skip(f.next - r.offset)
+		f.reader.Skip(f.next - f.reader.offset)
+		r := *f.reader // a malformed field may run past the end
 		tag, ok := r.Varint()
 		prefix, length := r.offset, uint64(0)
 		kind := protowire.Type(tag & 7)
