@@ -1,0 +1,127 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/rebuf/rebuf/internal/testpb"
+)
+
+// accept checks the next incoming message.
+func (e *endpoint) accept(blob *testpb.Blob) {
+	if e.received == len(e.incoming) || blob.GetId() != e.plan.number {
+		e.report(fmt.Errorf("message %d of %d says that it belongs to call %d", e.received+1, len(e.incoming), blob.GetId()))
+		return
+	}
+	m := e.incoming[e.received]
+	e.received++
+	e.latest = blob.GetData()
+	e.verify("a payload just received from "+sources[m.source].name, e.latest, m.content)
+	if m.kept {
+		if e.plan.method != unscopedUnary {
+			e.scope.Abandon()
+		}
+		e.keepLatest()
+	}
+}
+
+// receive takes a stream's next message, which ends the life of the one before.
+func (e *endpoint) receive(recv func() (*testpb.Blob, error)) error {
+	e.recheckLatest()
+	blob, err := recv()
+	if err == nil {
+		e.accept(blob)
+	} else if e.plan.variant%4 == 0 {
+		e.keepLatest() // a stream's last message stays valid for good
+	}
+	return err
+}
+
+// receiveRest reads a stream to its end.
+func (e *endpoint) receiveRest(recv func() (*testpb.Blob, error)) error {
+	for {
+		if err := e.receive(recv); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// recheckLatest is called at the last moment that the latest payload is valid.
+func (e *endpoint) recheckLatest() {
+	if e.received > 0 {
+		e.verify("a received payload, before its expiry", e.latest, e.incoming[e.received-1].content)
+	}
+}
+
+// keepLatest keeps only the end of the payload, which is enough to hold it all.
+func (e *endpoint) keepLatest() {
+	if e.received > 0 {
+		want := e.incoming[e.received-1].content
+		skip := min(len(want), len(e.latest)) / 4
+		e.keep(e.latest[skip:], want[skip:])
+	}
+}
+
+func (e *endpoint) verify(what string, got, want []byte) {
+	if err := e.tally.compare(got, want); err != nil {
+		e.report(fmt.Errorf("%s: %w", what, err))
+	}
+}
+
+func (t *tally) compare(got, want []byte) error {
+	if bytes.Equal(got, want) {
+		t.verifiedBytes.Add(int64(len(got)))
+		return nil
+	}
+	for i := range min(len(got), len(want)) {
+		if got[i] != want[i] {
+			return fmt.Errorf("wrong byte at %d of %d: %#02x, want %#02x", i, len(want), got[i], want[i])
+		}
+	}
+	return fmt.Errorf("wrong length: %d bytes, want %d", len(got), len(want))
+}
+
+// A keeper holds payloads that have no expiry, as a cache would, for long enough
+// that collections and churn come between their calls and their last check.
+type keeper struct {
+	mu    sync.Mutex // guards the rest
+	slots [512]keepsake
+	next  int
+}
+
+type keepsake struct {
+	plan       *plan // nil in an empty slot
+	data, want []byte
+}
+
+// swap stores k in place of the oldest, which it returns.
+func (r *keeper) swap(k keepsake) keepsake {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.next = (r.next + 1) % len(r.slots)
+	k, r.slots[r.next] = r.slots[r.next], k
+	return k
+}
+
+func (e *endpoint) keep(data, want []byte) { e.checkKept(e.kept.swap(keepsake{e.plan, data, want})) }
+
+func (s *soak) checkKept(k keepsake) {
+	if k.plan == nil {
+		return
+	}
+	s.tally.kept.Add(1)
+	if err := s.tally.compare(k.data, k.want); err != nil {
+		s.fail(fmt.Errorf("a payload kept from %v: %w", k.plan, err))
+	}
+}
+
+func (s *soak) dropKept() {
+	for range len(s.kept.slots) {
+		s.checkKept(s.kept.swap(keepsake{}))
+	}
+}
