@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rebuf/rebuf/bench/internal/report"
 	"github.com/rebuf/rebuf/bench/internal/sizes"
 	"github.com/rebuf/rebuf/bench/internal/trial"
 )
@@ -22,6 +23,11 @@ type options struct {
 	sizes               []sizes.Mix
 	requests, responses []sizes.Mix // nil to follow sizes
 	file                string      // empty for the compiler
+	contents            []trial.Content
+	compressions        []trial.Compression
+	fillStep            int
+	matchRSS            string
+	idleConnections     int // 0 to measure the workloads
 	concurrencies       []int
 	connections         int
 	liveHeaps           []int
@@ -39,6 +45,10 @@ const (
 	maxInFlight int64 = 2 << 30
 	// gRPC ignores a smaller flow-control window.
 	minWindow = 64 << 10
+	// rebuf.WithReclaim refuses a smaller budget, other than 0.
+	minReclaim = 16 << 10
+	// maxIdleConnections keeps to the usual limits on ports and open files.
+	maxIdleConnections = 5000
 )
 
 // define adds a flag that parse reads into target. A non-empty initial is its default.
@@ -73,6 +83,15 @@ func newFlags() (*flag.FlagSet, *options) {
 	define(flags, &o.requests, "request", "", mixes, "a `list` of request sizes, in place of -size")
 	define(flags, &o.responses, "response", "", mixes, "a `list` of response sizes, in place of -size")
 	define(flags, &o.file, "file", "", readableFile, "the `path` that the file workload transfers (default: Go's compiler)")
+	define(flags, &o.contents, "content", "random", listOf(named(trial.Random, trial.Text)), "a `list` from random, text (Go's own source)")
+	define(flags, &o.compressions, "compression", "none", listOf(named(trial.Uncompressed, trial.Gzip, trial.Zstd, trial.Snappy)),
+		"a `list` from none, gzip, zstd, snappy")
+	define(flags, &o.fillStep, "fill", "", bytesBetween(0, 1<<30), "the `size` of the steps in which senders write a payload (default: all at once)")
+	define(flags, &o.settings.ReclaimBudget, "reclaim", "256MiB", bytesBetween(minReclaim, maxLiveHeap), "the `size` of the reclaim contender's budget")
+	matchable := slices.DeleteFunc(trial.Contenders(), func(name string) bool { return name == trial.SameRSS })
+	define(flags, &o.matchRSS, "match-rss", trial.Reclaim, oneOf(matchable...), "the `contender` whose peak RSS "+trial.SameRSS+" raises GOGC to reach")
+	define(flags, &o.idleConnections, "idle", "", countUpTo(maxIdleConnections),
+		"in place of the workloads, weigh this `number` of idle connections, with and without the transport flags")
 	define(flags, &o.concurrencies, "concurrency", "8", listOf(countUpTo(maxConcurrency)), "a `list` of numbers of concurrent calls")
 	define(flags, &o.connections, "connections", "1", countUpTo(maxConcurrency), "the `number` of connections that the calls share")
 	define(flags, &o.liveHeaps, "live-heap", "128MiB", listOf(bytesBetween(0, maxLiveHeap)), "a `list` of amounts of small objects to keep alive; 0 for none")
@@ -112,6 +131,12 @@ func parseFlags(args []string) (*options, error) {
 	if err := flags.Parse(append(strings.Fields(chosen.flags), args...)); err != nil {
 		return nil, err
 	}
+	if !slices.Contains(o.contenders, trial.Reclaim) && (!slices.Contains(o.contenders, trial.SameRSS) || o.matchRSS != trial.Reclaim) {
+		o.settings.ReclaimBudget = 0 // unused, so not to be reported
+	}
+	if o.idleConnections > 0 {
+		return o, o.checkIdle()
+	}
 	return o, o.checkCombination()
 }
 
@@ -126,9 +151,12 @@ func (o *options) checkCombination() error {
 	}
 	cases := o.cases()
 	if len(cases) == 0 {
-		return errors.New("none of -contenders can run -workload file")
+		return errors.New("none of -contenders can run this -workload and -compression")
 	}
 	for _, c := range cases {
+		if slices.Contains(o.contenders, trial.SameRSS) && !trial.Supports(o.matchRSS, c) {
+			return fmt.Errorf("-match-rss %s cannot run %s", o.matchRSS, report.Title(c))
+		}
 		if c.Connections > c.Concurrency {
 			return fmt.Errorf("-connections %d is more than -concurrency %d can use", c.Connections, c.Concurrency)
 		}
@@ -146,6 +174,6 @@ func printUsage(w io.Writer) {
 	flags.PrintDefaults()
 	fmt.Fprint(w, "\nSuites:\n")
 	for _, s := range suites {
-		fmt.Fprintf(w, "  %-8s %s\n", s.name, s.description)
+		fmt.Fprintf(w, "  %-12s %s\n", s.name, s.description)
 	}
 }

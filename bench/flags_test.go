@@ -22,12 +22,14 @@ func mustParse(t *testing.T, line string, more ...string) *options {
 func TestCases(t *testing.T) {
 	const usual = ", 8 calls on 1 connection, 128MiB live heap"
 	for line, want := range map[string][]string{
-		"-workload unary -size 32kib,32768,1:3+2":         {"unary 32KiB" + usual, "unary 1B:3+2B:1" + usual},
-		"-workload Stream -request 1 -response 1MiB,2MiB": {"stream 1B up, 1MiB down" + usual, "stream 1B up, 2MiB down" + usual},
-		"-workload unary -size 5 -request 1":              {"unary 1B up, 5B down" + usual},
-		"-workload unary,file -size 5 -contenders tcp":    {"unary 5B" + usual},
-		"-workload file -file main.go -live-heap 0":       {"file main.go, 1 call on 1 connection, 0B live heap"},
-		"-size 1..2MiB -suite targets -workload pingpong": {"pingpong 1B..2MiB" + usual},
+		"-workload unary -size 32kib,32768,1:3+2":                      {"unary 32KiB" + usual, "unary 1B:3+2B:1" + usual},
+		"-workload Stream -request 1 -response 1MiB,2MiB":              {"stream 1B up, 1MiB down" + usual, "stream 1B up, 2MiB down" + usual},
+		"-workload unary -size 5 -request 1":                           {"unary 1B up, 5B down" + usual},
+		"-workload unary,file -size 5 -contenders tcp":                 {"unary 5B" + usual},
+		"-workload file -file main.go -live-heap 0":                    {"file main.go, 1 call on 1 connection, 0B live heap"},
+		"-size 1..2MiB -suite targets -workload pingpong":              {"pingpong 1B..2MiB" + usual},
+		"-workload unary -size 5 -compression none,ZSTD -content text": {"unary 5B text" + usual, "unary 5B text zstd" + usual},
+		"-suite reclaim -response 3MiB":                                {"unary 1B up, 3MiB down, 100 calls on 100 connections, 0B live heap, filled 64B at a time"},
 		"-suite wide -connections 4 -live-heap 1MiB -size 0": {
 			"pingpong 0B, 100 calls on 4 connections, 1MiB live heap",
 			"pingpong 0B, 1000 calls on 4 connections, 1MiB live heap",
@@ -54,7 +56,10 @@ func TestTransportFlags(t *testing.T) {
 }
 
 func TestSuitesKeepToTheirTime(t *testing.T) {
-	limits := map[string]time.Duration{"quick": 45 * time.Second, "targets": 13 * time.Minute, "matrix": 4 * time.Hour}
+	limits := map[string]time.Duration{
+		"quick": 45 * time.Second, "targets": 13 * time.Minute, "matrix": 4 * time.Hour,
+		"reclaim": 220 * time.Second, "compression": 150 * time.Second,
+	}
 	for _, s := range suites {
 		trials, total := mustParse(t, "-suite "+s.name).estimate()
 		if limit, limited := limits[s.name]; trials == 0 || limited && total > limit {
@@ -71,6 +76,9 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		"-live-heap lots", "-repeats 0", "-duration 0s", "-duration 5", "-warmup -1s", "-tls=maybe",
 		"-socket-buffer 1GiB", "-stream-window 1KiB", "-conn-window 2GiB", "-json absent/out.json", "-benchfmt .",
 		"-svg out.svg -contenders scoped", "-cpuprofile main.go", "-load absent", "-contenders tcp -workload file",
+		"-content prose", "-compression lz4", "-compression gzip -contenders floor -workload unary", "-fill -1", "-reclaim 1KiB",
+		"-match-rss stock-same-rss", "-match-rss tcp -contenders stock-same-rss",
+		"-idle 0", "-idle 5 -json out.json", "-idle 5 -contenders tcp", "-idle 5 -contenders stock-same-rss",
 		"-unknown", "stray",
 	} {
 		args := strings.Fields(line)

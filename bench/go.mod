@@ -3,6 +3,7 @@ module github.com/rebuf/rebuf/bench
 go 1.26.0
 
 require (
+	github.com/mostynb/go-grpc-compression v1.2.3
 	github.com/planetscale/vtprotobuf v0.6.1-0.20240319094008-0393e58bdf10
 	github.com/rebuf/rebuf v0.0.0
 	google.golang.org/genproto/googleapis/bytestream v0.0.0-20260706201446-f0a921348800
@@ -13,7 +14,6 @@ require (
 require (
 	github.com/golang/snappy v0.0.4 // indirect
 	github.com/klauspost/compress v1.21.0 // indirect
-	github.com/mostynb/go-grpc-compression v1.2.3 // indirect
 	golang.org/x/net v0.60.0 // indirect
 	golang.org/x/sys v0.48.0 // indirect
 	golang.org/x/text v0.42.0 // indirect

@@ -42,6 +42,9 @@ func main() {
 
 // run measures, or loads an earlier run, and writes the outputs.
 func run(ctx context.Context, opts *options, stdout, progress io.Writer) error {
+	if opts.idleConnections > 0 {
+		return weighIdle(ctx, opts, stdout, progress)
+	}
 	var results report.Run
 	var err error
 	if opts.loadPath != "" {

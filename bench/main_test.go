@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -57,7 +58,7 @@ func measureAll(t *testing.T, wantSamples int, line string, more ...string) repo
 
 func TestEveryContenderOnEveryWorkload(t *testing.T) {
 	t.Parallel()
-	measureAll(t, 3*len(trial.Contenders()), "-workload unary,pingpong,stream -request 0+1+1KiB+33000 -response 1..256KiB"+everyone+tiny)
+	measureAll(t, 3*len(trial.Contenders()), "-workload unary,pingpong,stream -request 0+1+1KiB+33000 -response 1..256KiB -fill 64"+everyone+tiny)
 }
 
 func TestTransportSettings(t *testing.T) {
@@ -72,12 +73,44 @@ func TestFileTransfer(t *testing.T) {
 	if err := os.WriteFile(path, content, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	results := measureAll(t, 6, "-workload file"+everyone+tiny, "-file", path)
+	results := measureAll(t, 9, "-workload file"+everyone+tiny, "-file", path)
 	for _, entry := range results.Cases[0].Entries {
 		s := entry.Samples[0]
 		if s.SHA256 != fmt.Sprintf("%x", sha256.Sum256(content)) || s.PayloadBytes != 2*s.Operations*int64(len(content)) {
 			t.Errorf("%s: %+v", entry.Contender, s)
 		}
+	}
+}
+
+func TestCompressedSizeFollowsTheContent(t *testing.T) {
+	t.Parallel()
+	results := measureAll(t, 12, "-contenders stock,scoped,floor -workload unary -size 64KiB -compression gzip,zstd,snappy -content text,random"+tiny)
+	for _, c := range results.Cases {
+		low, high := 0.99, 1.02
+		if c.Content == trial.Text {
+			low, high = 0.1, 0.6
+		}
+		for _, entry := range c.Entries {
+			if share := entry.Samples[0].CompressedShare; share < low || share > high {
+				t.Errorf("%s compressed %s to %.3f of its size, want %v to %v", entry.Contender, report.Title(c.Case), share, low, high)
+			}
+		}
+	}
+}
+
+func TestIdleConnectionsShowTheirBuffers(t *testing.T) {
+	t.Parallel()
+	const buffer = 256 << 10
+	rows, err := measureIdle(t.Context(), mustParse(t, "-suite idle -idle 20 -contenders stock -size 1KiB -private-write-buffer -write-buffer 256KiB"), io.Discard)
+	if err != nil || len(rows) != 2 {
+		t.Fatalf("got %d rows, %v; want 2", len(rows), err)
+	}
+	plain, tuned := rows[0].Costs[0], rows[1].Costs[0]
+	if extra := tuned.Heap - plain.Heap; plain.Heap <= 0 || extra < 2*buffer*9/10 {
+		t.Errorf("a connection weighs %+v, and %+v with a private write buffer at each end", plain, tuned)
+	}
+	if runtime.GOOS == "linux" && plain.KernelLimit <= 0 {
+		t.Errorf("the kernel's limits were not read: %+v", plain)
 	}
 }
 

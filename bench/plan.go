@@ -6,6 +6,7 @@ import (
 	"io"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,20 +20,29 @@ func (o *options) cases() []trial.Case {
 	var cases []trial.Case
 	for _, liveHeap := range o.liveHeaps {
 		for _, workload := range o.workloads {
-			if len(o.contendersFor(workload)) == 0 {
-				continue
-			}
 			if workload == trial.File {
 				cases = append(cases, trial.Case{Workload: workload, File: o.file, Concurrency: 1, Connections: 1, LiveHeap: liveHeap})
 				continue
 			}
 			for _, concurrency := range o.concurrencies {
-				for _, pair := range o.sizePairs() {
-					cases = append(cases, trial.Case{
-						Workload: workload, Request: pair.request, Response: pair.response,
-						Concurrency: concurrency, Connections: o.connections, LiveHeap: liveHeap,
-					})
+				for _, c := range o.payloadCases() {
+					c.Workload, c.Concurrency, c.Connections, c.LiveHeap = workload, concurrency, o.connections, liveHeap
+					cases = append(cases, c)
 				}
+			}
+		}
+	}
+	return slices.DeleteFunc(cases, func(c trial.Case) bool { return len(o.contendersFor(c)) == 0 })
+}
+
+// payloadCases returns a case for each kind of payload, with no load filled in.
+func (o *options) payloadCases() (cases []trial.Case) {
+	for _, compression := range o.compressions {
+		for _, content := range o.contents {
+			for _, pair := range o.sizePairs() {
+				cases = append(cases, trial.Case{
+					Request: pair.request, Response: pair.response, Content: content, Compression: compression, FillStep: o.fillStep,
+				})
 			}
 		}
 	}
@@ -62,9 +72,9 @@ func (o *options) sizePairs() (pairs []sizePair) {
 	return pairs
 }
 
-func (o *options) contendersFor(workload trial.Workload) (names []string) {
+func (o *options) contendersFor(c trial.Case) (names []string) {
 	for _, name := range o.contenders {
-		if trial.Supports(name, workload) {
+		if trial.Supports(name, c) {
 			names = append(names, name)
 		}
 	}
@@ -77,7 +87,10 @@ const trialOverhead = 450 * time.Millisecond
 
 func (o *options) estimate() (trials int, total time.Duration) {
 	for _, c := range o.cases() {
-		trials += len(o.contendersFor(c.Workload)) * o.repeats
+		trials += len(o.contendersFor(c)) * o.repeats
+		if slices.Contains(o.contenders, trial.SameRSS) {
+			trials += 1 + maxProbes
+		}
 	}
 	return trials, time.Duration(trials) * (o.settings.Warmup + o.settings.Duration + trialOverhead)
 }
@@ -113,13 +126,24 @@ func measure(ctx context.Context, o *options, progress io.Writer) (results repor
 // different one, so that a drift in the machine's speed falls on all alike.
 func compare(ctx context.Context, o *options, c trial.Case, progress io.Writer) (report.Comparison, error) {
 	compared := report.Comparison{Case: c}
-	for _, name := range o.contendersFor(c.Workload) {
-		compared.Entries = append(compared.Entries, report.Entry{Contender: name})
+	base, err := o.spec(ctx, c)
+	if err != nil {
+		return compared, err
+	}
+	for _, name := range o.contendersFor(c) {
+		entry := report.Entry{Contender: name}
+		if name == trial.SameRSS {
+			if entry.Match, err = matchRSS(ctx, base, o.matchRSS, progress); err != nil {
+				return compared, fmt.Errorf("calibrating %s on %s: %w", name, report.Title(c), err)
+			}
+		}
+		compared.Entries = append(compared.Entries, entry)
 	}
 	for round := range o.repeats {
 		for turn := range compared.Entries {
 			entry := &compared.Entries[(round+turn)%len(compared.Entries)]
-			spec := trial.Spec{Case: c, Settings: o.settings, Contender: entry.Contender}
+			spec := base
+			spec.Contender, spec.GCPercent = entry.Contender, entry.Match.GCPercent
 			if o.profileDir != "" {
 				spec.CPUProfile = filepath.Join(o.profileDir, profileName(c, entry.Contender, round))
 			}
@@ -132,6 +156,19 @@ func compare(ctx context.Context, o *options, c trial.Case, progress io.Writer) 
 		}
 	}
 	return compared, nil
+}
+
+// spec returns what the trials of a case have in common.
+func (o *options) spec(ctx context.Context, c trial.Case) (trial.Spec, error) {
+	spec := trial.Spec{Case: c, Settings: o.settings}
+	if c.Content == trial.Text {
+		root, err := exec.CommandContext(ctx, "go", "env", "GOROOT").Output()
+		if err != nil {
+			return spec, fmt.Errorf("-content text: cannot find Go's source: %w", err)
+		}
+		spec.TextDir = filepath.Join(strings.TrimSpace(string(root)), "src")
+	}
+	return spec, nil
 }
 
 func profileName(c trial.Case, contender string, round int) string {

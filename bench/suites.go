@@ -1,11 +1,5 @@
 package main
 
-import (
-	"strings"
-
-	"github.com/rebuf/rebuf/bench/internal/trial"
-)
-
 // A suite is a named set of flags. Those on the command line override them.
 type suite struct {
 	name, description, flags string
@@ -43,9 +37,26 @@ var suites = []suite{
 		flags:       "-contenders stock,no-rules,scoped,floor -workload pingpong -size 33000 -concurrency 100,1000" + steadyTiming,
 	},
 	{
+		name:        "reclaim",
+		description: "reuse through the collector, beside a finalizer on the message and a raised GOGC, in under 4 minutes",
+		flags: "-contenders stock,stock-same-rss,finalizer,no-reclaim,no-rules,reclaim,scoped -workload unary" +
+			" -request 1B -response 1KiB,10KiB,50KiB,100KiB,3MiB -fill 64 -concurrency 100 -connections 100 -live-heap 0" +
+			" -repeats 2 -warmup 500ms -duration 1250ms",
+	},
+	{
+		name:        "compression",
+		description: "each compressor beside its peer, on text and on random bytes, in under 3 minutes",
+		flags:       "-workload unary -size 1MiB -compression gzip,zstd,snappy -content text,random -warmup 500ms -duration 1250ms",
+	},
+	{
+		name:        "idle",
+		description: "the memory of an idle connection, with and without the transport flags that you add",
+		flags:       "-idle 200 -contenders stock,scoped -size 1MiB -repeats 1",
+	},
+	{
 		name:        "matrix",
-		description: "everything, in about four hours",
-		flags: "-contenders " + strings.Join(trial.Contenders(), ",") + " -workload unary,pingpong,stream" +
+		description: "every size and load, in about four hours",
+		flags: "-contenders stock,stock-again,stock-tiers,stock-gogc400,vtproto,no-rules,scoped,floor,tcp -workload unary,pingpong,stream" +
 			" -size 1B,1KiB,16000,32000,33000,256KiB,1MiB,3MiB," + logUniformMix +
 			" -concurrency 1,8,120 -live-heap 0,128MiB" + steadyTiming,
 	},

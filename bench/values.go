@@ -42,6 +42,16 @@ func oneOf[T ~string](choices ...T) parser[T] {
 	}
 }
 
+// named is oneOf for values that are spelled as they print.
+func named[T fmt.Stringer](choices ...T) parser[T] {
+	return func(text string) (none T, err error) {
+		if i := slices.IndexFunc(choices, func(c T) bool { return strings.EqualFold(c.String(), text) }); i >= 0 {
+			return choices[i], nil
+		}
+		return none, fmt.Errorf("%q is not one of %v", text, choices)
+	}
+}
+
 func countUpTo(limit int) parser[int] {
 	return func(text string) (int, error) {
 		n, err := strconv.Atoi(text)

@@ -24,6 +24,12 @@ func BenchmarkName(c trial.Case, contender string) string {
 	if c.Workload == trial.File {
 		payload = "file=" + strings.Join(strings.Fields(payloadLabel(c)), "_")
 	}
+	if c.Content != trial.Random || c.Compression != trial.Uncompressed {
+		payload += fmt.Sprintf("/content=%s/compression=%s", c.Content, c.Compression)
+	}
+	if c.FillStep != 0 {
+		payload += "/fill=" + sizes.Format(c.FillStep)
+	}
 	return fmt.Sprintf("workload=%s/%s/calls=%d/conns=%d/heap=%s/contender=%s",
 		c.Workload, payload, c.Concurrency, c.Connections, sizes.Format(c.LiveHeap), contender)
 }
@@ -41,6 +47,9 @@ func WriteBenchfmt(w io.Writer, run Run) error {
 				fmt.Fprintf(&out, "BenchmarkRPC/%s-%d\t%d", BenchmarkName(c.Case, entry.Contender), env.Procs, s.Operations)
 				for _, unit := range benchmarkUnits {
 					fmt.Fprintf(&out, "\t%.2f %s", unit.of(s), unit.name)
+				}
+				if c.Compression != trial.Uncompressed {
+					fmt.Fprintf(&out, "\t%.2f compressed-%%", compressedPercent(s))
 				}
 				out.WriteByte('\n')
 			}

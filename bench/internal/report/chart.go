@@ -29,9 +29,10 @@ const (
 var colours = map[string]string{
 	"stock": "#8c8c8c", "stock-again": "#c4c4c4", "stock-tiers": "#cc79a7", "stock-gogc400": "#e5d84a",
 	"vtproto": "#e69f00", "no-rules": "#56b4e9", "scoped": "#0060a8", "floor": "#009e73", "tcp": "#333333",
+	trial.SameRSS: "#8a6d3b", "finalizer": "#d55e00", "no-reclaim": "#b3dcf5", "reclaim": "#2a8ad0",
 }
 
-func colour(contender string) string { return cmp.Or(colours[contender], "#d55e00") }
+func colour(contender string) string { return cmp.Or(colours[contender], "#7b3294") }
 
 // A panel is a row of cases that differ only in their payload.
 type panel struct {

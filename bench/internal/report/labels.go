@@ -15,6 +15,17 @@ func Title(c trial.Case) string {
 }
 
 func payloadLabel(c trial.Case) string {
+	label := sizeLabel(c)
+	if c.Content != trial.Random || c.Compression != trial.Uncompressed {
+		label += " " + c.Content.String()
+	}
+	if c.Compression != trial.Uncompressed {
+		label += " " + c.Compression.String()
+	}
+	return label
+}
+
+func sizeLabel(c trial.Case) string {
 	switch {
 	case c.Workload == trial.File:
 		return filepath.Base(c.File)
@@ -25,7 +36,11 @@ func payloadLabel(c trial.Case) string {
 }
 
 func loadLabel(c trial.Case) string {
-	return fmt.Sprintf("%s on %s, %s live heap", plural(c.Concurrency, "call"), plural(c.Connections, "connection"), sizes.Format(c.LiveHeap))
+	label := fmt.Sprintf("%s on %s, %s live heap", plural(c.Concurrency, "call"), plural(c.Connections, "connection"), sizes.Format(c.LiveHeap))
+	if c.FillStep != 0 {
+		label += fmt.Sprintf(", filled %s at a time", sizes.Format(c.FillStep))
+	}
+	return label
 }
 
 func plural(n int, noun string) string {

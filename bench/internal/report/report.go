@@ -33,6 +33,15 @@ type Comparison struct {
 type Entry struct {
 	Contender string         `json:"contender"`
 	Samples   []trial.Sample `json:"samples"`
+	// Match is set for trial.SameRSS alone.
+	Match RSSMatch `json:"rss_match,omitzero"`
+}
+
+// An RSSMatch is the GOGC that brought stock closest to another contender's peak RSS.
+type RSSMatch struct {
+	GCPercent int    `json:"gogc"`
+	Contender string `json:"contender"`
+	PeakRSS   int64  `json:"peak_rss_bytes"` // the other's, during calibration
 }
 
 // An Environment says where a run took place.

@@ -112,6 +112,36 @@ func TestNoRatioWithoutStock(t *testing.T) {
 	}
 }
 
+func TestCompressionAndCalibrationAreReported(t *testing.T) {
+	run, matched := exampleRun(t), entry(trial.SameRSS, 40)
+	matched.Samples[0].CompressedShare, matched.Match = 0.25, RSSMatch{GCPercent: 350, Contender: "reclaim", PeakRSS: 190 << 20}
+	c := &run.Cases[0]
+	c.Content, c.Compression, c.Entries = trial.Text, trial.Zstd, []Entry{matched}
+	wantLines(t, render(t, WriteTable, run),
+		"unary 33000B text zstd, 8 calls on 1 connection, 128MiB live heap",
+		"ops/s MB/s CPU/op B/op allocs/op p50 p90 p99 GCs peak RSS vs stock compressed",
+		"stock-same-rss 500 33.0 40.0µs 2.00KiB 12.5 900ns 1.50ms 2.00s 7 200MiB - 25.0%",
+		"stock-same-rss has GOGC=350, aiming at reclaim's 190MiB",
+	)
+	if output := render(t, WriteBenchfmt, run); !strings.Contains(output, "/content=text/compression=zstd/") || !strings.Contains(output, "25.00 compressed-%") {
+		t.Errorf("no compression in:\n%s", output)
+	}
+}
+
+func TestIdleTable(t *testing.T) {
+	var out strings.Builder
+	c := exampleRun(t).Cases[0].Case
+	c.Connections = 200
+	err := WriteIdleTable(&out, Environment{}, []IdleRow{
+		{Case: c, Contender: "stock", Costs: []trial.IdleCost{{Heap: 1024, Stacks: 2048}, {Heap: 3072, Stacks: 2048}}},
+		{Case: c, Contender: "stock", Transport: trial.Transport{TLS: true}, Costs: []trial.IdleCost{{Heap: 100, Kernel: 4096, KernelLimit: 1 << 20}}},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantLines(t, out.String(), "stock 33000B 2.00KiB 2.00KiB - - TCP on loopback", "stock 33000B 100B 0B 4.00KiB 1.00MiB TLS on loopback")
+}
+
 func TestBenchfmt(t *testing.T) {
 	output := render(t, WriteBenchfmt, exampleRun(t))
 	wantLines(t, output, "goarch: arm64",

@@ -21,6 +21,8 @@ func p99(s trial.Sample) float64          { return float64(s.P99) }
 func collections(s trial.Sample) float64  { return float64(s.Collections) }
 func peakRSS(s trial.Sample) float64      { return float64(s.PeakRSS) }
 
+func compressedPercent(s trial.Sample) float64 { return 100 * s.CompressedShare }
+
 // A summary describes one metric over an entry's samples.
 type summary struct {
 	low, median, high float64
@@ -31,6 +33,11 @@ func (e Entry) summarize(of metric) summary {
 	for i, s := range e.Samples {
 		values[i] = of(s)
 	}
+	return summarize(values)
+}
+
+// summarize sorts values, of which there is at least one.
+func summarize(values []float64) summary {
 	slices.Sort(values)
 	n := len(values)
 	return summary{low: values[0], median: (values[(n-1)/2] + values[n/2]) / 2, high: values[n-1]}

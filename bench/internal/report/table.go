@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/rebuf/rebuf/bench/internal/sizes"
 	"github.com/rebuf/rebuf/bench/internal/trial"
 )
 
@@ -35,14 +36,15 @@ func WriteTable(w io.Writer, run Run) error {
 	for _, column := range columns {
 		headings = append(headings, column.heading)
 	}
-	headings = append(headings, "vs "+trial.Baseline)
+	headings = append(headings, "vs "+trial.Baseline, "compressed")
 
 	blocks, widths := make([][][]string, len(run.Cases)), make([]int, len(headings))
 	for i, c := range run.Cases {
-		blocks[i] = [][]string{headings}
+		blocks[i] = [][]string{nil}
 		for _, entry := range c.Entries {
 			blocks[i] = append(blocks[i], c.row(entry))
 		}
+		blocks[i][0] = headings[:len(blocks[i][1])] // the last is only for compressed cases
 		for _, row := range blocks[i] {
 			for j, cell := range row {
 				widths[j] = max(widths[j], utf8.RuneCountInString(cell))
@@ -61,12 +63,20 @@ func WriteTable(w io.Writer, run Run) error {
 			}
 			out.WriteByte('\n')
 		}
+		for _, entry := range c.Entries {
+			if m := entry.Match; m.GCPercent != 0 {
+				fmt.Fprintf(&out, "  %s has GOGC=%d, aiming at %s's %s\n", entry.Contender, m.GCPercent, m.Contender, formatBytes(float64(m.PeakRSS)))
+			}
+		}
 		if s := c.Entries[0].Samples[0]; s.SHA256 != "" {
 			fmt.Fprintf(&out, "  %s up and down; SHA-256 verified: %s\n", formatBytes(float64(s.PayloadBytes/s.Operations/2)), s.SHA256)
 		}
 	}
 	fmt.Fprintf(&out, "\nMedians of %s of about %v; ± is half their range. \"vs %s\" is %[3]s's CPU/op over the row's: higher is better.\n",
 		plural(len(run.Cases[0].Entries[0].Samples), "trial"), run.Settings.Duration, trial.Baseline)
+	if budget := run.Settings.ReclaimBudget; budget != 0 {
+		fmt.Fprintf(&out, "The budget of reclaim is %s.\n", sizes.Format(budget))
+	}
 	_, err := io.WriteString(w, out.String())
 	return err
 }
@@ -81,10 +91,14 @@ func (c Comparison) row(entry Entry) []string {
 		}
 		cells = append(cells, cell)
 	}
+	versus := "-"
 	if ratio, ok := c.efficiency(entry); ok {
-		return append(cells, fmt.Sprintf("%.2f×", ratio.median))
+		versus = fmt.Sprintf("%.2f×", ratio.median)
 	}
-	return append(cells, "-")
+	if cells = append(cells, versus); c.Compression != trial.Uncompressed {
+		cells = append(cells, fmt.Sprintf("%.1f%%", entry.summarize(compressedPercent).median))
+	}
+	return cells
 }
 
 // formatNumber keeps three digits, or all those before the point.

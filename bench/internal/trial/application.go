@@ -35,8 +35,17 @@ type application struct {
 	requests, responses *catalog
 }
 
-func newApplication(request, response sizes.Mix) application {
-	return application{requests: newCatalog(request, 1), responses: newCatalog(response, 2)}
+func newApplication(spec Spec) (application, error) {
+	app := application{requests: newCatalog(spec.Request, 1), responses: newCatalog(spec.Response, 2)}
+	for _, c := range []*catalog{app.requests, app.responses} {
+		c.fillStep = spec.FillStep
+		if spec.Content == Text {
+			if err := readGoSource(c.source, spec.TextDir); err != nil {
+				return application{}, err
+			}
+		}
+	}
+	return app, nil
 }
 
 const (
@@ -50,8 +59,9 @@ const (
 
 // A catalog gives each sequence number its payload. It is read-only.
 type catalog struct {
-	sizes  []int
-	source []byte
+	sizes    []int
+	source   []byte
+	fillStep int
 }
 
 func newCatalog(mix sizes.Mix, seed byte) *catalog {
@@ -66,6 +76,25 @@ func newCatalog(mix sizes.Mix, seed byte) *catalog {
 // copy them, and never send them by reference.
 func (c *catalog) content(s stamp) []byte {
 	return c.source[s.sequence%startOffsets:][:c.sizes[s.sequence%uint64(len(c.sizes))]]
+}
+
+// A draft is a payload that its sender has yet to produce.
+type draft struct {
+	content []byte
+	step    int // bytes written at a time, or 0 for all at once
+}
+
+func (c *catalog) draft(s stamp) draft { return draft{c.content(s), c.fillStep} }
+
+func (d draft) size() int { return len(d.content) }
+
+// writeTo produces the payload in dst, which has its size.
+func (d draft) writeTo(dst []byte) {
+	done := 0
+	for ; d.step > 0 && done+d.step < len(dst); done += d.step {
+		copy(dst[done:done+d.step], d.content[done:])
+	}
+	copy(dst[done:], d.content[done:])
 }
 
 // check verifies a payload that arrived in one piece.

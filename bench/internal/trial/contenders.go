@@ -13,15 +13,22 @@ import (
 	"github.com/rebuf/rebuf/examples/blobstore/blobs"
 )
 
-// Baseline is the contender that ratios are taken against.
-const Baseline = "stock"
+const (
+	// Baseline is the contender that ratios are taken against.
+	Baseline = "stock"
+	// Reclaim is the contender that uses Settings.ReclaimBudget.
+	Reclaim = "reclaim"
+	// SameRSS is the contender whose Spec has a GCPercent, chosen by the caller.
+	SameRSS = "stock-same-rss"
+)
 
 // A contender is one way to move the application's messages.
 type contender struct {
-	name      string
-	setUp     func() stack // may change the process's globals; nil for raw TCP, which has no gRPC to set up
-	gcPercent int          // 0 leaves GOGC alone
-	echoOnly  bool         // its codec does not know blobstore's messages
+	name         string
+	setUp        func(Settings) stack // may change the process's globals; nil for raw TCP, which has no gRPC to set up
+	gcPercent    int                  // 0 leaves GOGC alone
+	echoOnly     bool                 // it does not work with blobstore's messages
+	uncompressed bool                 // it stands for the cost of the transport, so it never compresses
 }
 
 var contenders = []contender{
@@ -29,11 +36,15 @@ var contenders = []contender{
 	{name: "stock-again", setUp: stockStack},
 	{name: "stock-tiers", setUp: tieredStack},
 	{name: "stock-gogc400", setUp: stockStack, gcPercent: 400},
+	{name: SameRSS, setUp: stockStack},
+	{name: "finalizer", setUp: finalizerStack, echoOnly: true},
 	{name: "vtproto", setUp: vtprotoStack, echoOnly: true},
-	{name: "no-rules", setUp: noRulesStack},
+	{name: "no-reclaim", setUp: func(Settings) stack { return noRulesStack(rebuf.WithReclaim(0)) }},
+	{name: "no-rules", setUp: func(Settings) stack { return noRulesStack() }},
+	{name: Reclaim, setUp: func(s Settings) stack { return noRulesStack(rebuf.WithReclaim(s.ReclaimBudget)) }},
 	{name: "scoped", setUp: scopedStack},
-	{name: "floor", setUp: floorStack, echoOnly: true},
-	{name: "tcp", echoOnly: true},
+	{name: "floor", setUp: floorStack, echoOnly: true, uncompressed: true},
+	{name: "tcp", echoOnly: true, uncompressed: true},
 }
 
 // Contenders returns every contender's name.
@@ -45,10 +56,11 @@ func Contenders() []string {
 	return names
 }
 
-// Supports reports whether the named contender can run a workload.
-func Supports(name string, workload Workload) bool {
+// Supports reports whether the named contender can run a case.
+func Supports(name string, work Case) bool {
 	c, err := findContender(name)
-	return err == nil && (workload != File || !c.echoOnly)
+	return err == nil && (work.Workload != Idle || c.setUp != nil) &&
+		(work.Workload != File || !c.echoOnly) && (work.Compression == Uncompressed || !c.uncompressed)
 }
 
 func findContender(name string) (contender, error) {
@@ -67,42 +79,42 @@ type stack struct {
 	style         style
 	// recycler is set if application code uses rebuf's scopes and buffers.
 	recycler *rebuf.Recycler
+	// ownCompressors means rebuf's compressors, in place of their peers.
+	ownCompressors bool
 }
 
-func stockStack() stack {
+func stockStack(Settings) stack {
 	return stack{style: plainStyle{allocate: makeBytes}}
 }
 
 func makeBytes(n int) []byte { return make([]byte, n) }
 
-func tieredStack() stack {
+func tieredStack(Settings) stack {
 	return pooledStack(everyTierPool(), plainStyle{allocate: makeBytes})
 }
 
-func vtprotoStack() stack {
+func finalizerStack(Settings) stack { return stack{style: new(finalizerStyle)} }
+
+func vtprotoStack(Settings) stack {
 	pool := everyTierPool()
 	encoding.RegisterCodecV2(vtprotoCodec{pool: pool})
 	return pooledStack(pool, vtprotoStyle{})
 }
 
-func floorStack() stack {
+func floorStack(Settings) stack {
 	pool := new(unclearedPool)
 	encoding.RegisterCodecV2(floorCodec{})
 	return pooledStack(pool, floorStyle{pool: pool})
 }
 
-func noRulesStack() stack {
-	r := rebuf.New()
-	return stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions(), style: plainStyle{allocate: noRulesAllocator(r)}}
+func noRulesStack(opts ...rebuf.Option) stack {
+	r := rebuf.New(opts...)
+	return stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions(), style: plainStyle{allocate: r.Make}, ownCompressors: true}
 }
 
-// noRulesAllocator returns how a handler that follows no rules gets memory for
-// a response.
-func noRulesAllocator(r *rebuf.Recycler) func(n int) []byte { return r.Make }
-
-func scopedStack() stack {
+func scopedStack(Settings) stack {
 	r := rebuf.New(rebuf.WithScopes(append(blobs.ScopedMethods(), unaryMethod, streamMethod)...))
-	return stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions(), style: scopedStyle{recycler: r}, recycler: r}
+	return stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions(), style: scopedStyle{recycler: r}, recycler: r, ownCompressors: true}
 }
 
 // pooledStack puts pool everywhere that gRPC takes one. The default pool is

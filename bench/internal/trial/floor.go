@@ -50,8 +50,8 @@ func (f floorStyle) newComposer() composer { return &floorComposer{pool: f.pool}
 func (floorStyle) blank() message          { return new(rawMessage) }
 func (floorStyle) discard(message)         {}
 
-func (f floorStyle) respond(_ context.Context, s stamp, content []byte) message {
-	return &rawMessage{pieces: rawPieces(f.pool, s, content)}
+func (f floorStyle) respond(_ context.Context, s stamp, d draft) message {
+	return &rawMessage{pieces: rawPieces(f.pool, s, d)}
 }
 
 func (floorStyle) consume(msg message, want *catalog) (stamp, error) {
@@ -83,17 +83,17 @@ type floorComposer struct {
 	msg  rawMessage
 }
 
-func (c *floorComposer) compose(s stamp, content []byte) message {
-	c.msg.pieces = rawPieces(c.pool, s, content)
+func (c *floorComposer) compose(s stamp, d draft) message {
+	c.msg.pieces = rawPieces(c.pool, s, d)
 	return &c.msg
 }
 
 func (*floorComposer) sent() {}
 
-func rawPieces(pool mem.BufferPool, s stamp, content []byte) mem.BufferSlice {
-	buf := pool.Get(stampBytes + len(content))
+func rawPieces(pool mem.BufferPool, s stamp, d draft) mem.BufferSlice {
+	buf := pool.Get(stampBytes + d.size())
 	s.encode(*buf)
-	copy((*buf)[stampBytes:], content)
+	d.writeTo((*buf)[stampBytes:])
 	return mem.BufferSlice{mem.NewBuffer(buf, pool)}
 }
 

@@ -56,7 +56,7 @@ func (e *grpcEcho) answer(ctx context.Context, request message) (message, error)
 	if err != nil {
 		return nil, err
 	}
-	return e.style.respond(ctx, s, e.app.responses.content(s)), nil
+	return e.style.respond(ctx, s, e.app.responses.draft(s)), nil
 }
 
 func (e *grpcEcho) serveStream(_ any, stream grpc.ServerStream) error {
@@ -83,13 +83,25 @@ func (e *grpcEcho) newCaller(ctx context.Context, worker int) (caller, error) {
 		defer scope.Close()
 		response := e.style.blank()
 		defer e.style.discard(response)
-		err := conn.Invoke(ctx, unaryMethod, requests.compose(s, e.app.requests.content(s)), response)
+		err := conn.Invoke(ctx, unaryMethod, requests.compose(s, e.app.requests.draft(s)), response)
 		requests.sent()
 		if err != nil {
 			return stamp{}, err
 		}
 		return e.style.consume(response, e.app.responses)
 	}, nil
+}
+
+// callOnNewConnection adds a connection, and makes some unary calls on it in turn.
+func (e *grpcEcho) callOnNewConnection(ctx context.Context, calls int, extra ...grpc.DialOption) error {
+	if err := e.connect(extra...); err != nil {
+		return err
+	}
+	call, err := e.newCaller(ctx, len(e.conns)-1)
+	for i := 0; i < calls && err == nil; i++ {
+		_, err = call(stamp{sequence: uint64(i)})
+	}
+	return err
 }
 
 func (e *grpcEcho) openStream(ctx context.Context, worker int, _ Workload) (streamEnd, error) {
@@ -128,7 +140,7 @@ func (e *grpcEcho) newStreamEnd(stream messageStream, outgoing, incoming *catalo
 
 func (e *grpcStreamEnd) send(s stamp) error {
 	defer e.composer.sent()
-	return e.stream.SendMsg(e.composer.compose(s, e.outgoing.content(s)))
+	return e.stream.SendMsg(e.composer.compose(s, e.outgoing.draft(s)))
 }
 
 func (e *grpcStreamEnd) receive() (stamp, error) {

@@ -34,6 +34,8 @@ type loopback struct {
 	net.Listener
 	settings             Transport
 	serverTLS, clientTLS *tls.Config // nil without TLS
+	// opened, if set, is told of both ends of each connection, on any goroutine.
+	opened func(*net.TCPConn)
 }
 
 const loopbackHost = "127.0.0.1"
@@ -59,11 +61,16 @@ func (l *loopback) dial(ctx context.Context, address string) (net.Conn, error) {
 }
 
 func (l *loopback) tune(conn net.Conn, err error) (net.Conn, error) {
-	size := l.settings.SocketBuffer
-	if err != nil || size == 0 {
-		return conn, err
+	if err != nil {
+		return nil, err
 	}
-	tcp := conn.(*net.TCPConn)
+	tcp, size := conn.(*net.TCPConn), l.settings.SocketBuffer
+	if l.opened != nil {
+		l.opened(tcp)
+	}
+	if size == 0 {
+		return conn, nil
+	}
 	if err := errors.Join(tcp.SetReadBuffer(size), tcp.SetWriteBuffer(size)); err != nil {
 		conn.Close()
 		return nil, err
@@ -104,25 +111,37 @@ func (l *loopback) grpcOptions() (server []grpc.ServerOption, dial []grpc.DialOp
 type grpcPair struct {
 	server *grpc.Server
 	conns  []*grpc.ClientConn
+
+	target      string
+	dialOptions []grpc.DialOption
 }
 
 // startGRPC serves what register adds, and dials it. The caller stops the pair.
 func (l *loopback) startGRPC(st stack, connections int, register func(*grpc.Server)) (*grpcPair, error) {
 	serverOptions, dialOptions := l.grpcOptions()
-	pair := &grpcPair{server: grpc.NewServer(append(serverOptions, st.serverOptions...)...)}
+	pair := &grpcPair{
+		server: grpc.NewServer(append(serverOptions, st.serverOptions...)...),
+		target: "passthrough:///" + l.Addr().String(), dialOptions: append(dialOptions, st.dialOptions...),
+	}
 	register(pair.server)
 	go pair.server.Serve(l) //nolint:errcheck // a failure shows in the calls
 
-	dialOptions = append(dialOptions, st.dialOptions...)
 	for range connections {
-		conn, err := grpc.NewClient("passthrough:///"+l.Addr().String(), dialOptions...)
-		if err != nil {
+		if err := pair.connect(); err != nil {
 			pair.stop()
 			return nil, err
 		}
-		pair.conns = append(pair.conns, conn)
 	}
 	return pair, nil
+}
+
+// connect adds a connection to p.conns.
+func (p *grpcPair) connect(extra ...grpc.DialOption) error {
+	conn, err := grpc.NewClient(p.target, append(extra, p.dialOptions...)...)
+	if err == nil {
+		p.conns = append(p.conns, conn)
+	}
+	return err
 }
 
 func (p *grpcPair) stop() {

@@ -18,7 +18,7 @@ type style interface {
 	// newComposer serves a goroutine that sends many messages in turn.
 	newComposer() composer
 	// respond builds a unary response, which the handler never sees again.
-	respond(ctx context.Context, s stamp, content []byte) message
+	respond(ctx context.Context, s stamp, d draft) message
 	// blank returns a message to receive into, any number of times.
 	blank() message
 	// consume checks what msg received; its payload is not used afterwards.
@@ -29,15 +29,15 @@ type style interface {
 
 // A composer builds one outgoing message at a time.
 type composer interface {
-	// compose returns a message with a copy of content, valid until sent.
-	compose(s stamp, content []byte) message
+	// compose returns a message with d's payload, valid until sent.
+	compose(s stamp, d draft) message
 	// sent is called once gRPC has encoded the message, or refused it.
 	sent()
 }
 
-// fill makes msg carry s, and a copy of content in payload.
-func fill(msg *benchpb.Message, s stamp, payload, content []byte) *benchpb.Message {
-	copy(payload, content)
+// fill makes msg carry s, and writes d in payload.
+func fill(msg *benchpb.Message, s stamp, payload []byte, d draft) *benchpb.Message {
+	d.writeTo(payload)
 	msg.Sequence, msg.SentNanos, msg.Payload = s.sequence, int64(s.sentAt), payload
 	return msg
 }
@@ -66,8 +66,8 @@ type plainStyle struct {
 
 func (plainStyle) newComposer() composer { return new(refillingComposer) }
 
-func (p plainStyle) respond(_ context.Context, s stamp, content []byte) message {
-	return fill(new(benchpb.Message), s, p.allocate(len(content)), content)
+func (p plainStyle) respond(_ context.Context, s stamp, d draft) message {
+	return fill(new(benchpb.Message), s, p.allocate(d.size()), d)
 }
 
 // A refillingComposer reuses one message and one buffer, which the codec copies.
@@ -75,8 +75,8 @@ type refillingComposer struct {
 	msg benchpb.Message
 }
 
-func (c *refillingComposer) compose(s stamp, content []byte) message {
-	return fill(&c.msg, s, resize(c.msg.Payload, len(content)), content)
+func (c *refillingComposer) compose(s stamp, d draft) message {
+	return fill(&c.msg, s, resize(c.msg.Payload, d.size()), d)
 }
 
 func (*refillingComposer) sent() {}
@@ -89,8 +89,8 @@ type scopedStyle struct {
 
 func (s scopedStyle) newComposer() composer { return &freezingComposer{recycler: s.recycler} }
 
-func (scopedStyle) respond(ctx context.Context, s stamp, content []byte) message {
-	return fill(new(benchpb.Message), s, rebuf.ScopeFrom(ctx).Alloc(len(content)), content)
+func (scopedStyle) respond(ctx context.Context, s stamp, d draft) message {
+	return fill(new(benchpb.Message), s, rebuf.ScopeFrom(ctx).Alloc(d.size()), d)
 }
 
 // A freezingComposer fills a fresh Buffer for each message.
@@ -100,9 +100,9 @@ type freezingComposer struct {
 	buf      rebuf.Buffer // held from compose to sent; gRPC takes its own reference
 }
 
-func (c *freezingComposer) compose(s stamp, content []byte) message {
-	c.buf = c.recycler.NewBuffer(len(content))
-	fill(&c.msg, s, c.buf.Bytes(), content)
+func (c *freezingComposer) compose(s stamp, d draft) message {
+	c.buf = c.recycler.NewBuffer(d.size())
+	fill(&c.msg, s, c.buf.Bytes(), d)
 	c.msg.Payload = c.buf.Freeze()
 	return &c.msg
 }

@@ -89,10 +89,10 @@ func (e *tcpEcho) newStreamEnd(conn net.Conn, outgoing, incoming *catalog) *tcpS
 }
 
 func (e *tcpStreamEnd) send(s stamp) error {
-	content, start := e.outgoing.content(s), len(e.unsent)
-	e.unsent = slices.Grow(e.unsent, stampBytes+len(content))[:start+stampBytes]
+	d, start := e.outgoing.draft(s), len(e.unsent)
+	e.unsent = slices.Grow(e.unsent, stampBytes+d.size())[:start+stampBytes+d.size()]
 	s.encode(e.unsent[start:])
-	e.unsent = append(e.unsent, content...)
+	d.writeTo(e.unsent[start+stampBytes:])
 	if len(e.unsent) < tcpBatchBytes && e.moreToSend() {
 		return nil
 	}

@@ -3,6 +3,7 @@
 package trial
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -15,23 +16,27 @@ import (
 // A Workload is a pattern of calls.
 type Workload string
 
-// In all but File, an operation is one request and its response.
+// In all but File and Idle, an operation is one request and its response.
 const (
 	Unary    Workload = "unary"    // a call for each request
 	PingPong Workload = "pingpong" // a stream; each request waits for the last response
 	Stream   Workload = "stream"   // a stream; only flow control holds either side back
 	File     Workload = "file"     // an operation is one upload and one download through blobstore
+	Idle     Workload = "idle"     // each connection makes a few unary calls, and is then weighed
 )
 
 // A Case is the work that contenders are compared on.
 type Case struct {
-	Workload    Workload  `json:"workload"`
-	Request     sizes.Mix `json:"request,omitzero"`
-	Response    sizes.Mix `json:"response,omitzero"`
-	File        string    `json:"file,omitzero"`
-	Concurrency int       `json:"concurrency"`
-	Connections int       `json:"connections"`
-	LiveHeap    int       `json:"live_heap_bytes"`
+	Workload    Workload    `json:"workload"`
+	Request     sizes.Mix   `json:"request,omitzero"`
+	Response    sizes.Mix   `json:"response,omitzero"`
+	File        string      `json:"file,omitzero"`
+	Content     Content     `json:"content,omitzero"`
+	Compression Compression `json:"compression,omitzero"`
+	FillStep    int         `json:"fill_step_bytes,omitzero"` // how much of a payload is written at a time; 0 for all
+	Concurrency int         `json:"concurrency"`
+	Connections int         `json:"connections"`
+	LiveHeap    int         `json:"live_heap_bytes"`
 }
 
 // Settings hold for every trial of a run.
@@ -39,6 +44,8 @@ type Settings struct {
 	Warmup    time.Duration `json:"warmup_ns"`
 	Duration  time.Duration `json:"duration_ns"`
 	Transport Transport     `json:"transport"`
+	// ReclaimBudget is what the reclaim contender gives to rebuf.WithReclaim.
+	ReclaimBudget int `json:"reclaim_budget_bytes,omitzero"`
 }
 
 // A Spec describes one trial.
@@ -46,6 +53,8 @@ type Spec struct {
 	Case
 	Settings
 	Contender  string
+	GCPercent  int    // 0 for the contender's own
+	TextDir    string // holds the Go source that Text is read from
 	ScratchDir string // an empty folder, which the caller removes
 	CPUProfile string // a file to write, or empty
 }
@@ -64,6 +73,10 @@ type Sample struct {
 	P99            time.Duration `json:"p99_ns"`
 	PeakRSS        int64         `json:"peak_rss_bytes"`
 	SHA256         string        `json:"sha256,omitzero"` // of the file, equal before and after its transfers
+	// CompressedShare is the messages' size on the wire over their encoded size.
+	CompressedShare float64 `json:"compressed_share,omitzero"`
+	// Idle is all that an Idle trial measures.
+	Idle IdleCost `json:"idle,omitzero"`
 }
 
 // Run performs a trial. A process can run only one: contenders change the
@@ -73,28 +86,49 @@ func Run(ctx context.Context, spec Spec) (Sample, error) {
 	if err != nil {
 		return Sample{}, err
 	}
-	if !Supports(spec.Contender, spec.Workload) {
-		return Sample{}, fmt.Errorf("%s cannot run the %s workload", spec.Contender, spec.Workload)
+	if !Supports(spec.Contender, spec.Case) {
+		return Sample{}, fmt.Errorf("%s cannot run this case", spec.Contender)
 	}
 	network, err := newLoopback(spec.Transport)
 	if err != nil {
 		return Sample{}, err
 	}
-	if entrant.gcPercent != 0 {
-		debug.SetGCPercent(entrant.gcPercent)
+	if percent := cmp.Or(spec.GCPercent, entrant.gcPercent); percent != 0 {
+		debug.SetGCPercent(percent)
 	}
 	defer runtime.KeepAlive(buildLiveHeap(spec.LiveHeap))
 
 	if spec.Workload == File {
-		return transferFile(ctx, spec, network, entrant.setUp())
+		return transferFile(ctx, spec, network, entrant.setUp(spec.Settings))
 	}
-	app := newApplication(spec.Request, spec.Response)
-	var echo echoService
+	app, err := newApplication(spec)
+	if err != nil {
+		return Sample{}, err
+	}
 	if entrant.setUp == nil {
-		echo = startTCPEcho(network, app)
-	} else if echo, err = startGRPCEcho(network, app, entrant.setUp(), spec.Connections); err != nil {
+		echo := startTCPEcho(network, app)
+		defer echo.stop()
+		return drive(ctx, spec, app, echo)
+	}
+	return runOnGRPC(ctx, spec, network, app, entrant.setUp(spec.Settings))
+}
+
+func runOnGRPC(ctx context.Context, spec Spec, network *loopback, app application, st stack) (Sample, error) {
+	if err := st.compressWith(spec.Compression); err != nil {
+		return Sample{}, err
+	}
+	if spec.Workload == Idle {
+		cost, err := weighIdleConnections(ctx, network, app, st, spec.Connections)
+		return Sample{Idle: cost}, err
+	}
+	echo, err := startGRPCEcho(network, app, st, spec.Connections)
+	if err != nil {
 		return Sample{}, err
 	}
 	defer echo.stop()
-	return drive(ctx, spec, app, echo)
+	sample, err := drive(ctx, spec, app, echo)
+	if err == nil && spec.Compression != Uncompressed {
+		sample.CompressedShare, err = echo.compressedShare(ctx)
+	}
+	return sample, err
 }

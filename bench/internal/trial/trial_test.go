@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
 
 	"github.com/rebuf/rebuf/bench/internal/sizes"
@@ -54,6 +55,33 @@ func TestCatalogFollowsTheWeights(t *testing.T) {
 	}
 }
 
+func TestDraftIsWholeAtAnyStep(t *testing.T) {
+	content := newCatalog(mustMix(t, "1000"), 1).content(stamp{})
+	for _, step := range []int{0, 1, 64, 500, 1000, 1001} {
+		got := make([]byte, len(content))
+		if (draft{content, step}).writeTo(got); !bytes.Equal(got, content) {
+			t.Errorf("steps of %d wrote other bytes", step)
+		}
+	}
+}
+
+func TestOnlyRebufReplacesThePeerCompressors(t *testing.T) {
+	for _, format := range []Compression{Gzip, Zstd, Snappy} {
+		peer := encoding.GetCompressor(format.String())
+		defer encoding.RegisterCompressor(peer)
+		for _, st := range []stack{stockStack(Settings{}), noRulesStack(), scopedStack(Settings{})} {
+			encoding.RegisterCompressor(peer)
+			if err := st.compressWith(format); err != nil {
+				t.Fatal(err)
+			}
+			usesRebuf := len(st.serverOptions) > 0
+			if replaced := encoding.GetCompressor(format.String()) != peer; replaced != usesRebuf {
+				t.Errorf("%s: replaced is %t for a stack whose use of rebuf is %t", format, replaced, usesRebuf)
+			}
+		}
+	}
+}
+
 // The floor checks payloads in pieces, and must catch what the others do.
 func TestChecksCatchDamage(t *testing.T) {
 	c, s := newCatalog(mustMix(t, "33000"), 1), stamp{sequence: 7}
@@ -77,7 +105,7 @@ func TestChecksCatchDamage(t *testing.T) {
 		}
 		for _, pieceSize := range []int{5, stampBytes, 16384} {
 			var msg rawMessage
-			for piece := range slices.Chunk(rawPieces(mem.NopBufferPool{}, s, payload).Materialize(), pieceSize) {
+			for piece := range slices.Chunk(rawPieces(mem.NopBufferPool{}, s, draft{content: payload}).Materialize(), pieceSize) {
 				msg.pieces = append(msg.pieces, mem.SliceBuffer(piece))
 			}
 			if _, err := (floorStyle{}).consume(&msg, c); (err == nil) != (name == "intact") {
@@ -94,7 +122,7 @@ func TestCorruptionFailsTheTrial(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		app, st := newApplication(mix, mix), stockStack()
+		app, st := application{newCatalog(mix, 1), newCatalog(mix, 2)}, stockStack(Settings{})
 		st.style = zeroingStyle{st.style}
 		echo, err := startGRPCEcho(network, app, st, 1)
 		if err != nil {
@@ -115,8 +143,8 @@ type zeroingComposer struct{ composer }
 
 func (z zeroingStyle) newComposer() composer { return zeroingComposer{z.style.newComposer()} }
 
-func (z zeroingComposer) compose(s stamp, content []byte) message {
-	return z.composer.compose(s, make([]byte, len(content)))
+func (z zeroingComposer) compose(s stamp, d draft) message {
+	return z.composer.compose(s, draft{content: make([]byte, d.size())})
 }
 
 func TestLiveHeapHasItsSize(t *testing.T) {

@@ -19,9 +19,9 @@ func (vtprotoStyle) newComposer() composer { return new(refillingComposer) }
 func (vtprotoStyle) blank() message        { return benchpb.MessageFromVTPool() }
 func (vtprotoStyle) discard(msg message)   { msg.(*benchpb.Message).ReturnToVTPool() }
 
-func (vtprotoStyle) respond(_ context.Context, s stamp, content []byte) message {
+func (vtprotoStyle) respond(_ context.Context, s stamp, d draft) message {
 	msg := benchpb.MessageFromVTPool()
-	return pooledResponse{fill(msg, s, resize(msg.Payload, len(content)), content)}
+	return pooledResponse{fill(msg, s, resize(msg.Payload, d.size()), d)}
 }
 
 // A pooledResponse asks the codec to return a message to its pool once it is
