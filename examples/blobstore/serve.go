@@ -10,8 +10,16 @@ import (
 	"google.golang.org/genproto/googleapis/bytestream"
 	"google.golang.org/grpc"
 
+	"github.com/rebuf/rebuf/compress/gzip"
 	"github.com/rebuf/rebuf/examples/blobstore/blobs"
 )
+
+// The server accepts gzip from clients that use it, and answers them in kind.
+func init() {
+	if err := gzip.Register(); err != nil {
+		panic(err)
+	}
+}
 
 // serve runs the file server until ctx ends.
 func serve(ctx context.Context, cmd command) error {

@@ -1,0 +1,4 @@
+// Package neighbours tests rebuf beside the software that shares a process or a
+// connection with it: Python's grpcio, common gRPC middleware and services, and
+// net/http's reverse proxy. It has only tests.
+package neighbours
