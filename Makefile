@@ -5,7 +5,7 @@ MODULES  := . bench interop
 PACKAGES := $(addsuffix /...,$(addprefix ./,$(filter-out .,$(MODULES))) .)
 TOOLS    := $(CURDIR)/.tools
 
-.PHONY: test race oldest vet lint cross generate
+.PHONY: test race oldest vet lint cross soak python test-install api check-api check-tidy generate
 
 test:
 	go test $(PACKAGES)
@@ -16,12 +16,15 @@ race:
 oldest:
 	GOWORK=off go test ./...
 	GOWORK=off go test -race ./...
+	GOWORK=off go test -C interop ./...
+	GOWORK=off go test -C interop -race ./...
 
 vet:
 	go vet $(PACKAGES)
 
 lint: $(TOOLS)/golangci-lint
 	$(TOOLS)/golangci-lint run $(PACKAGES)
+	cd tools/api && GOWORK=off $(TOOLS)/golangci-lint run
 
 # Vetting compiles the tests too.
 cross:
@@ -29,6 +32,35 @@ cross:
 	GOOS=linux GOARCH=arm64 go vet $(PACKAGES)
 	GOOS=darwin GOARCH=arm64 go vet $(PACKAGES)
 	GOOS=windows GOARCH=amd64 go vet $(PACKAGES)
+
+soak:
+	go run ./internal/soak
+
+# Python's grpcio as a client of blobstore, on the newest grpc-go and the oldest.
+# The test cache cannot see the binary that the test builds, hence -count.
+python: $(TOOLS)/venv/installed
+	go test -C interop ./neighbours -count=1 -python=$(TOOLS)/venv/bin/python
+	GOWORK=off go test -C interop ./neighbours -count=1 -python=$(TOOLS)/venv/bin/python
+
+test-install:
+	scripts/test-install.sh
+
+# api.txt lists the public API, so that no change to it is an accident.
+LIST_API := mkdir -p $(TOOLS) && GOWORK=off go run -C tools/api . $(CURDIR) >$(TOOLS)/api.txt
+
+api:
+	$(LIST_API)
+	cp $(TOOLS)/api.txt api.txt
+
+check-api:
+	GOWORK=off go test -C tools/api .
+	$(LIST_API)
+	@diff -u api.txt $(TOOLS)/api.txt || { echo 'The public API changed. If that is meant, run: make api' >&2; exit 1; }
+
+check-tidy:
+	@for module in $(MODULES) tools/*/; do \
+		GOWORK=off go -C $$module mod tidy -diff || { echo "Run: GOWORK=off go -C $$module mod tidy" >&2; exit 1; }; \
+	done
 
 generate: $(TOOLS)/buf
 	for config in $$(find . -name buf.gen.yaml); do \
@@ -43,4 +75,9 @@ $(TOOLS)/golangci-lint: tools/lint/go.mod
 $(TOOLS)/buf: tools/generate/go.mod go.mod
 	cd tools/generate && GOWORK=off GOBIN=$(TOOLS) go install tool
 	GOWORK=off GOBIN=$(TOOLS) go install google.golang.org/protobuf/cmd/protoc-gen-go
+	touch $@
+
+$(TOOLS)/venv/installed: interop/neighbours/testdata/requirements.txt
+	python3 -m venv --clear $(TOOLS)/venv
+	$(TOOLS)/venv/bin/python -m pip install --quiet --disable-pip-version-check --only-binary :all: -r $<
 	touch $@

@@ -1,0 +1,3 @@
+module github.com/rebuf/rebuf/tools/api
+
+go 1.25.0
