@@ -23,7 +23,10 @@ func (r *Recycler) NewBuffer(n int) Buffer { return Buffer{r.userHeap().Zeroed(n
 // change.
 //
 // The Buffer must be released, or done is never called. When a connection dies
-// with the bytes still queued, done is called after the next collection.
+// with the bytes still queued, done is called after a collection. For that it must
+// not refer to the Buffer, or to the call's context or stream.
+//
+// With grpc.EnableTracing, a trace may read a message after done.
 func (r *Recycler) Wrap(data []byte, done func()) Buffer {
 	var heap *block.Heap
 	if r != nil {
@@ -44,6 +47,10 @@ func (b Buffer) Bytes() []byte { return b.handle.Bytes() }
 // When a message holds the result or a part of it, gRPC takes a reference
 // instead of a copy. Release the Buffer once Send has returned. A unary handler
 // returns before its response is sent, and uses [Scope.Hold].
+//
+// Keep the Buffer for longer if something reads the message after Send: an
+// interceptor that resends it, a stats handler that reads payloads on a client
+// stream that gRPC retries, or a server's own codec that does not copy.
 func (b Buffer) Freeze() []byte { return b.handle.Freeze() }
 
 // Ref returns another handle to the same bytes, which the caller releases.

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
 
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/codec"
@@ -20,26 +21,40 @@ func newClient(r *Recycler) *client {
 }
 
 // chooseCodec adds our codec to a call that names no other. As a default call
-// option it would override a content subtype, and contradict the header.
+// option it would override a content subtype, and contradict the header. Another
+// codec is kept, behind a guard.
 func (c *client) chooseCodec(opts []grpc.CallOption) (_ []grpc.CallOption, other bool) {
 	subtype := ""
+	var named encoding.CodecV2
 	for _, opt := range opts {
 		switch opt := opt.(type) {
 		case grpc.ContentSubtypeCallOption:
 			subtype = opt.ContentSubtype
-		case grpc.ForceCodecV2CallOption, grpc.ForceCodecCallOption, grpc.CustomCodecCallOption:
-			return opts, true
+		case grpc.ForceCodecV2CallOption:
+			named = opt.CodecV2
+		case grpc.ForceCodecCallOption:
+			named = codec.Bridge(opt.Codec, opt.Codec.Name())
+		case grpc.CustomCodecCallOption:
+			named = codec.Bridge(opt.Codec, "")
 		}
 	}
-	if other = subtype != "" && subtype != codec.Name; other || c.withoutCodec {
-		return opts, other
+	if named == nil && subtype != "" && subtype != codec.Name {
+		if named = codec.RegisteredAs(subtype); named == nil {
+			return opts, true // for gRPC to refuse
+		}
 	}
-	return append(append(make([]grpc.CallOption, 0, len(opts)+1), opts...), c.forceCodec), false
+	force := c.forceCodec
+	if named != nil {
+		force = grpc.ForceCodecV2(c.engine.Guard(named))
+	} else if c.withoutCodec {
+		return opts, false
+	}
+	return append(append(make([]grpc.CallOption, 0, len(opts)+1), opts...), force), named != nil
 }
 
 func (c *client) interceptUnary(ctx context.Context, name string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 	opts, other := c.chooseCodec(opts)
-	scope := ScopeFrom(ctx)
+	scope := carriedScope(ctx)
 	if scope == nil {
 		return invoke(ctx, name, req, reply, conn, opts...)
 	}
@@ -51,7 +66,7 @@ func (c *client) interceptUnary(ctx context.Context, name string, req, reply any
 	}
 	var loan block.List
 	var err error
-	if scope.lending() {
+	if scope.lendsTo(ctx) {
 		loan, err = call.borrow(reply, func() error { return invoke(ctx, name, req, reply, conn, opts...) })
 	} else {
 		err = invoke(ctx, name, req, reply, conn, opts...)
@@ -68,7 +83,7 @@ func (c *client) interceptUnary(ctx context.Context, name string, req, reply any
 func (c *client) interceptStream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, name string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
 	opts, other := c.chooseCodec(opts)
 	stream, err := open(ctx, desc, conn, name, opts...)
-	scope := ScopeFrom(ctx)
+	scope := carriedScope(ctx)
 	if err != nil || scope == nil {
 		return stream, err
 	}

@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"regexp"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -355,11 +356,13 @@ func inOwnProcess(t *testing.T, env ...string) bool {
 	return false
 }
 
+var passing = regexp.MustCompile(`(?m)^\s*(=== |--- PASS).*\n`)
+
 func runTests(t *testing.T, pattern string, env ...string) {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.timeout=5m", "-test.run="+pattern)
 	cmd.Env = append(append(os.Environ(), "GORACE=atexit_sleep_ms=0"), env...)
 	if out, err := cmd.CombinedOutput(); err != nil || !bytes.Contains(out, []byte("--- PASS")) {
-		t.Errorf("%v:\n%s", err, out)
+		t.Errorf("%v:\n%s", err, passing.ReplaceAll(out, nil))
 	}
 }

@@ -29,6 +29,7 @@ const (
 	requested
 	disabled
 	otherCodec
+	overflowed
 	outcomeCount
 )
 

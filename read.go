@@ -16,7 +16,7 @@ var ErrTooLarge = errors.New("rebuf: source is larger than the limit")
 
 // Chunks reads src to its end, in frozen chunks of the given size; the last may
 // be shorter. A chunk is read-only and valid inside the loop body, where it can
-// be sent without a copy.
+// be sent without a copy; [Buffer.Freeze] has the limits.
 //
 // If src fails, the bytes read so far come first and the error after them, with
 // a nil chunk. Nothing is read ahead, so after a break src continues from the

@@ -62,8 +62,9 @@ func New(opts ...Option) *Recycler {
 
 // ServerOptions returns the options that make a server use r.
 //
-// They force r's codec on every call, whatever its content subtype; see
-// [WithoutCodec]. With scopes they chain interceptors, which are best placed
+// They force r's codec on every call, whatever its content subtype, and in place
+// of any that you registered for generated messages; see [WithoutCodec]. With scopes
+// they chain interceptors, which are best placed
 // last: give these options after those that chain your own.
 func (r *Recycler) ServerOptions() []grpc.ServerOption {
 	if r == nil {
@@ -81,8 +82,8 @@ func (r *Recycler) ServerOptions() []grpc.ServerOption {
 
 // DialOptions returns the options that make a client connection use r.
 //
-// A call that names a codec or a content subtype keeps it. If an interceptor of
-// yours adds grpc.CallContentSubtype, give these options after it.
+// A call that names a codec or a content subtype keeps it; the others use r's. If
+// an interceptor of yours adds grpc.CallContentSubtype, give these options after it.
 func (r *Recycler) DialOptions() []grpc.DialOption {
 	if r == nil {
 		return nil
@@ -129,7 +130,7 @@ func (r *Recycler) Install() {
 	if r == nil {
 		return
 	}
-	encoding.RegisterCodecV2(r.engine.Codec(codec.Anywhere))
+	encoding.RegisterCodecV2(r.engine.Codec(codec.Installed))
 	experimental.SetDefaultBufferPool(r.heap.Clearing())
 }
 

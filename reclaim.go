@@ -28,7 +28,8 @@ func defaultReclaim() *autopool.Bytes {
 // Make is make([]byte, n), with no rules: the bytes are recycled only once the
 // collector finds nothing pointing into them. It panics if n is negative.
 //
-// Do not set a finalizer on the result. Package autopool has the other limits.
+// Do not set a finalizer on the result, or on a received payload, which is the
+// same kind of memory. Package autopool has the other limits.
 func (r *Recycler) Make(n int) []byte {
 	block.CheckSize(n)
 	if r == nil || r.heap.Off() {

@@ -19,28 +19,31 @@ const (
 // valid until:
 //
 //   - for a unary request, and Alloc in a unary handler: the response has been
-//     encoded and reported to stats handlers;
+//     encoded and reported to stats handlers, as OutPayload;
 //   - for a stream's message, on either side: the next successful Recv on that
 //     stream (the last message stays valid for good);
 //   - for a unary reply, and any other Alloc: the scope ends.
 //
 // To keep them longer, use bytes.Clone or [Scope.Abandon]. Caches, singleflight,
 // goroutines that outlive the call, and a Recv loop that feeds a channel must.
+// Reusing a field's capacity, as vtprotobuf's message pools do, is keeping it.
 //
 // A server's scope ends when its handler returns. It recycles only if the handler
 // returned no error with its context still live, and is abandoned otherwise.
 //
 // A Scope is safe for concurrent use. A nil or ended one hands out ordinary
-// memory, and so does one that is already holding 64 MiB.
+// memory. One that is asked for more while it holds 64 MiB abandons itself.
 type Scope struct {
 	heap *block.Heap
-	// served and method describe a server's call. They are nil for NewScope's.
+	// served and method describe a server's call. They are nil for NewScope's,
+	// and method is nil for a stand-in.
 	served context.Context
 	method *block.Method
 	closed func() // tells a watcher of Close; may be nil
 
 	mu       sync.Mutex // guards the rest
 	ended    bool
+	outcome  outcome // recycled, unless it has been abandoned
 	borrowed block.List
 	wraps    *heldWraps
 	calls    tally
@@ -80,7 +83,17 @@ func (r *Recycler) NewScope(ctx context.Context) (context.Context, *Scope) {
 }
 
 // ScopeFrom returns the Scope that ctx carries, or nil, which is safe to use.
+//
+// A server interceptor that runs outside rebuf's gets a Scope that lends nothing,
+// and whose Abandon covers the whole call. A stats handler must copy instead.
 func ScopeFrom(ctx context.Context) *Scope {
+	if s := carriedScope(ctx); s != nil {
+		return s
+	}
+	return standIn(ctx)
+}
+
+func carriedScope(ctx context.Context) *Scope {
 	s, _ := ctx.Value(scopeKey{}).(*Scope)
 	return s
 }
@@ -107,8 +120,8 @@ func (s *Scope) Alloc(n int) []byte {
 // copy.
 //
 // The collector cannot keep a Wrap's bytes, so Abandon does not prolong them. If
-// a server's call fails, they are released once the collector finds that the
-// call and its context are gone.
+// a server's call fails, or its response is replaced, they are released once the
+// collector finds that the call and its context are gone.
 func (s *Scope) Hold(buf Buffer) []byte {
 	wrapped := buf.handle.Wrapped()
 	data := buf.handle.Freeze()
@@ -126,19 +139,25 @@ func (s *Scope) hold(handle block.Handle, wrapped bool) bool {
 	case s.ended:
 		return false
 	case wrapped:
-		return !s.full() && s.holdWrap(handle)
-	case s.full():
-		handle.Abandon()
-	default:
+		return s.wraps.weight() < maxScopeBytes && s.holdWrap(handle)
+	case s.lendingLocked():
 		s.borrowed.Add(handle, s.method)
+	default:
+		handle.Abandon()
 	}
 	return true
 }
 
 // Abandon leaves everything borrowed so far to the collector, so that it stays
-// valid for as long as it is used. The scope goes on lending.
+// valid for as long as it is used. Later replies and Allocs are ordinary memory,
+// so call it before starting a goroutine that will outlive the scope. A stream's
+// later messages are borrowed as before.
 func (s *Scope) Abandon() {
-	if s != nil {
+	switch {
+	case s == nil:
+	case s.served != nil && s.method == nil:
+		markCall(s.served)
+	default:
 		s.abandon(requested)
 	}
 }
@@ -146,7 +165,14 @@ func (s *Scope) Abandon() {
 func (s *Scope) abandon(reason outcome) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.calls.settle(reason)
+	s.abandonLocked(reason)
+}
+
+func (s *Scope) abandonLocked(reason outcome) {
+	if s.outcome == recycled {
+		s.outcome = reason
+	}
+	s.calls.settle(s.outcome)
 	s.abandons++
 	s.borrowed.Abandon()
 }
@@ -168,27 +194,44 @@ func (s *Scope) join(m *method) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.calls.add(m)
+	if s.ended || s.outcome != recycled {
+		s.calls.settle(s.outcome)
+	}
+}
+
+// lendsTo reports whether the reply to a call made with ctx may borrow. A handler
+// that derives a context may be doing so for a goroutine that it will not wait
+// for, and whose reply would then expire before it could even be copied.
+func (s *Scope) lendsTo(ctx context.Context) bool {
+	return (s.served == nil || ctx.Done() == s.served.Done()) && s.lending()
 }
 
 func (s *Scope) lending() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return !s.ended && !s.full()
+	return s.lendingLocked()
 }
 
-func (s *Scope) full() bool { return s.borrowed.Weight()+s.wraps.weight() >= maxScopeBytes }
+// lendingLocked is asked before each loan. A scope that is full is most likely a
+// long stream's, so it lets go of everything and pins nothing.
+func (s *Scope) lendingLocked() bool {
+	if !s.ended && s.borrowed.Weight() >= maxScopeBytes {
+		s.abandonLocked(overflowed)
+	}
+	return !s.ended && s.outcome == recycled
+}
 
-// adopt empties loan into the scope, or abandons it if the scope has ended.
+// adopt empties loan into the scope, or abandons it if the scope has stopped lending.
 func (s *Scope) adopt(loan *block.List) {
 	if loan.Empty() {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ended {
-		loan.Abandon()
-	} else {
+	if s.lendingLocked() {
 		loan.MoveTo(&s.borrowed)
+	} else {
+		loan.Abandon()
 	}
 }
 
@@ -210,6 +253,7 @@ func (s *Scope) fail(reason outcome) {
 func (s *Scope) freeze() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.heedStandIn()
 	s.borrowed.Freeze()
 }
 
@@ -218,6 +262,7 @@ func (s *Scope) recycle() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ended = true
+	s.heedStandIn()
 	if s.heap.Off() {
 		s.calls.settle(disabled)
 	}

@@ -3,6 +3,7 @@ package rebuf_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -309,7 +310,11 @@ func TestLifetimeProxy(t *testing.T) {
 			g.check("a forwarded call", g.call(g.Context(), newBlob(id, payloadSize)))
 		}
 		g.awaitBorrowed(0)
-		if got := g.stats(callMethod); got.Recycled != 9 || got.LiftedBytes != 9*payloadSize {
+		lifted := uint64(9 * payloadSize)
+		if strings.HasSuffix(g.Name(), "interceptors_after") {
+			lifted = 6 * payloadSize // the timeout derives a context, so the replies are not borrowed
+		}
+		if got := g.stats(callMethod); got.Recycled != 9 || got.LiftedBytes != lifted {
 			g.Errorf("stats = %+v", got)
 		}
 		stream := g.chat(g.Context())
@@ -341,19 +346,23 @@ func TestNilAndEndedScopesAreSafe(t *testing.T) {
 func TestScopeHoldsABoundedAmount(t *testing.T) {
 	g := newRig(t).start(handlers{call: echo})
 	ctx, scope := g.r.NewScope(t.Context())
+	first := filled(3, scope.Alloc(payloadSize))
 	for range 100 {
 		scope.Alloc(1 << 20)
 	}
+	scope.Hold(g.r.Wrap(make([]byte, 64<<20), nil))
 	buf := g.r.NewBuffer(payloadSize)
 	filled(1, buf.Bytes())
 	mapped, unmap, calls := unmapper(g, payloadSize)
 	beyond := []*blob{
 		{Id: 1, Data: scope.Hold(buf)}, {Id: 1, Data: scope.Hold(g.r.Wrap(mapped.GetData(), unmap))},
-		g.call(ctx, newBlob(2, payloadSize)),
+		g.call(ctx, newBlob(2, payloadSize)), first,
 	}
-	testutil.CollectUntil(t, "only the bound is borrowed", func() bool { return g.r.Stats().BorrowedBytes == 64<<20 && calls.Load() == 1 })
-	g.check("past the bound", beyond...)
+	testutil.CollectUntil(t, "nothing is pinned", func() bool { return g.r.Stats().BorrowedBytes == 0 && calls.Load() == 1 })
 	scope.Close()
+	if g.check("past the bound", beyond...); g.stats(callMethod).Abandoned.Overflowed != 1 {
+		t.Errorf("stats = %+v", g.stats(callMethod))
+	}
 }
 
 func TestScopeIsSafeForConcurrentUse(t *testing.T) {

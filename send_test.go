@@ -19,7 +19,7 @@ import (
 
 // stalledUpload opens a stream that the server does not read until finish, which
 // reports whether what arrived was intact.
-func (g *rig) stalledUpload(ctx context.Context) (_ testpb.Blobs_UploadClient, finish func()) {
+func (g *rig) stalledUpload(ctx context.Context, opts ...grpc.CallOption) (_ testpb.Blobs_UploadClient, finish func()) {
 	resume := make(chan struct{})
 	g.start(handlers{upload: func(stream uploadStream) error {
 		select {
@@ -36,7 +36,7 @@ func (g *rig) stalledUpload(ctx context.Context) (_ testpb.Blobs_UploadClient, f
 		}
 		return stream.SendAndClose(&blob{Id: int64(bytes)})
 	}})
-	stream, err := g.Upload(ctx)
+	stream, err := g.Upload(ctx, opts...)
 	g.must(err)
 	return stream, func() {
 		g.Helper()

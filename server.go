@@ -16,6 +16,7 @@ type server struct {
 
 func (r *Recycler) serverScopeOptions() []grpc.ServerOption {
 	for _, m := range r.scoped {
+		servedScopes.Store(m.Name, true)
 		if request, ok := m.unaryRequest(); ok {
 			r.engine.LendRequests(request)
 		}

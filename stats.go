@@ -47,6 +47,7 @@ type AbandonStats struct {
 	Requested  uint64 // the program called Scope.Abandon
 	Disabled   uint64 // the kill switch was off
 	OtherCodec uint64 // rebuf's codec did not encode what the call sent
+	Overflowed uint64 // its scope was asked for more than it may hold
 }
 
 // Stats returns a snapshot, which is cheap enough to take at every scrape.
@@ -72,6 +73,7 @@ func (r *Recycler) Stats() Stats {
 				Requested:  m.outcomes[requested].Load(),
 				Disabled:   m.outcomes[disabled].Load(),
 				OtherCodec: m.outcomes[otherCodec].Load(),
+				Overflowed: m.outcomes[overflowed].Load(),
 			},
 			Calls:           m.calls.Load(), // last, so that it is never behind the outcomes
 			LiftedBytes:     m.Lifted.Load(),

@@ -48,6 +48,7 @@ func (s *scopedStream) receive(from receiver, m any) error {
 
 	s.scope.mu.Lock()
 	defer s.scope.mu.Unlock()
+	s.scope.heedStandIn()
 	if s.scope.ended || s.scope.abandons != s.abandons {
 		s.latest.Abandon()
 	} else {

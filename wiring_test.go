@@ -330,6 +330,28 @@ func TestAliasingCodec(t *testing.T) {
 	})
 }
 
+type rawCodec struct{ frameCodec }
+
+func (rawCodec) Name() string   { return "raw" }
+func (rawCodec) String() string { return "raw" }
+
+func init() { encoding.RegisterCodec(rawCodec{}) }
+
+func TestCallsOwnPassThroughCodecGetsAReference(t *testing.T) {
+	for _, opt := range []grpc.CallOption{
+		grpc.ForceCodec(frameCodec{}), grpc.CallContentSubtype("raw"),
+		grpc.CallCustomCodec(rawCodec{}), //nolint:staticcheck // deprecated, but still in use
+	} {
+		g := newRig(t)
+		stream, finish := g.stalledUpload(t.Context(), opt)
+		encoded := newFrame(func(n int) []byte { return make([]byte, n) }).encoded
+		for chunk, err := range g.r.Chunks(bytes.NewReader(encoded), len(encoded)) {
+			g.must(errors.Join(err, stream.SendMsg(&frame{chunk})))
+		}
+		finish()
+	}
+}
+
 func TestAppendCodec(t *testing.T) {
 	g := newRig(t)
 	own := testutil.Pattern(1, 40<<10)

@@ -79,8 +79,10 @@ func (e *Engine) Delegated() uint64 { return e.delegated.Load() }
 type Role int
 
 const (
-	// Anywhere is a codec that is registered, or in the application's hands.
+	// Anywhere is a codec in the application's hands.
 	Anywhere Role = iota
+	// Installed is registered in place of the codec that it delegates to.
+	Installed
 	// Client is forced on client calls. It has no name, since gRPC would add
 	// one to the content type.
 	Client

@@ -13,19 +13,35 @@ import (
 const Name = grpcproto.Name
 
 // Registered returns the codec that gRPC would use for protobuf now.
-func Registered() encoding.CodecV2 {
-	if v1 := encoding.GetCodec(Name); v1 != nil {
-		return bridge{v1}
+func Registered() encoding.CodecV2 { return RegisteredAs(Name) }
+
+// RegisteredAs returns the codec of a content subtype, or nil.
+func RegisteredAs(subtype string) encoding.CodecV2 {
+	if v1 := encoding.GetCodec(subtype); v1 != nil {
+		return Bridge(v1, v1.Name())
 	}
-	return encoding.GetCodecV2(Name)
+	return encoding.GetCodecV2(subtype)
 }
 
-// A bridge adapts a first-generation codec. As under gRPC, that gets a copy of
-// its input, which it may keep.
-type bridge struct{ encoding.Codec }
+// A FlatCodec is a codec from before CodecV2.
+type FlatCodec interface {
+	Marshal(v any) ([]byte, error)
+	Unmarshal(data []byte, v any) error
+}
+
+// Bridge adapts a FlatCodec. As under gRPC, that gets a copy of its input, which
+// it may keep.
+func Bridge(flat FlatCodec, name string) encoding.CodecV2 { return bridge{flat, name} }
+
+type bridge struct {
+	flat FlatCodec
+	name string
+}
+
+func (b bridge) Name() string { return b.name }
 
 func (b bridge) Marshal(v any) (mem.BufferSlice, error) {
-	data, err := b.Codec.Marshal(v)
+	data, err := b.flat.Marshal(v)
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +49,34 @@ func (b bridge) Marshal(v any) (mem.BufferSlice, error) {
 }
 
 func (b bridge) Unmarshal(data mem.BufferSlice, v any) error {
-	return b.Codec.Unmarshal(data.Materialize(), v)
+	return b.flat.Unmarshal(data.Materialize(), v)
+}
+
+// Guard makes another codec safe for our memory. A pass-through codec returns the
+// caller's own bytes, uncounted, which may be recycled as soon as Send returns.
+func (e *Engine) Guard(other encoding.CodecV2) encoding.CodecV2 { return guard{other, e} }
+
+type guard struct {
+	encoding.CodecV2
+	engine *Engine
+}
+
+func (g guard) Marshal(v any) (mem.BufferSlice, error) {
+	heap := g.engine.heap
+	pieces, err := g.CodecV2.Marshal(v)
+	if err != nil || !heap.HasLent() {
+		return pieces, err
+	}
+	counted := make(mem.BufferSlice, len(pieces))
+	for i, piece := range pieces {
+		counted[i] = piece
+		if data, uncounted := piece.(mem.SliceBuffer); uncounted {
+			if counted[i] = heap.Find(data).Piece(nil); counted[i] == nil {
+				counted[i] = mem.Copy(data, heap)
+			}
+		}
+	}
+	return counted, nil
 }
 
 // A delegate is the application's codec, for foreign values.
@@ -50,50 +93,51 @@ func (c *Codec) foreign() encoding.CodecV2 {
 	c.delegated.Add(1)
 	d := &c.delegate
 	d.once.Do(func() {
-		if d.chosen = Registered(); c.isBehind(d.chosen) {
+		if d.chosen = Registered(); c.role == Installed || c.isBehind(d.chosen) {
 			d.chosen = d.earlier
 		}
+		d.chosen = c.Guard(d.chosen)
 	})
 	return d.chosen
 }
 
-// A probe is a valid empty message that notes which codecs of ours it reaches.
-type probe struct {
+// A probe is a value that notes which codecs of ours it reaches. A codec may hand
+// on only messages, or only other values, so there is a probe of each kind.
+type probe interface{ reach(*Codec) (first bool) }
+
+type plainProbe map[*Codec]bool
+
+type messageProbe struct {
 	emptypb.Empty
-	reached map[*Codec]bool
+	plainProbe
 }
 
-func (c *Codec) isBehind(other encoding.CodecV2) (behind bool) {
-	p := &probe{reached: make(map[*Codec]bool)}
-	defer func() {
-		_ = recover() // a codec that insists on its own types hands nothing on
-		behind = p.reached[c]
-	}()
-	if pieces, err := other.Marshal(p); err == nil {
-		pieces.Free()
+func (p plainProbe) reach(c *Codec) bool {
+	first := !p[c]
+	p[c] = true
+	return first
+}
+
+func (c *Codec) isBehind(other encoding.CodecV2) bool {
+	reached := make(plainProbe)
+	for _, p := range []probe{reached, &messageProbe{plainProbe: reached}} {
+		func() {
+			defer func() { _ = recover() }() // a codec that insists on its own types hands nothing on
+			if pieces, err := other.Marshal(p); err == nil {
+				pieces.Free()
+			}
+		}()
 	}
-	return false
+	return reached[c]
 }
 
 func (c *Codec) marshalForeign(v any) (mem.BufferSlice, error) {
-	if p, ok := v.(*probe); ok {
-		p.reached[c] = true
-		return nil, nil
+	p, ok := v.(probe)
+	switch {
+	case !ok:
+		return c.foreign().Marshal(v)
+	case p.reach(c):
+		return c.delegate.earlier.Marshal(v)
 	}
-	pieces, err := c.foreign().Marshal(v)
-	if err != nil || !c.heap.HasLent() {
-		return pieces, err
-	}
-	// A pass-through codec returns the caller's own bytes, uncounted. They may
-	// be ours, and be recycled as soon as Send returns.
-	counted := make(mem.BufferSlice, len(pieces))
-	for i, piece := range pieces {
-		counted[i] = piece
-		if data, uncounted := piece.(mem.SliceBuffer); uncounted {
-			if counted[i] = c.heap.Find(data).Piece(nil); counted[i] == nil {
-				counted[i] = mem.Copy(data, c.heap)
-			}
-		}
-	}
-	return counted, nil
+	return nil, nil
 }

@@ -147,7 +147,7 @@ func (e *Engine) Sending(m proto.Message, method *block.Method, response Respons
 
 func (c *Codec) encodeScoped(m proto.Message, p *plan) (mem.BufferSlice, error) {
 	s := c.loans.senders.take(m, func(s sender) bool {
-		return s.response == nil || c.role == Server || c.role == Anywhere && !s.response.NeedsServerCodec()
+		return s.response == nil || c.role == Server || c.role != Client && !s.response.NeedsServerCodec()
 	})
 	var listener block.Listener
 	if s.response != nil {

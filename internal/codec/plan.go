@@ -19,6 +19,7 @@ import (
 // for unaryRequest.
 type plan struct {
 	goType reflect.Type
+	desc   protoreflect.MessageDescriptor
 	name   protoreflect.FullName
 	// foreign means that the type, or one inside it, is not protobuf-go's own.
 	// Its methods may keep their input, or give bytes a meaning.
@@ -179,7 +180,7 @@ func (b *planBuilder) visit(v any) *plan {
 	if b.cache.vtAliasing {
 		_, p.vtAlias = v.(vtAliaser)
 	}
-	p.name = m.Descriptor().FullName()
+	p.desc, p.name = m.Descriptor(), m.Descriptor().FullName()
 	p.unaryRequest.Store(b.cache.unaryRequests[p.name])
 	fields := m.Descriptor().Fields()
 	for i := range fields.Len() {

@@ -35,7 +35,8 @@ func shallowCopy(m protoreflect.Message, except protoreflect.FieldDescriptor) pr
 // shadow returns a shallow copy of m with placeholders for its frozen payloads,
 // or nil if it found none. It only reads m.
 func (e *encoder) shadow(m protoreflect.Message, p *plan) (shadow protoreflect.Message) {
-	if p.lazy {
+	// A dynamic message may hold any message of the right name.
+	if p.lazy || p.dynamic && m.Descriptor() != p.desc {
 		return nil
 	}
 	for _, f := range p.fields {

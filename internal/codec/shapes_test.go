@@ -10,7 +10,9 @@ import (
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/codec"
@@ -85,6 +87,16 @@ func TestSharedEncodingIsTheLibrarysByteForByte(t *testing.T) {
 	if want, _ := proto.Marshal(m); err != nil || len(pieces) < 6 || !bytes.Equal(pieces.Materialize(), want) {
 		t.Errorf("%d pieces (%v) differ from proto.Marshal", len(pieces), err)
 	}
+}
+
+func TestDynamicMessageThatHoldsAGeneratedOne(t *testing.T) {
+	loaded, err := protodesc.NewFile(protodesc.ToFileDescriptorProto(testpb.File_service_proto), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	batch := dynamicpb.NewMessage(loaded.Messages().ByName("Batch"))
+	batch.Mutable(batch.Descriptor().Fields().Get(0)).List().Append(protoreflect.ValueOfMessage((&testpb.Blob{Data: payload}).ProtoReflect()))
+	compareEncoding(t, rigs[2], batch, all)
 }
 
 func TestShallowCopyEqualsTheOriginal(t *testing.T) {

@@ -181,15 +181,30 @@ func TestGogoUnderTheStockCodec(t *testing.T) {
 	}
 }
 
-func TestRegisteringOurOwnCodecDoesNotLoop(t *testing.T) {
-	for name, wrap := range map[string]func(encoding.CodecV2) encoding.CodecV2{
-		"itself":  func(c encoding.CodecV2) encoding.CodecV2 { return c },
-		"wrapped": func(c encoding.CodecV2) encoding.CodecV2 { return struct{ encoding.CodecV2 }{c} },
+// modern handles protobuf-go's messages itself, and hands the rest on.
+type modern struct{ encoding.CodecV2 }
+
+func (c modern) Marshal(v any) (mem.BufferSlice, error) {
+	if _, ok := v.(proto.Message); ok {
+		return stock.Marshal(v)
+	}
+	return c.CodecV2.Marshal(v)
+}
+
+func TestDelegationDoesNotLoop(t *testing.T) {
+	register := encoding.RegisterCodecV2
+	for name, wire := range map[string]func(*rebuf.Recycler){
+		"itself":            func(r *rebuf.Recycler) { register(r.Codec()) },
+		"wrapped":           func(r *rebuf.Recycler) { register(struct{ encoding.CodecV2 }{r.Codec()}) },
+		"partly wrapped":    func(r *rebuf.Recycler) { register(modern{r.Codec()}) },
+		"two Recyclers":     func(r *rebuf.Recycler) { register(r.Codec()); register(rebuf.New().Codec()) },
+		"installed twice":   func(r *rebuf.Recycler) { r.Install(); rebuf.New().Install() },
+		"installed, hidden": func(r *rebuf.Recycler) { r.Install(); register(modern{encoding.GetCodecV2("proto")}) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			restoreGlobals(t)
 			r, p := newRecycler()
-			encoding.RegisterCodecV2(wrap(r.Codec()))
+			wire(r)
 			echoGogo(t, r, p, serveEcho[gogopb.Blob](t, r))
 		})
 	}
