@@ -58,7 +58,7 @@ func TestTransportFlags(t *testing.T) {
 func TestSuitesKeepToTheirTime(t *testing.T) {
 	limits := map[string]time.Duration{
 		"quick": 45 * time.Second, "targets": 13 * time.Minute, "matrix": 4 * time.Hour,
-		"reclaim": 220 * time.Second, "compression": 150 * time.Second,
+		"reclaim": 3 * time.Minute, "compression": 90 * time.Second,
 	}
 	for _, s := range suites {
 		trials, total := mustParse(t, "-suite "+s.name).estimate()

@@ -41,12 +41,12 @@ var suites = []suite{
 		description: "reuse through the collector, beside a finalizer on the message and a raised GOGC, in under 4 minutes",
 		flags: "-contenders stock,stock-same-rss,finalizer,no-reclaim,no-rules,reclaim,scoped -workload unary" +
 			" -request 1B -response 1KiB,10KiB,50KiB,100KiB,3MiB -fill 64 -concurrency 100 -connections 100 -live-heap 0" +
-			" -repeats 2 -warmup 500ms -duration 1250ms",
+			" -repeats 2 -warmup 400ms -duration 1s",
 	},
 	{
 		name:        "compression",
 		description: "each compressor beside its peer, on text and on random bytes, in under 3 minutes",
-		flags:       "-workload unary -size 1MiB -compression gzip,zstd,snappy -content text,random -warmup 500ms -duration 1250ms",
+		flags:       "-workload unary -size 1MiB -compression gzip,zstd,snappy -content text,random -repeats 2 -warmup 500ms -duration 1250ms",
 	},
 	{
 		name:        "idle",
