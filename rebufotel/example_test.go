@@ -19,14 +19,14 @@ func ExampleRegister() {
 
 	r := rebuf.New()
 	if _, err := rebufotel.Register(provider, r, "server"); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	buf := r.NewBuffer(40 << 10)
 	defer buf.Release()
 
 	var collected metricdata.ResourceMetrics
 	if err := reader.Collect(context.Background(), &collected); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	for _, m := range collected.ScopeMetrics[0].Metrics {
 		if m.Name == "rebuf.borrowed" {

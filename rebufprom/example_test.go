@@ -20,7 +20,7 @@ func ExampleNewCollector() {
 
 	families, err := registry.Gather()
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	for _, family := range families {
 		if family.GetName() == "rebuf_borrowed_bytes" {

@@ -142,7 +142,7 @@ func TestReflectionBytesAreNotBorrowed(t *testing.T) {
 		ctx, scope := s.client.recycler.NewScope(t.Context())
 		stream, err := grpc_reflection_v1.NewServerReflectionClient(s.conn).ServerReflectionInfo(ctx)
 		must(t, err)
-		// This file's descriptor is a payload: a bytes field of over 4 KiB.
+		// This file's descriptor is large enough to be a payload.
 		want := protodesc.ToFileDescriptorProto(descriptorpb.File_google_protobuf_descriptor_proto)
 		var files [][]byte
 		for _, symbol := range []string{"google.protobuf.FileDescriptorProto", "rebuf.test.Blobs"} {

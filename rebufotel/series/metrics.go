@@ -96,6 +96,7 @@ var OfMethod = []Metric[rebuf.MethodStats]{{
 		{"requested", func(m *rebuf.MethodStats) int64 { return int64(m.Abandoned.Requested) }},
 		{"disabled", func(m *rebuf.MethodStats) int64 { return int64(m.Abandoned.Disabled) }},
 		{"other_codec", func(m *rebuf.MethodStats) int64 { return int64(m.Abandoned.OtherCodec) }},
+		{"overflowed", func(m *rebuf.MethodStats) int64 { return int64(m.Abandoned.Overflowed) }},
 	},
 }, {
 	Name: "rebuf.method.lifted", Kind: Counter, Unit: Bytes,

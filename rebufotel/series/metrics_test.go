@@ -84,6 +84,7 @@ func TestEachMethodFieldHasItsSeries(t *testing.T) {
 		"Abandoned.Requested":  "rebuf.method.calls.abandoned requested",
 		"Abandoned.Disabled":   "rebuf.method.calls.abandoned disabled",
 		"Abandoned.OtherCodec": "rebuf.method.calls.abandoned other_codec",
+		"Abandoned.Overflowed": "rebuf.method.calls.abandoned overflowed",
 		"LiftedBytes":          "rebuf.method.lifted",
 		"CopiedBytes":          "rebuf.method.sent copy",
 		"ReferencedBytes":      "rebuf.method.sent reference",

@@ -10,7 +10,7 @@ import grpc
 from google.protobuf import descriptor_pb2, message_factory
 
 # On both sides of the payload threshold, of a frame, and of a pool class.
-CHUNK_SIZES = (1, 4095, 4096, 16385, 33_000, 1 << 20)
+CHUNK_SIZES = (1, 1023, 1025, 16385, 33_000, 1 << 20)
 SERVICE = "/google.bytestream.ByteStream/"
 TIMEOUT_SECONDS = 60
 

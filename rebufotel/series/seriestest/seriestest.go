@@ -31,7 +31,7 @@ func (echo) Call(_ context.Context, req *testpb.Blob) (*testpb.Blob, error) {
 }
 
 // Serve has r serve four calls of testpb's Call, which it must scope: one that
-// fails, and three that echo 10,000 bytes. Then r's statistics are at rest.
+// fails, and three that echo 20,000 bytes. Then r's statistics are at rest.
 func Serve(t *testing.T, r *rebuf.Recycler) {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -53,7 +53,7 @@ func Serve(t *testing.T, r *rebuf.Recycler) {
 		t.Fatalf("Call with no data = %v, want InvalidArgument", err)
 	}
 	for seed := range 3 {
-		if _, err := client.Call(t.Context(), &testpb.Blob{Data: testutil.Pattern(seed, 10_000)}); err != nil {
+		if _, err := client.Call(t.Context(), &testpb.Blob{Data: testutil.Pattern(seed, 20_000)}); err != nil {
 			t.Fatal(err)
 		}
 	}
