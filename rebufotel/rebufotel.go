@@ -13,7 +13,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/rebuf/rebuf"
-	"github.com/rebuf/rebuf/rebufotel/series"
+	"github.com/rebuf/rebuf/internal/series"
 )
 
 const scopeName = "github.com/rebuf/rebuf/rebufotel"

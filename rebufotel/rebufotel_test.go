@@ -14,9 +14,9 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/rebuf/rebuf"
+	"github.com/rebuf/rebuf/internal/series/seriestest"
 	"github.com/rebuf/rebuf/internal/testpb"
 	"github.com/rebuf/rebuf/rebufotel"
-	"github.com/rebuf/rebuf/rebufotel/series/seriestest"
 )
 
 // An sdk is a real provider that is read on demand.

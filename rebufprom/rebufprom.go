@@ -11,7 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rebuf/rebuf"
-	"github.com/rebuf/rebuf/rebufotel/series"
+	"github.com/rebuf/rebuf/internal/series"
 )
 
 // NewCollector returns a collector that reports r's statistics, from one snapshot

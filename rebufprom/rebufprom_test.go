@@ -16,9 +16,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"github.com/rebuf/rebuf"
+	"github.com/rebuf/rebuf/internal/series/seriestest"
 	"github.com/rebuf/rebuf/internal/testpb"
 	"github.com/rebuf/rebuf/internal/testutil"
-	"github.com/rebuf/rebuf/rebufotel/series/seriestest"
 	"github.com/rebuf/rebuf/rebufprom"
 )
 

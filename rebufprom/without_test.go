@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/rebuf/rebuf"
+	"github.com/rebuf/rebuf/internal/series/seriestest"
 	"github.com/rebuf/rebuf/internal/testpb"
-	"github.com/rebuf/rebuf/rebufotel/series/seriestest"
 )
 
 // published is what expvar shows. A name can be published only once in a process.
