@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"sync/atomic"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
@@ -15,12 +14,12 @@ import (
 // A method is one of those named in WithScopes.
 type method struct {
 	block.Method
-	calls    atomic.Uint64
-	outcomes [outcomeCount]atomic.Uint64
+	calls    block.Counter
+	outcomes [outcomeCount]block.Counter
 }
 
 // An outcome is what became of a call's memory: recycled, or why it was abandoned.
-type outcome int
+type outcome uint8
 
 const (
 	recycled outcome = iota
@@ -77,44 +76,30 @@ func (m *method) unaryRequest() (protoreflect.FullName, bool) {
 
 // A tally holds the calls that wait to learn their outcome from a scope.
 type tally struct {
-	first  waitingCalls // most scopes see one method, and need no slice
-	others []waitingCalls
-}
-
-type waitingCalls struct {
 	method *method
-	count  uint64
+	count  int
+	others *tally // most scopes see one method
 }
 
 func (t *tally) add(m *method) {
-	if t.first.method == nil || t.first.method == m {
-		t.first = waitingCalls{m, t.first.count + 1}
-		return
-	}
-	for i := range t.others {
-		if t.others[i].method == m {
-			t.others[i].count++
-			return
+	for t.method != nil && t.method != m {
+		if t.others == nil {
+			t.others = new(tally)
 		}
+		t = t.others
 	}
-	t.others = append(t.others, waitingCalls{m, 1})
+	t.method = m
+	t.count++
 }
 
 // settle counts the waiting calls, and forgets them.
 func (t *tally) settle(o outcome) {
-	if t.first.method == nil {
-		return
-	}
-	t.first.settle(o)
-	for _, calls := range t.others {
-		calls.settle(o)
+	for calls := t; calls != nil && calls.method != nil; calls = calls.others {
+		if o == recycled && calls.method.Off.Load() {
+			calls.method.outcomes[disabled].Add(calls.count)
+		} else {
+			calls.method.outcomes[o].Add(calls.count)
+		}
 	}
 	*t = tally{}
-}
-
-func (w waitingCalls) settle(o outcome) {
-	if o == recycled && w.method.Off.Load() {
-		o = disabled
-	}
-	w.method.outcomes[o].Add(w.count)
 }

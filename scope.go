@@ -41,14 +41,14 @@ type Scope struct {
 	method *block.Method
 	closed func() // tells a watcher of Close; may be nil
 
-	mu       sync.Mutex // guards the rest
-	ended    bool
-	outcome  outcome // recycled, unless it has been abandoned
+	mu      sync.Mutex // guards the rest
+	ended   bool
+	outcome outcome // recycled, unless it has been abandoned
+	// abandons counts the calls of Abandon, for streams, which keep their own loans.
+	abandons uint32
 	borrowed block.List
 	wraps    *heldWraps
 	calls    tally
-	// abandons counts the calls of Abandon, for streams, which keep their own loans.
-	abandons uint64
 }
 
 type scopeKey struct{}

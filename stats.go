@@ -66,19 +66,19 @@ func (r *Recycler) Stats() Stats {
 	for name, m := range r.scoped {
 		stats.Methods[name] = MethodStats{
 			Disabled: m.Off.Load(),
-			Recycled: m.outcomes[recycled].Load(),
+			Recycled: uint64(m.outcomes[recycled].Load()),
 			Abandoned: AbandonStats{
-				Failed:     m.outcomes[failed].Load(),
-				Canceled:   m.outcomes[canceled].Load(),
-				Requested:  m.outcomes[requested].Load(),
-				Disabled:   m.outcomes[disabled].Load(),
-				OtherCodec: m.outcomes[otherCodec].Load(),
-				Overflowed: m.outcomes[overflowed].Load(),
+				Failed:     uint64(m.outcomes[failed].Load()),
+				Canceled:   uint64(m.outcomes[canceled].Load()),
+				Requested:  uint64(m.outcomes[requested].Load()),
+				Disabled:   uint64(m.outcomes[disabled].Load()),
+				OtherCodec: uint64(m.outcomes[otherCodec].Load()),
+				Overflowed: uint64(m.outcomes[overflowed].Load()),
 			},
-			Calls:           m.calls.Load(), // last, so that it is never behind the outcomes
-			LiftedBytes:     m.Lifted.Load(),
-			CopiedBytes:     m.Copied.Load(),
-			ReferencedBytes: m.Shared.Load(),
+			Calls:           uint64(m.calls.Load()), // last, so that it is never behind the outcomes
+			LiftedBytes:     uint64(m.Lifted.Load()),
+			CopiedBytes:     uint64(m.Copied.Load()),
+			ReferencedBytes: uint64(m.Shared.Load()),
 		}
 	}
 	return stats

@@ -22,7 +22,7 @@ type scopedStream struct {
 	// latest is the last message's loan, and abandons the scope's count from
 	// before it was received. The scope's lock guards both.
 	latest   block.List
-	abandons uint64
+	abandons uint32
 }
 
 type receiver interface{ RecvMsg(m any) error }

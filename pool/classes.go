@@ -37,7 +37,8 @@ type classTable struct {
 	count int
 	// sizes ascends, and ends with a sentinel at index count that fits anything.
 	sizes []int
-	nodes []node
+	roots [bits.UintSize]node
+	children []node
 }
 
 // A node's entry is the first class that may fit, or the complement of the
@@ -46,27 +47,28 @@ type node [1 << digitBits]int32
 
 func newClassTable(sizes []int) classTable {
 	sizes = slices.Compact(slices.Sorted(slices.Values(sizes)))
-	t := classTable{count: len(sizes), sizes: append(sizes, math.MaxInt), nodes: make([]node, bits.UintSize)}
-	for length := range bits.UintSize {
-		t.fill(length, 0, max(length-digitBits, 0))
+	t := classTable{count: len(sizes), sizes: append(sizes, math.MaxInt)}
+	for shift := range bits.UintSize - digitBits {
+		t.roots[shift] = t.build(0, shift)
 	}
 	return t
 }
 
-// fill computes the node whose entries each cover 1<<shift keys, from base up.
-func (t *classTable) fill(index int, base uint, shift int) {
+// build returns the node whose entries each cover 1<<shift keys, from base up.
+func (t *classTable) build(base uint, shift int) (n node) {
 	for digit := range uint(digitMask + 1) {
 		lowest := base + digit<<shift
 		first, last := t.search(lowest), t.search(lowest+1<<shift-1)
 		if last-first <= 1 {
-			t.nodes[index][digit] = int32(first)
+			n[digit] = int32(first)
 			continue
 		}
-		child, childShift := len(t.nodes), max(shift-digitBits, 0)
-		t.nodes = append(t.nodes, node{})
-		t.nodes[index][digit] = ^int32(child)
-		t.fill(child, lowest&^(digitMask<<childShift), childShift)
+		childShift := max(shift-digitBits, 0)
+		child := t.build(lowest&^(digitMask<<childShift), childShift)
+		n[digit] = ^int32(len(t.children))
+		t.children = append(t.children, child)
 	}
+	return n
 }
 
 // search returns the first class larger than key.
@@ -79,11 +81,11 @@ func (t *classTable) search(key uint) int {
 // is none. The size is positive.
 func (t *classTable) roundUp(size int) int {
 	key := uint(size - 1)
-	shift := bits.Len(key)
-	entry := ^int32(shift)
+	shift := bits.Len(key|digitMask) - digitBits
+	entry := t.roots[shift&(bits.UintSize-1)][key>>(shift&63)&digitMask]
 	for entry < 0 {
 		shift = max(shift-digitBits, 0)
-		entry = t.nodes[^entry][key>>(shift&63)&digitMask]
+		entry = t.children[^entry][key>>(shift&63)&digitMask]
 	}
 	if t.sizes[entry] < size {
 		entry++

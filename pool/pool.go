@@ -108,8 +108,13 @@ func (p *Pool) get(n int) (buf *[]byte, used bool) {
 }
 
 func allocate(length, capacity int) *[]byte {
-	buf := make([]byte, length, capacity)
-	return &buf
+	// Every Get writes the header, so it has a cache line to itself.
+	header := new(struct {
+		buf []byte
+		_   [40]byte
+	})
+	header.buf = make([]byte, length, capacity)
+	return &header.buf
 }
 
 // search looks in every shard for a buffer of the wanted class, and then of

@@ -42,8 +42,7 @@ type bin struct {
 // which core is running, so the stack stands in for it, and a goroutine that
 // finds its shard busy moves to the next for good.
 func (p *Pool) lockHome() *shard {
-	const smallestStackBits = 11
-	slot := &p.affinity[address.Spread(address.OfStack()>>smallestStackBits, affinityBits)]
+	slot := &p.affinity[address.OfGoroutine(affinityBits)]
 	mask := uint32(len(p.shards) - 1)
 	s := &p.shards[slot.Load()&mask]
 	if !s.mu.TryLock() {

@@ -15,11 +15,12 @@ func OfBytes(b []byte) uintptr {
 	return uintptr(unsafe.Pointer(unsafe.SliceData(b)))
 }
 
-// OfStack returns an address on the calling goroutine's stack. It differs
-// between goroutines, and changes when the stack moves.
-func OfStack() uintptr {
+// OfGoroutine hashes the calling goroutine's place on its stack to a number below
+// 1<<bits. Goroutines tend to differ in it, which makes it a stand-in for the core.
+func OfGoroutine(bits uint) uint {
+	const smallestStackBits = 11
 	var local byte
-	return uintptr(unsafe.Pointer(&local))
+	return Spread(uintptr(unsafe.Pointer(&local))>>smallestStackBits, bits)
 }
 
 // Object returns a pointer to what v points to, for runtime.AddCleanup, or nil
@@ -31,10 +32,14 @@ func Object(v any) *byte {
 	return nil
 }
 
-// OfObject returns the address that v holds, or 0 if v is not a pointer.
-func OfObject(v any) uintptr {
-	return uintptr(unsafe.Pointer(Object(v)))
-}
+// words is an interface value: its type, and a pointer or where its value is.
+type words struct{ typ, data uintptr }
+
+// OfObject returns the address that v, a pointer, holds.
+func OfObject(v any) uintptr { return (*words)(unsafe.Pointer(&v)).data }
+
+// OfType returns a number that is the same for all values of v's type.
+func OfType(v any) uintptr { return (*words)(unsafe.Pointer(&v)).typ }
 
 // Spread hashes an address to a number below 1<<bits.
 func Spread(addr uintptr, bits uint) uint {

@@ -24,8 +24,10 @@ type block struct {
 	// abandoned means that plain slices may outlive the references.
 	abandoned atomic.Bool
 
-	// record is made at first need, and recycled with the block.
+	// These are recycled with the block. The record is made at first need, and the
+	// spare is a released slot, which is quicker to get than one from the pool.
 	record *record
+	spare atomic.Pointer[slot]
 }
 
 var blocks = sync.Pool{New: func() any { return new(block) }}
@@ -84,6 +86,7 @@ func (b *block) recycle() {
 	if b.pooled != nil && !abandoned {
 		b.heap.pool.Put(b.pooled)
 	}
-	*b = block{record: b.record}
+	b.heap, b.data, b.pooled, b.wrapped, b.watch = nil, nil, nil, false, nil
+	b.frozen, b.abandoned = atomic.Bool{}, atomic.Bool{}
 	blocks.Put(b)
 }

@@ -38,7 +38,10 @@ func newHandle(b *block, data []byte) Handle {
 	if b.watch != nil {
 		return Handle{slot: &slot{block: b, data: data, claim: b.watch.Claim()}}
 	}
-	s := slots.Get().(*slot)
+	s := b.spare.Swap(nil)
+	if s == nil {
+		s = slots.Get().(*slot)
+	}
 	s.block, s.data = b, data
 	return Handle{s, s.generation.Load()}
 }
@@ -133,16 +136,17 @@ func (h Handle) Slice(start, end int) Handle {
 
 // Split shortens h to n bytes, and returns a new handle to the rest.
 func (h Handle) Split(n int) Handle {
-	s := h.live("Split")
-	if s == nil && n == 0 {
-		return Handle{}
-	}
-	if s == nil || uint(n) > uint(len(s.data)) {
+	s := h.slot
+	if s == nil || s.generation.Load() != h.generation || uint(n) > uint(len(s.data)) {
+		if h.live("Split") == nil && n == 0 {
+			return Handle{}
+		}
 		panic(fmt.Sprintf("rebuf: Split(%d) of a Buffer of length %d", n, h.Len()))
 	}
-	rest := s.derive(n, len(s.data))
+	rest := s.data[n:]
 	s.data = s.data[:n:n]
-	return rest
+	s.block.refs.Add(1)
+	return newHandle(s.block, rest)
 }
 
 // Truncate shortens h to n bytes.
@@ -158,7 +162,9 @@ func (s *slot) derive(start, end int) Handle {
 
 // Release gives up the reference, and makes h stale.
 func (h Handle) Release() {
-	if s := h.consume("Release"); s != nil {
+	if s := h.slot; s != nil && s.claim == nil && s.generation.CompareAndSwap(h.generation, h.generation+1) {
+		s.release() // the usual case, without consume's call
+	} else if s := h.consume("Release"); s != nil {
 		s.release()
 	}
 }
@@ -185,7 +191,9 @@ func (s *slot) release() {
 	}
 	switch {
 	case b.watch == nil:
-		slots.Put(s)
+		if !b.spare.CompareAndSwap(nil, s) {
+			slots.Put(s)
+		}
 	case method == nil:
 		b.watch.Release("")
 	default:

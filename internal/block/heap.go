@@ -18,8 +18,7 @@ type Heap struct {
 	off     atomic.Bool
 	lent    atomic.Bool
 
-	_        [128]byte // keeps what every call reads away from what it writes
-	borrowed atomic.Int64
+	borrowed Counter
 	frozen   index
 }
 
@@ -52,7 +51,7 @@ func (h *Heap) Watcher() FullWatcher {
 func (h *Heap) HasLent() bool { return h.lent.Load() }
 
 // Borrowed returns the bytes in pooled blocks that are neither released nor collected.
-func (h *Heap) Borrowed() int64 { return h.borrowed.Load() }
+func (h *Heap) Borrowed() int64 { return max(h.borrowed.Load(), 0) }
 
 // Get returns an uncleared buffer. With Put it makes a Heap a mem.BufferPool,
 // for transports, which overwrite what they take before they read it.

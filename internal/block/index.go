@@ -21,8 +21,8 @@ const (
 // starts. So an address can only be in blocks filed under its own cell or the
 // one before, and a cell holds few blocks that do not overlap.
 type index struct {
-	size    atomic.Int64
 	levels  atomic.Uint32 // a bit for each level ever used
+	_       [60]byte
 	stripes [1 << stripeBits]stripe
 }
 
@@ -51,7 +51,6 @@ func (x *index) add(r *record, data []byte) {
 	r.index, r.start = x, address.OfBytes(data)
 	r.end = r.start + uintptr(len(data))
 	r.key = cellKey(level, r.start>>(level*levelBits))
-	x.size.Add(1)
 
 	s := x.stripe(r.key)
 	s.mu.Lock()
@@ -81,7 +80,6 @@ func (x *index) remove(r *record) {
 	}
 	r.index, r.prev, r.next = nil, nil, nil
 	s.mu.Unlock()
-	x.size.Add(-1)
 }
 
 // find returns the one block that contains data, with a reference added. If

@@ -38,7 +38,7 @@ func (l *List) LiftedFor(method *Method) {
 		lifted += len(s.data)
 	}
 	if lifted > 0 {
-		method.Lifted.Add(uint64(lifted))
+		method.Lifted.Add(lifted)
 	}
 }
 

@@ -10,5 +10,5 @@ type Method struct {
 
 	// These count bytes: of payloads received into borrowed memory, of messages
 	// sent by copying, and of payloads sent by reference.
-	Lifted, Copied, Shared atomic.Uint64
+	Lifted, Copied, Shared Counter
 }

@@ -27,8 +27,8 @@ type piece struct {
 
 var pieces = sync.Pool{New: func() any { return new(piece) }}
 
-// AnyFrozen reports whether Find could succeed.
-func (h *Heap) AnyFrozen() bool { return h.frozen.size.Load() > 0 && !h.Off() }
+// MayFind reports whether recycling is on, and anything has ever been frozen.
+func (h *Heap) MayFind() bool { return h.frozen.levels.Load() != 0 && !h.Off() }
 
 // A Match is a reference to frozen bytes, unless they must be copied. One call
 // of Piece or Drop ends it.

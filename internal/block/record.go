@@ -40,7 +40,7 @@ func (b *block) track() *record {
 }
 
 func (r *record) count(h *Heap, size int) {
-	h.borrowed.Add(int64(size))
+	h.borrowed.Add(size)
 	r.heap, r.size = h, size
 	r.open.Store(true)
 }
@@ -59,7 +59,7 @@ func (r *record) blockCollected() {
 
 func (r *record) close() {
 	if r.heap != nil {
-		r.heap.borrowed.Add(-int64(r.size))
+		r.heap.borrowed.Add(-r.size)
 		r.heap = nil
 	}
 	if r.index != nil {

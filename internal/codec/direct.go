@@ -74,7 +74,7 @@ func (l *layout) copyFields(dst, src reflect.Value) bool {
 type directPieces struct {
 	pieces     [3]mem.Buffer
 	head, tail mem.SliceBuffer
-	rest       [64]byte
+	rest       [32]byte
 }
 
 // encodeDirect returns nil pieces unless m is such a message and its payload is frozen.

@@ -19,7 +19,7 @@ func (e *Engine) encode(m proto.Message, p *plan, listener block.Listener) (_ me
 		}
 		return unpooled(data), 0, nil
 	}
-	if size > e.shareThreshold && len(p.fields) > 0 && e.heap.AnyFrozen() {
+	if size > e.shareThreshold && len(p.fields) > 0 && e.heap.MayFind() {
 		if pieces, shared := e.encodeByReference(m, p, size, listener); pieces != nil {
 			return pieces, shared, nil
 		}

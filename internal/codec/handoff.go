@@ -2,6 +2,7 @@ package codec
 
 import (
 	"sync"
+	"sync/atomic"
 	"weak"
 
 	"google.golang.org/protobuf/proto"
@@ -19,7 +20,7 @@ type handoff[T any] struct {
 	tickets sync.Pool
 	slots   [1 << handoffBits]struct {
 		mu      sync.Mutex
-		message uintptr
+		message atomic.Uintptr // written under mu
 		ticket  weak.Pointer[ticket[T]]
 	}
 }
@@ -42,7 +43,8 @@ func (h *handoff[T]) put(m proto.Message, value T) {
 	key := address.OfObject(m)
 	slot := &h.slots[address.Spread(key, handoffBits)]
 	slot.mu.Lock()
-	slot.message, slot.ticket = key, t.self
+	slot.message.Store(key)
+	slot.ticket = t.self
 	slot.mu.Unlock()
 }
 
@@ -50,17 +52,18 @@ func (h *handoff[T]) put(m proto.Message, value T) {
 func (h *handoff[T]) take(m proto.Message, accept func(T) bool) (value T) {
 	key := address.OfObject(m)
 	slot := &h.slots[address.Spread(key, handoffBits)]
-	slot.mu.Lock()
-	defer slot.mu.Unlock()
-	if slot.message != key {
+	if slot.message.Load() != key {
 		return value
 	}
+	slot.mu.Lock()
+	defer slot.mu.Unlock()
 	t := slot.ticket.Value()
-	if t == nil || accept != nil && !accept(t.value) {
+	if t == nil || t.message != m || accept != nil && !accept(t.value) {
 		return value
 	}
 	value = t.value
-	slot.message, slot.ticket = 0, weak.Pointer[ticket[T]]{}
+	slot.message.Store(0)
+	slot.ticket = weak.Pointer[ticket[T]]{}
 	*t = ticket[T]{self: t.self}
 	h.tickets.Put(t)
 	return value

@@ -155,9 +155,9 @@ func (c *Codec) encodeScoped(m proto.Message, p *plan) (mem.BufferSlice, error) 
 	}
 	pieces, shared, err := c.encode(m, p, listener)
 	if s.method != nil {
-		s.method.Copied.Add(uint64(pieces.Len() - shared))
+		s.method.Copied.Add(pieces.Len() - shared)
 		if shared > 0 {
-			s.method.Shared.Add(uint64(shared))
+			s.method.Shared.Add(shared)
 		}
 	}
 	return pieces, err

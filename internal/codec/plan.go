@@ -86,7 +86,7 @@ var (
 
 func (c *planCache) of(v any) *plan {
 	goType := reflect.TypeOf(v)
-	front := &c.front[address.Spread(address.OfObject(goType), frontBits)]
+	front := &c.front[address.Spread(address.OfType(v), frontBits)]
 	if p := front.Load(); p != nil && p.goType == goType {
 		return p
 	}

@@ -123,7 +123,7 @@ func TestEncodingErrorsReleaseTheirReferences(t *testing.T) {
 		if _, err := r.Marshal(m); err == nil {
 			t.Errorf("an invalid %T was encoded", m)
 		}
-		if frozen.Release(); r.heap.AnyFrozen() {
+		if frozen.Release(); r.heap.Find(payload).Drop() {
 			t.Errorf("a failed %T kept its reference", m)
 		}
 	}
@@ -180,7 +180,7 @@ func TestNoEarlierBytesShow(t *testing.T) {
 				t.Error("a piece's capacity shows earlier bytes")
 			}
 		}
-		if !r.heap.AnyFrozen() {
+		if !r.heap.MayFind() {
 			defer r.heap.Wrap(m.Data, nil).Release()
 		}
 	}

@@ -93,14 +93,22 @@ func (scopedStyle) respond(ctx context.Context, s stamp, d draft) message {
 	return fill(new(benchpb.Message), s, rebuf.ScopeFrom(ctx).Alloc(d.size()), d)
 }
 
-// A freezingComposer fills a fresh Buffer for each message.
+// smallestReference is the size below which rebuf copies even a frozen payload.
+const smallestReference = 16 << 10
+
+// A freezingComposer fills a fresh Buffer for each message that can go by reference.
 type freezingComposer struct {
+	small    refillingComposer
 	recycler *rebuf.Recycler
 	msg      benchpb.Message
 	buf      rebuf.Buffer // held from compose to sent; gRPC takes its own reference
 }
 
 func (c *freezingComposer) compose(s stamp, d draft) message {
+	if d.size() < smallestReference {
+		c.buf = rebuf.Buffer{}
+		return c.small.compose(s, d)
+	}
 	c.buf = c.recycler.NewBuffer(d.size())
 	fill(&c.msg, s, c.buf.Bytes(), d)
 	c.msg.Payload = c.buf.Freeze()
