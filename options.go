@@ -29,6 +29,17 @@ func WithoutCodec() Option {
 	return func(c *config) { c.WithoutCodec = true }
 }
 
+// bulkBufferSize is where larger socket reads and writes stop paying.
+const bulkBufferSize = 256 << 10
+
+// WithBulkTransport adds to ServerOptions and DialOptions read and write buffers
+// of 256 KiB in place of gRPC's 32 KiB, so that large messages take fewer system
+// calls. An idle plain TCP connection holds neither. With TLS or a wrapped
+// net.Conn, each end keeps its read buffer.
+func WithBulkTransport() Option {
+	return func(c *config) { c.BulkTransport = true }
+}
+
 // WithScopes gives the calls of the named methods a [Scope]: always on a server,
 // and on a client when the context has one. Names have the form
 // "/package.Service/Method", as the generated FullMethodName constants do.

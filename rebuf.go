@@ -37,6 +37,7 @@ type Recycler struct {
 	engine       *codec.Engine
 	codec        *codec.Codec
 	withoutCodec bool
+	bulk         bool
 	scoped       map[string]*method // by full name; constant after New
 }
 
@@ -49,7 +50,7 @@ func New(opts ...Option) *Recycler {
 	if c.Pool == nil {
 		c.Pool, _ = pool.New() // only options can fail
 	}
-	r := &Recycler{pool: c.Pool, heap: block.NewHeap(c.Pool, c.Watcher), withoutCodec: c.WithoutCodec, scoped: newMethods(c.Scoped)}
+	r := &Recycler{pool: c.Pool, heap: block.NewHeap(c.Pool, c.Watcher), withoutCodec: c.WithoutCodec, bulk: c.BulkTransport, scoped: newMethods(c.Scoped)}
 	r.reclaim = c.NewReclaim()
 	r.engine = codec.NewEngine(codec.Config{
 		Heap: r.heap, Reclaim: r.reclaim, Threshold: c.Threshold,
@@ -74,6 +75,9 @@ func (r *Recycler) ServerOptions() []grpc.ServerOption {
 	if !r.withoutCodec {
 		opts = append(opts, grpc.ForceServerCodecV2(r.engine.Codec(codec.Server)))
 	}
+	if r.bulk {
+		opts = append(opts, grpc.ReadBufferSize(bulkBufferSize), grpc.WriteBufferSize(bulkBufferSize))
+	}
 	if len(r.scoped) > 0 {
 		opts = append(opts, r.serverScopeOptions()...)
 	}
@@ -89,11 +93,15 @@ func (r *Recycler) DialOptions() []grpc.DialOption {
 		return nil
 	}
 	c := newClient(r)
-	return []grpc.DialOption{
+	opts := []grpc.DialOption{
 		experimental.WithBufferPool(r.heap),
 		grpc.WithChainUnaryInterceptor(c.interceptUnary),
 		grpc.WithChainStreamInterceptor(c.interceptStream),
 	}
+	if r.bulk {
+		opts = append(opts, grpc.WithReadBufferSize(bulkBufferSize), grpc.WithWriteBufferSize(bulkBufferSize))
+	}
+	return opts
 }
 
 // Codec returns r's codec, named "proto". It hands values that protoc-gen-go did

@@ -101,6 +101,7 @@ func newFlags() (*flag.FlagSet, *options) {
 
 	t, buffer, window := &o.settings.Transport, bytesBetween(0, 64<<20), bytesBetween(minWindow, 1<<30)
 	flags.BoolVar(&t.TLS, "tls", false, "use TLS")
+	flags.BoolVar(&t.WrappedConn, "wrapped-conn", false, "give gRPC a wrapper around each net.Conn, which it reads through a private buffer")
 	define(flags, &t.SocketBuffer, "socket-buffer", "", buffer, "the `size` of the kernel's send and receive buffers (default: the kernel tunes them)")
 	define(flags, &t.ReadBuffer, "read-buffer", "", buffer, "the `size` of gRPC's read buffer (default: gRPC's)")
 	define(flags, &t.WriteBuffer, "write-buffer", "", buffer, "the `size` of gRPC's write buffer (default: gRPC's)")

@@ -10,12 +10,13 @@ import (
 
 // Settings configures a Recycler.
 type Settings struct {
-	Pool         *pool.Pool
-	WithoutCodec bool
-	Scoped       []string
-	Threshold    int
-	VTProto      bool
-	VTAliasing   bool
-	NewReclaim   func() *autopool.Bytes // called by each New
-	Watcher      block.Watcher
+	Pool          *pool.Pool
+	WithoutCodec  bool
+	BulkTransport bool
+	Scoped        []string
+	Threshold     int
+	VTProto       bool
+	VTAliasing    bool
+	NewReclaim    func() *autopool.Bytes // called by each New
+	Watcher       block.Watcher
 }

@@ -77,5 +77,8 @@ func transportLabel(t trial.Transport) string {
 	if t.PrivateWriteBuffer {
 		parts = append(parts, "write buffers not shared")
 	}
+	if t.WrappedConn {
+		parts = append(parts, "wrapped connections")
+	}
 	return strings.Join(parts, ", ")
 }

@@ -27,6 +27,7 @@ type Transport struct {
 	StreamWindow       int  `json:"stream_window_bytes,omitzero"`
 	ConnWindow         int  `json:"conn_window_bytes,omitzero"`
 	PrivateWriteBuffer bool `json:"private_write_buffer,omitzero"` // not shared between connections
+	WrappedConn        bool `json:"wrapped_conn,omitzero"`         // hides the socket, so gRPC reads through a buffer of its own
 }
 
 // A loopback is a TCP listener on this machine, and the way to reach it.
@@ -67,6 +68,9 @@ func (l *loopback) tune(conn net.Conn, err error) (net.Conn, error) {
 	tcp, size := conn.(*net.TCPConn), l.settings.SocketBuffer
 	if l.opened != nil {
 		l.opened(tcp)
+	}
+	if l.settings.WrappedConn {
+		conn = struct{ net.Conn }{conn}
 	}
 	if size == 0 {
 		return conn, nil
