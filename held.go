@@ -18,7 +18,8 @@ type heldWraps struct {
 	handles block.List
 }
 
-func (s *Scope) holdWrap(handle block.Handle) bool {
+// canHoldWraps sets s.wraps up if it can. The caller holds the lock.
+func (s *Scope) canHoldWraps() bool {
 	if s.wraps == nil {
 		wraps := new(heldWraps)
 		if s.served != nil {
@@ -32,10 +33,13 @@ func (s *Scope) holdWrap(handle block.Handle) bool {
 		}
 		s.wraps = wraps
 	}
-	s.wraps.mu.Lock()
-	defer s.wraps.mu.Unlock()
-	s.wraps.handles.Add(handle, s.method)
 	return true
+}
+
+func (w *heldWraps) adopt(handles *block.List) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	handles.MoveTo(&w.handles)
 }
 
 func (w *heldWraps) weight() int {

@@ -2,12 +2,14 @@ package rebuf_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
 	"google.golang.org/grpc"
 
 	"github.com/rebuf/rebuf"
+	"github.com/rebuf/rebuf/internal/testutil"
 )
 
 func TestLifetimeOuterInterceptorAbandons(t *testing.T) {
@@ -58,6 +60,107 @@ func TestLifetimeOuterInterceptorAbandons(t *testing.T) {
 			}
 		})
 	}
+}
+
+type (
+	embeddingStream struct{ grpc.ServerTransportStream }
+	hidingStream    struct{ hiddenStream }
+	hiddenStream    interface{ grpc.ServerTransportStream }
+)
+
+// Context makes it look like gRPC's own.
+func (*hidingStream) Context() context.Context { return context.Background() }
+
+func TestOuterAbandonBehindAWrappedStream(t *testing.T) {
+	if !inOwnProcess(t) { // a hidden stream marks its method for good
+		return
+	}
+	embed := func(s grpc.ServerTransportStream) grpc.ServerTransportStream { return &embeddingStream{s} }
+	hide := func(s grpc.ServerTransportStream) grpc.ServerTransportStream { return &hidingStream{s} }
+	for _, c := range []struct {
+		wrap        func(grpc.ServerTransportStream) grpc.ServerTransportStream
+		beforeCache bool
+		recycled    uint64 // of the calls that are not cached
+	}{{embed, true, 1}, {embed, false, 1}, {hide, false, 0}, {hide, true, 0}} {
+		g := newRig(t)
+		g.pauseCollector()
+		kept := make(chan *blob, 1)
+		interceptors := []grpc.UnaryServerInterceptor{
+			func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+				if req.(*blob).GetId() == 1 {
+					rebuf.ScopeFrom(ctx).Abandon()
+					kept <- req.(*blob)
+				}
+				return next(ctx, req)
+			},
+			func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+				return next(grpc.NewContextWithServerTransportStream(ctx, c.wrap(grpc.ServerTransportStreamFromContext(ctx))), req)
+			},
+		}
+		if c.beforeCache {
+			slices.Reverse(interceptors)
+		}
+		g.before = append(g.before, grpc.ChainUnaryInterceptor(interceptors...))
+		g.start(handlers{call: echo})
+		g.call(t.Context(), newBlob(1, payloadSize))
+		g.call(t.Context(), newBlob(2, payloadSize))
+		g.awaitBorrowed(0)
+		if g.check("cached", <-kept); g.stats(callMethod).Recycled != c.recycled {
+			t.Errorf("stats = %+v, want %d recycled", g.stats(callMethod), c.recycled)
+		}
+	}
+}
+
+func TestLifetimeAbandonBeforeALoop(t *testing.T) {
+	g := newRig(t)
+	kept := make(chan *blob, 10)
+	g.start(handlers{chat: func(stream chatStream) error {
+		rebuf.ScopeFrom(stream.Context()).Abandon()
+		return each(stream, func(b *blob) error { kept <- b; return stream.Send(b) })
+	}})
+	ctx, scope := g.r.NewScope(t.Context())
+	scope.Abandon()
+	stream := g.chat(ctx)
+	for id := range 4 {
+		kept <- g.exchange(stream, newBlob(id, payloadSize))
+	}
+	g.finish(stream)
+	scope.Close()
+	for len(kept) > 0 {
+		g.check("collected", <-kept)
+	}
+}
+
+func TestLifetimeNestedScope(t *testing.T) {
+	inEachSetup(t, func(g *rig) {
+		g.pauseCollector()
+		backend := (&rig{T: g.T, r: g.r, pool: g.pool}).start(handlers{call: echo})
+		mapped, unmap, unmapped := unmapper(g, payloadSize)
+		kept := make(chan *blob, 1)
+		g.start(handlers{call: func(ctx context.Context, req *blob) (*blob, error) {
+			ctx, cancel := context.WithTimeout(ctx, time.Minute)
+			defer cancel()
+			ctx, scope := g.r.NewScope(ctx)
+			defer testutil.Churn(g.pool)
+			defer scope.Close()
+			switch req.GetId() {
+			case 0:
+				return filled(0, rebuf.ScopeFrom(ctx).Alloc(payloadSize)), nil
+			case 1:
+				return &blob{Id: 1, Data: rebuf.ScopeFrom(ctx).Hold(g.r.Wrap(mapped.GetData(), unmap))}, nil
+			case 2:
+				rebuf.ScopeFrom(ctx).Abandon()
+				kept <- req
+			}
+			return backend.Call(ctx, req)
+		}})
+		for id := range 4 {
+			g.check("a reply", g.call(g.Context(), newBlob(id, payloadSize)))
+		}
+		g.awaitBorrowed(0)
+		g.check("a kept request", <-kept)
+		testutil.Eventually(g, "the callback runs", func() bool { return unmapped.Load() == 1 })
+	})
 }
 
 func TestLifetimeClientInterceptorAbandons(t *testing.T) {

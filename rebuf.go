@@ -64,7 +64,7 @@ func New(opts ...Option) *Recycler {
 // ServerOptions returns the options that make a server use r.
 //
 // They force r's codec on every call, whatever its content subtype, and in place
-// of any that you registered for generated messages; see [WithoutCodec]. With scopes
+// of any that you forced, or registered for generated messages; see [WithoutCodec]. With scopes
 // they chain interceptors, which are best placed
 // last: give these options after those that chain your own.
 func (r *Recycler) ServerOptions() []grpc.ServerOption {

@@ -40,12 +40,15 @@ type Scope struct {
 	served context.Context
 	method *block.Method
 	closed func() // tells a watcher of Close; may be nil
+	parent *Scope // what NewScope's context carried before
+	unary  bool   // whether it is a unary handler's
 
 	mu      sync.Mutex // guards the rest
 	ended   bool
 	outcome outcome // recycled, unless it has been abandoned
-	// abandons counts the calls of Abandon, for streams, which keep their own loans.
-	abandons uint32
+	// kept means that the messages of streams, which hold their own loans, are
+	// abandoned as well.
+	kept     bool
 	borrowed block.List
 	wraps    *heldWraps
 	calls    tally
@@ -70,11 +73,14 @@ func (c *scopeContext) Value(key any) any {
 // carries it. Calls made with that context borrow from the Scope if their methods
 // are named in [WithScopes]. Forgetting to close it only costs speed, unless it
 // holds a Wrap.
+//
+// Inside a unary handler, Close passes what the Scope holds to the handler's own,
+// so the response may still use it.
 func (r *Recycler) NewScope(ctx context.Context) (context.Context, *Scope) {
 	if r == nil {
 		return ctx, nil
 	}
-	c := &scopeContext{Context: ctx, scope: Scope{heap: r.userHeap()}}
+	c := &scopeContext{Context: ctx, scope: Scope{heap: r.userHeap(), parent: ScopeFrom(ctx)}}
 	c.scope.ended = c.scope.heap == nil
 	if watcher := c.scope.heap.Watcher(); watcher != nil {
 		c.scope.closed = watcher.Scope()
@@ -85,7 +91,7 @@ func (r *Recycler) NewScope(ctx context.Context) (context.Context, *Scope) {
 // ScopeFrom returns the Scope that ctx carries, or nil, which is safe to use.
 //
 // A server interceptor that runs outside rebuf's gets a Scope that lends nothing,
-// and whose Abandon covers the whole call. A stats handler must copy instead.
+// and whose Abandon covers the call from then on. A stats handler must copy instead.
 func ScopeFrom(ctx context.Context) *Scope {
 	if s := carriedScope(ctx); s != nil {
 		return s
@@ -132,26 +138,10 @@ func (s *Scope) Hold(buf Buffer) []byte {
 	return data
 }
 
-func (s *Scope) hold(handle block.Handle, wrapped bool) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch {
-	case s.ended:
-		return false
-	case wrapped:
-		return s.wraps.weight() < maxScopeBytes && s.holdWrap(handle)
-	case s.lendingLocked():
-		s.borrowed.Add(handle, s.method)
-	default:
-		handle.Abandon()
-	}
-	return true
-}
-
 // Abandon leaves everything borrowed so far to the collector, so that it stays
-// valid for as long as it is used. Later replies and Allocs are ordinary memory,
-// so call it before starting a goroutine that will outlive the scope. A stream's
-// later messages are borrowed as before.
+// valid for as long as it is used, and stops the scope from lending. Call it before
+// a goroutine that will outlive the scope, or a Recv loop that keeps messages. It
+// covers the scopes that this one is nested in.
 func (s *Scope) Abandon() {
 	switch {
 	case s == nil:
@@ -159,22 +149,8 @@ func (s *Scope) Abandon() {
 		markCall(s.served)
 	default:
 		s.abandon(requested)
+		s.parent.Abandon()
 	}
-}
-
-func (s *Scope) abandon(reason outcome) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.abandonLocked(reason)
-}
-
-func (s *Scope) abandonLocked(reason outcome) {
-	if s.outcome == recycled {
-		s.outcome = reason
-	}
-	s.calls.settle(s.outcome)
-	s.abandons++
-	s.borrowed.Abandon()
 }
 
 // Close ends a scope from NewScope, and recycles what it lent. Further calls do
@@ -183,94 +159,9 @@ func (s *Scope) Close() {
 	if s == nil || s.served != nil {
 		return
 	}
+	s.handUp()
 	s.recycle()
 	if s.closed != nil {
 		s.closed()
-	}
-}
-
-// join has a call of m share the scope's outcome.
-func (s *Scope) join(m *method) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.calls.add(m)
-	if s.ended || s.outcome != recycled {
-		s.calls.settle(s.outcome)
-	}
-}
-
-// lendsTo reports whether the reply to a call made with ctx may borrow. A handler
-// that derives a context may be doing so for a goroutine that it will not wait
-// for, and whose reply would then expire before it could even be copied.
-func (s *Scope) lendsTo(ctx context.Context) bool {
-	return (s.served == nil || ctx.Done() == s.served.Done()) && s.lending()
-}
-
-func (s *Scope) lending() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.lendingLocked()
-}
-
-// lendingLocked is asked before each loan. A scope that is full is most likely a
-// long stream's, so it lets go of everything and pins nothing.
-func (s *Scope) lendingLocked() bool {
-	if !s.ended && s.borrowed.Weight() >= maxScopeBytes {
-		s.abandonLocked(overflowed)
-	}
-	return !s.ended && s.outcome == recycled
-}
-
-// adopt empties loan into the scope, or abandons it if the scope has stopped lending.
-func (s *Scope) adopt(loan *block.List) {
-	if loan.Empty() {
-		return
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.lendingLocked() {
-		loan.MoveTo(&s.borrowed)
-	} else {
-		loan.Abandon()
-	}
-}
-
-// end stops the scope from lending, and reports whether it still holds memory.
-func (s *Scope) end() (holding bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.ended = true
-	return !s.borrowed.Empty() || s.wraps != nil
-}
-
-// fail ends the scope and abandons it.
-func (s *Scope) fail(reason outcome) {
-	s.end()
-	s.abandon(reason)
-}
-
-// freeze lets what the scope holds be sent by reference.
-func (s *Scope) freeze() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.heedStandIn()
-	s.borrowed.Freeze()
-}
-
-// recycle ends the scope and releases what it holds.
-func (s *Scope) recycle() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.ended = true
-	s.heedStandIn()
-	if s.heap.Off() {
-		s.calls.settle(disabled)
-	}
-	s.calls.settle(recycled)
-	s.borrowed.Release()
-	if s.wraps != nil {
-		s.wraps.backstop.Stop()
-		s.wraps.release()
-		s.wraps = nil
 	}
 }

@@ -2,6 +2,7 @@ package rebuf
 
 import (
 	"context"
+	"path"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
@@ -16,7 +17,7 @@ type server struct {
 
 func (r *Recycler) serverScopeOptions() []grpc.ServerOption {
 	for _, m := range r.scoped {
-		servedScopes.Store(m.Name, true)
+		servedScopes.Store(path.Base(m.Name), true)
 		if request, ok := m.unaryRequest(); ok {
 			r.engine.LendRequests(request)
 		}
@@ -56,6 +57,7 @@ func (s *server) interceptUnary(ctx context.Context, req any, info *grpc.UnarySe
 	}
 	call := new(unaryCall)
 	call.serve(ctx, s.Recycler, m)
+	call.scope.unary = true
 	request.LiftedFor(&m.Method)
 	call.scope.adopt(&request)
 
@@ -124,16 +126,4 @@ func (s *serverStream) RecvMsg(m any) error { return s.scoped.receive(s.ServerSt
 func (s *serverStream) SendMsg(m any) error {
 	s.scoped.sending(m)
 	return s.ServerStream.SendMsg(m)
-}
-
-// A contextStream is gRPC's own stream, as opposed to an interceptor's stand-in.
-type contextStream interface {
-	grpc.ServerTransportStream
-	// Context is done once the status is written or the call is cancelled.
-	Context() context.Context
-}
-
-func transportStream(ctx context.Context) contextStream {
-	stream, _ := grpc.ServerTransportStreamFromContext(ctx).(contextStream)
-	return stream
 }

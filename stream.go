@@ -14,15 +14,12 @@ type scopedStream struct {
 	scope  *Scope
 	method *method // nil if the call is not scoped
 	// lends is false where just one message can arrive: it would be the last,
-	// which is never recycled.
+	// which is never recycled. Only the receiving goroutine uses it.
 	lends bool
 	// otherCodec means that the call names a codec of its own.
 	otherCodec bool
 
-	// latest is the last message's loan, and abandons the scope's count from
-	// before it was received. The scope's lock guards both.
-	latest   block.List
-	abandons uint32
+	latest block.List // the last message's loan; guarded by the scope's lock
 }
 
 type receiver interface{ RecvMsg(m any) error }
@@ -31,30 +28,19 @@ func (s *scopedStream) receive(from receiver, m any) error {
 	if !s.lends {
 		return from.RecvMsg(m)
 	}
-	s.scope.mu.Lock()
-	ended, abandons := s.scope.ended, s.scope.abandons
-	s.scope.mu.Unlock()
-
-	var loan block.List
-	var err error
-	if ended {
-		err = from.RecvMsg(m)
-	} else {
-		loan, err = s.borrow(m, func() error { return from.RecvMsg(m) })
-	}
+	loan, err := s.borrow(m, func() error { return from.RecvMsg(m) })
 	if err != nil {
 		return err
 	}
-
 	s.scope.mu.Lock()
 	defer s.scope.mu.Unlock()
-	s.scope.heedStandIn()
-	if s.scope.ended || s.scope.abandons != s.abandons {
+	if s.scope.heedStandIn(); s.scope.ended || s.scope.kept {
 		s.latest.Abandon()
-	} else {
-		s.latest.Release()
+		loan.Abandon()
+		s.lends = false
 	}
-	s.latest, s.abandons = loan, abandons
+	s.latest.Release()
+	s.latest = loan
 	return nil
 }
 

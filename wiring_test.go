@@ -337,9 +337,17 @@ func (rawCodec) String() string { return "raw" }
 
 func init() { encoding.RegisterCodec(rawCodec{}) }
 
+// A wrappingCodec passes a frame through in a buffer that looks counted.
+type wrappingCodec struct{ encoding.CodecV2 }
+
+func (wrappingCodec) Marshal(v any) (mem.BufferSlice, error) {
+	return mem.BufferSlice{mem.NewBuffer(&v.(*frame).encoded, mem.NopBufferPool{})}, nil
+}
+
 func TestCallsOwnPassThroughCodecGetsAReference(t *testing.T) {
 	for _, opt := range []grpc.CallOption{
 		grpc.ForceCodec(frameCodec{}), grpc.CallContentSubtype("raw"),
+		grpc.ForceCodecV2(wrappingCodec{encoding.GetCodecV2("proto")}),
 		grpc.CallCustomCodec(rawCodec{}), //nolint:staticcheck // deprecated, but still in use
 	} {
 		g := newRig(t)

@@ -22,6 +22,24 @@ var suites = []suite{
 			" -size 1B,1KiB,33000,256KiB,1MiB,3MiB," + logUniformMix + steadyTiming,
 	},
 	{
+		name:        "close",
+		description: "rebuf, its best peer and the floor in many short trials, which tells them apart on a noisy machine",
+		flags: "-contenders vtproto,scoped,floor -workload unary,pingpong -size 33000,256KiB,1MiB,3MiB," + logUniformMix +
+			" -live-heap 0 -repeats 9 -warmup 250ms -duration 350ms",
+	},
+	{
+		name:        "small",
+		description: "what rebuf costs where it cannot help, in many short trials",
+		flags: "-contenders stock,stock-again,no-rules,scoped -workload unary,pingpong -size 1B,1KiB" +
+			" -live-heap 0 -repeats 21 -warmup 80ms -duration 200ms",
+	},
+	{
+		name:        "peers",
+		description: "every contender on a stream, for the chart",
+		flags: "-contenders stock,stock-tiers,stock-gogc400,vtproto,no-rules,scoped,floor,tcp -workload pingpong" +
+			" -size 33000,1MiB -repeats 5 -warmup 400ms -duration 1s",
+	},
+	{
 		name:        "noise",
 		description: "stock against itself",
 		flags:       "-contenders stock,stock-again -workload unary,pingpong -size 1KiB,33000,1MiB -repeats 5" + steadyTiming,

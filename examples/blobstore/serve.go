@@ -38,9 +38,10 @@ func serve(ctx context.Context, cmd command) error {
 	}
 
 	logger := log.New(cmd.console, "", 0)
-	server := grpc.NewServer(append(cmd.recycler.ServerOptions(),
+	server := grpc.NewServer(append([]grpc.ServerOption{
 		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
-		grpc.ChainStreamInterceptor(logTransfers(logger)), grpc.WaitForHandlers(true))...)
+		grpc.ChainStreamInterceptor(logTransfers(logger)), grpc.WaitForHandlers(true),
+	}, cmd.recycler.ServerOptions()...)...)
 	bytestream.RegisterByteStreamServer(server, blobs.NewServer(root, cmd.recycler))
 	defer server.Stop()
 

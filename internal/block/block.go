@@ -27,14 +27,14 @@ type block struct {
 	// These are recycled with the block. The record is made at first need, and the
 	// spare is a released slot, which is quicker to get than one from the pool.
 	record *record
-	spare atomic.Pointer[slot]
+	spare  atomic.Pointer[slot]
 }
 
 var blocks = sync.Pool{New: func() any { return new(block) }}
 
 func newBlock(h *Heap, data []byte) *block {
-	if h != nil && !h.lent.Load() {
-		h.lent.Store(true)
+	if h != nil && !lent.Load() {
+		lent.Store(true)
 	}
 	b := blocks.Get().(*block)
 	b.heap, b.data = h, data[:len(data):len(data)]

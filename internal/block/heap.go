@@ -16,7 +16,6 @@ type Heap struct {
 	watcher Watcher     // or nil
 	full    FullWatcher // the watcher, if it is one
 	off     atomic.Bool
-	lent    atomic.Bool
 
 	borrowed Counter
 	frozen   index
@@ -47,8 +46,10 @@ func (h *Heap) Watcher() FullWatcher {
 	return h.full
 }
 
-// HasLent reports whether the heap has ever made a block.
-func (h *Heap) HasLent() bool { return h.lent.Load() }
+var lent atomic.Bool
+
+// HasLent reports whether any heap has ever made a block.
+func HasLent() bool { return lent.Load() }
 
 // Borrowed returns the bytes in pooled blocks that are neither released nor collected.
 func (h *Heap) Borrowed() int64 { return max(h.borrowed.Load(), 0) }

@@ -38,6 +38,7 @@ func benchmarkMessage(b *testing.B, m proto.Message, threshold int) {
 	run := func(name string, f func()) {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
+			f() // fills the pool
 			for b.Loop() {
 				f()
 			}

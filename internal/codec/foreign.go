@@ -7,6 +7,8 @@ import (
 	grpcproto "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/rebuf/rebuf/internal/block"
 )
 
 // Name is the content subtype of protobuf.
@@ -64,16 +66,21 @@ type guard struct {
 func (g guard) Marshal(v any) (mem.BufferSlice, error) {
 	heap := g.engine.heap
 	pieces, err := g.CodecV2.Marshal(v)
-	if err != nil || !heap.HasLent() {
+	if err != nil || !block.HasLent() {
 		return pieces, err
 	}
 	counted := make(mem.BufferSlice, len(pieces))
 	for i, piece := range pieces {
-		counted[i] = piece
-		if data, uncounted := piece.(mem.SliceBuffer); uncounted {
-			if counted[i] = heap.Find(data).Piece(nil); counted[i] == nil {
-				counted[i] = mem.Copy(data, heap)
-			}
+		data := piece.ReadOnlyData()
+		if counted[i] = heap.Find(data).Piece(nil); counted[i] != nil {
+			piece.Free()
+			continue
+		}
+		switch piece.(type) {
+		case mem.SliceBuffer, *mem.SliceBuffer:
+			counted[i] = mem.Copy(data, heap)
+		default:
+			counted[i] = piece // the codec's own, which it counts itself
 		}
 	}
 	return counted, nil

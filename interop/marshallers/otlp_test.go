@@ -87,6 +87,7 @@ func BenchmarkTraceExport(b *testing.B) {
 		for i, codec := range []encoding.CodecV2{stock, ours} {
 			b.Run(fmt.Sprintf("op=%s/codec=%s", op, []string{"stock", "rebuf"}[i]), func(b *testing.B) {
 				b.ReportAllocs()
+				ops[op](codec) // fills the caches
 				for b.Loop() {
 					ops[op](codec)
 				}

@@ -1,0 +1,158 @@
+package rebuf
+
+import (
+	"context"
+
+	"github.com/rebuf/rebuf/internal/block"
+)
+
+// This file is how a Scope takes loans in and ends them.
+
+func (s *Scope) hold(handle block.Handle, wrapped bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.ended:
+		return false
+	case wrapped:
+		if s.wraps.weight() >= maxScopeBytes || !s.canHoldWraps() {
+			return false
+		}
+		var held block.List
+		held.Add(handle, s.method)
+		s.wraps.adopt(&held)
+	case s.lendingLocked():
+		s.borrowed.Add(handle, s.method)
+	default:
+		handle.Abandon()
+	}
+	return true
+}
+
+func (s *Scope) abandon(reason outcome) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.abandonLocked(reason)
+}
+
+func (s *Scope) abandonLocked(reason outcome) {
+	if s.outcome == recycled {
+		s.outcome = reason
+	}
+	s.calls.settle(s.outcome)
+	s.kept = s.kept || reason != overflowed
+	s.borrowed.Abandon()
+}
+
+// handUp ends the scope, and moves what it holds to the unary handler that it is
+// nested in, if that is still running.
+func (s *Scope) handUp() {
+	handler := s.parent
+	for handler != nil && handler.served == nil {
+		handler = handler.parent
+	}
+	if handler == nil || !handler.unary {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	handler.mu.Lock()
+	defer handler.mu.Unlock()
+	if s.ended = true; handler.ended {
+		return
+	}
+	handler.adoptLocked(&s.borrowed)
+	if s.wraps != nil && handler.canHoldWraps() {
+		handler.wraps.adopt(&s.wraps.handles)
+	}
+}
+
+// join has a call of m share the scope's outcome.
+func (s *Scope) join(m *method) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.calls.add(m)
+	if s.ended || s.outcome != recycled {
+		s.calls.settle(s.outcome)
+	}
+}
+
+// lendsTo reports whether the reply to a unary call made with ctx may borrow. A handler
+// that derives a context may be doing so for a goroutine that it will not wait
+// for, and whose reply would then expire before it could even be copied.
+func (s *Scope) lendsTo(ctx context.Context) bool {
+	return (s.served == nil || ctx.Done() == s.served.Done()) && s.lending()
+}
+
+func (s *Scope) lending() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lendingLocked()
+}
+
+// lendingLocked is asked before each loan. A scope that is full is most likely a
+// long stream's, so it lets go of everything and pins nothing.
+func (s *Scope) lendingLocked() bool {
+	if !s.ended && s.borrowed.Weight() >= maxScopeBytes {
+		s.abandonLocked(overflowed)
+	}
+	return !s.ended && s.outcome == recycled
+}
+
+// adopt empties loan into the scope, or abandons it if the scope has stopped lending.
+func (s *Scope) adopt(loan *block.List) {
+	if loan.Empty() {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.adoptLocked(loan)
+}
+
+func (s *Scope) adoptLocked(loan *block.List) {
+	if s.lendingLocked() {
+		loan.MoveTo(&s.borrowed)
+	} else {
+		loan.Abandon()
+	}
+}
+
+// end stops the scope from lending, and reports whether it still holds memory.
+func (s *Scope) end() (holding bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ended = true
+	return !s.borrowed.Empty() || s.wraps != nil
+}
+
+// fail ends the scope and abandons it.
+func (s *Scope) fail(reason outcome) {
+	s.end()
+	s.abandon(reason)
+}
+
+// freeze lets what the scope holds be sent by reference.
+func (s *Scope) freeze() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.heedStandIn()
+	s.borrowed.Freeze()
+}
+
+// recycle ends the scope and releases what it holds.
+func (s *Scope) recycle() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ended = true
+	s.heedStandIn()
+	if s.heap.Off() {
+		s.calls.settle(disabled)
+	}
+	s.calls.settle(recycled)
+	s.borrowed.Release()
+	if s.wraps != nil {
+		s.wraps.backstop.Stop()
+		s.wraps.release()
+		s.wraps = nil
+	}
+}
