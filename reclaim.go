@@ -8,6 +8,8 @@ import (
 // WithReclaim sets how many bytes the collector may hand back for reuse, by
 // [Recycler.Make] and by payloads received outside scopes. Peak memory rises by
 // about as much. The budget is 0, for off, or at least 16 KiB.
+//
+// By default it follows the heap: a fifth of the collector's goal, up to 256 MiB.
 func WithReclaim(budgetBytes int) Option {
 	newReclaim := func() *autopool.Bytes {
 		reclaim, err := autopool.NewBytes(budgetBytes)

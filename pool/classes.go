@@ -36,8 +36,8 @@ func defaultClasses() []int {
 type classTable struct {
 	count int
 	// sizes ascends, and ends with a sentinel at index count that fits anything.
-	sizes []int
-	roots [bits.UintSize]node
+	sizes    []int
+	roots    [bits.UintSize]node
 	children []node
 }
 
