@@ -92,7 +92,7 @@ func testFailedCall(g *rig, method string, fail failure) {
 }
 
 func TestLifetimeDeadline(t *testing.T) {
-	kept := make(chan *blob, 1)
+	kept := make(chan *blob, 20)
 	g := newRig(t).start(handlers{call: func(ctx context.Context, req *blob) (*blob, error) {
 		if req.GetId() == 1 {
 			<-ctx.Done()

@@ -41,7 +41,8 @@ type Recycler struct {
 	scoped       map[string]*method // by full name; constant after New
 }
 
-// New returns a Recycler.
+// New returns a Recycler. With no options it has no scopes, and so no rules. It
+// reads the environment variable that [Recycler.Disable] describes.
 func New(opts ...Option) *Recycler {
 	c := config{NewReclaim: defaultReclaim}
 	for _, opt := range opts {

@@ -258,7 +258,7 @@ func TestLifetimeSharedResponse(t *testing.T) {
 		}
 		close(resume)
 		slow.Wait()
-		g.awaitBorrowed(0)
+		g.collectBorrowed() // another call may have displaced its entry
 	})
 }
 

@@ -61,7 +61,8 @@ func TestLifetimeReleaseWhileSending(t *testing.T) {
 		g.must(stream.Send(frozenBlob(1, buf)))
 		buf.Release()
 		testutil.WantPanic(g, "already released", buf.Release)
-		if held := g.r.Stats().BorrowedBytes == stallSize; held == g.compressed {
+		// ServeHTTP may read ahead of its handler, and so not stall.
+		if held := g.r.Stats().BorrowedBytes == stallSize; held == g.compressed && !g.http {
 			g.Errorf("gRPC holds a reference: %v", held)
 		}
 		finish()

@@ -27,7 +27,7 @@ type Stats struct {
 // If it stays at zero, the name matches nothing, or a client's contexts have no
 // scope.
 type MethodStats struct {
-	// Disabled reports whether the method's own kill switch is off.
+	// Disabled reports whether Disable has named the method.
 	Disabled bool
 	// Calls counts calls as they start. Each is counted again, as Recycled or
 	// Abandoned, when its scope ends, unless that is lost to the collector.
@@ -45,7 +45,7 @@ type AbandonStats struct {
 	Failed     uint64 // the call returned an error or panicked
 	Canceled   uint64 // its context had ended when the handler returned
 	Requested  uint64 // the program called Scope.Abandon
-	Disabled   uint64 // the kill switch was off
+	Disabled   uint64 // recycling was turned off
 	OtherCodec uint64 // rebuf's codec did not encode what the call sent
 	Overflowed uint64 // its scope was asked for more than it may hold
 }
