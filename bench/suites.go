@@ -37,7 +37,7 @@ var suites = []suite{
 		name:        "peers",
 		description: "every contender on a stream, for the chart",
 		flags: "-contenders stock,stock-tiers,stock-gogc400,vtproto,no-rules,scoped,floor,tcp -workload pingpong" +
-			" -size 33000,1MiB -repeats 5 -warmup 400ms -duration 1s",
+			" -size 33000,1MiB -repeats 9 -warmup 400ms -duration 1s",
 	},
 	{
 		name:        "noise",
