@@ -45,8 +45,9 @@ func (b Buffer) Bytes() []byte { return b.handle.Bytes() }
 // memory, through every handle and for good: nothing may write to it again.
 //
 // When a message holds the result or a part of it, gRPC takes a reference
-// instead of a copy. Release the Buffer once Send has returned. A unary handler
-// returns before its response is sent, and uses [Scope.Hold].
+// instead of a copy, from 16 KiB by default. Release the Buffer once Send has
+// returned. A unary handler returns before its response is sent, and uses
+// [Scope.Hold].
 //
 // Keep the Buffer for longer if something reads the message after Send: an
 // interceptor that resends it, a stats handler that reads payloads on a client

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// maxScopeBytes is the amount past which a scope hands out ordinary memory.
+	// maxScopeBytes is the amount past which a scope abandons itself.
 	maxScopeBytes = 64 << 20
 	// minAlloc is the least that is worth borrowing.
 	minAlloc = 1 << 10
@@ -105,7 +105,7 @@ func carriedScope(ctx context.Context) *Scope {
 }
 
 // Alloc returns n zero bytes, borrowed from the scope. It panics if n is negative.
-// A unary handler's response is sent from them without a copy.
+// A unary handler's response is sent from them as if they were frozen.
 func (s *Scope) Alloc(n int) []byte {
 	block.CheckSize(n)
 	// Small sizes gain nothing from the pool, but a watcher checks them all.

@@ -84,8 +84,8 @@ type path struct {
 
 var decoders = sync.Pool{New: func() any { return new(decoder) }}
 
-// lift decodes data by way of its skeleton. It reports false if there is no
-// payload, the skeleton is invalid, or a placeholder went missing.
+// lift decodes data with its payloads copied straight from the pieces. It reports
+// false if there is no payload, the rest is invalid, or a placeholder went missing.
 func (e *Engine) lift(data mem.BufferSlice, size int, m proto.Message, p *plan, loan *block.List) bool {
 	d := decoders.Get().(*decoder)
 	defer d.recycle()

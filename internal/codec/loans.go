@@ -91,7 +91,7 @@ func (e *Engine) CollectRequest(v any, scoped bool) block.List {
 	case p.unaryRequest.Load():
 		return e.loans.requests.take(v.(proto.Message), nil)
 	case scoped:
-		e.LendRequests(p.name)
+		e.LendRequests(p.desc.FullName())
 	}
 	return block.List{}
 }

@@ -19,8 +19,7 @@ import (
 // for unaryRequest.
 type plan struct {
 	goType reflect.Type
-	desc   protoreflect.MessageDescriptor
-	name   protoreflect.FullName
+	desc   protoreflect.MessageDescriptor // nil for a map entry, or a value that is not protobuf-go's
 	// foreign means that the type, or one inside it, is not protobuf-go's own.
 	// Its methods may keep their input, or give bytes a meaning.
 	foreign bool
@@ -143,7 +142,7 @@ func (c *planCache) markUnaryRequest(name protoreflect.FullName) {
 	}
 	c.unaryRequests[name] = true
 	for _, p := range c.plans.Range {
-		if p := p.(*plan); p.name == name {
+		if p := p.(*plan); p.desc != nil && p.desc.FullName() == name {
 			p.unaryRequest.Store(true)
 		}
 	}
@@ -180,8 +179,8 @@ func (b *planBuilder) visit(v any) *plan {
 	if b.cache.vtAliasing {
 		_, p.vtAlias = v.(vtAliaser)
 	}
-	p.desc, p.name = m.Descriptor(), m.Descriptor().FullName()
-	p.unaryRequest.Store(b.cache.unaryRequests[p.name])
+	p.desc = m.Descriptor()
+	p.unaryRequest.Store(b.cache.unaryRequests[p.desc.FullName()])
 	fields := m.Descriptor().Fields()
 	for i := range fields.Len() {
 		desc := fields.Get(i)
