@@ -55,8 +55,10 @@ func openMany(t *testing.T, c encoding.Compressor, count int) (handles []io.Clos
 	return handles
 }
 
+func TestIdleStateIsCappedAndDrains(t *testing.T) { testutil.Alone(t, idleStateIsCappedAndDrains) }
+
 // The bubble also fails the test if a goroutine outlives it.
-func TestIdleStateIsCappedAndDrains(t *testing.T) {
+func idleStateIsCappedAndDrains(t *testing.T) {
 	const slack = 512 << 10
 	limit := 2 * max(64, 4*runtime.GOMAXPROCS(0)) << 20
 	eachFormat(t, func(t *testing.T, c encoding.Compressor) {
