@@ -14,10 +14,14 @@ import (
 type client struct {
 	*Recycler
 	forceCodec grpc.CallOption
+	// These are the options of a call that has none of its own, by hand and through
+	// a generated stub. Like gRPC's default ones, they are shared and read-only.
+	bare, generated []grpc.CallOption
 }
 
 func newClient(r *Recycler) *client {
-	return &client{r, grpc.ForceCodecV2(r.engine.Codec(codec.Client))}
+	force := grpc.ForceCodecV2(r.engine.Codec(codec.Client))
+	return &client{r, force, []grpc.CallOption{force}, []grpc.CallOption{grpc.StaticMethod(), force}}
 }
 
 // chooseCodec adds our codec to a call that names no other. As a default call
@@ -44,10 +48,15 @@ func (c *client) chooseCodec(opts []grpc.CallOption) (_ []grpc.CallOption, other
 		}
 	}
 	force := c.forceCodec
-	if named != nil {
+	switch {
+	case named != nil:
 		force = grpc.ForceCodecV2(c.engine.Guard(named))
-	} else if c.withoutCodec {
+	case c.withoutCodec:
 		return opts, false
+	case len(opts) == 0:
+		return c.bare, false
+	case len(opts) == 1 && opts[0] == c.generated[0]:
+		return c.generated, false
 	}
 	return append(append(make([]grpc.CallOption, 0, len(opts)+1), opts...), force), named != nil
 }

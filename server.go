@@ -75,7 +75,7 @@ func (s *server) interceptUnary(ctx context.Context, req any, info *grpc.UnarySe
 	case !holding:
 		call.scope.recycle()
 		if native {
-			s.engine.Sending(resp.(proto.Message), &m.Method, nil)
+			s.engine.Sending(resp, &m.Method)
 		}
 	case !native || s.endsByStats && !call.endByStats():
 		verdict = otherCodec
@@ -83,7 +83,7 @@ func (s *server) interceptUnary(ctx context.Context, req any, info *grpc.UnarySe
 		// The codec knows a response by its address alone, and other calls may
 		// be returning the same one.
 		own := s.engine.ShallowCopy(resp.(proto.Message))
-		s.engine.Sending(own, &m.Method, call)
+		s.engine.Responding(own, call)
 		return own, nil
 	}
 	return resp, nil

@@ -1,8 +1,9 @@
 package rebuf
 
 import (
+	"runtime"
+
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/codec"
@@ -19,7 +20,7 @@ type scopedStream struct {
 	// otherCodec means that the call names a codec of its own.
 	otherCodec bool
 
-	latest block.List // the last message's loan; guarded by the scope's lock
+	latest block.List // the last message's loan; the receiving goroutine's
 }
 
 type receiver interface{ RecvMsg(m any) error }
@@ -31,6 +32,9 @@ func (s *scopedStream) receive(from receiver, m any) error {
 	loan, err := s.borrow(m, func() error { return from.RecvMsg(m) })
 	if err != nil {
 		return err
+	}
+	if loan.Empty() && s.latest.Empty() {
+		return nil
 	}
 	s.scope.mu.Lock()
 	defer s.scope.mu.Unlock()
@@ -47,13 +51,18 @@ func (s *scopedStream) receive(from receiver, m any) error {
 // borrow returns the memory that is lent to m during receive, which the caller
 // then owns. It returns none with an error.
 func (s *scopedStream) borrow(m any, receive func() error) (loan block.List, err error) {
-	if s.method.Off.Load() || !s.engine.Expect(m) {
+	if s.method.Off.Load() {
+		return loan, receive()
+	}
+	receipt, expected := s.engine.Expect(m)
+	if !expected {
 		return loan, receive()
 	}
 	defer func() { // on a panic too, or the next message at m's address would borrow
-		if loan = s.engine.Collect(m); err != nil {
+		if loan = receipt.Collect(); err != nil {
 			loan.Abandon()
 		}
+		runtime.KeepAlive(m)
 		loan.LiftedFor(&s.method.Method)
 	}()
 	return loan, receive()
@@ -67,6 +76,6 @@ func (s *scopedStream) sending(m any) {
 	case s.otherCodec || !s.engine.Native(m):
 		s.scope.abandon(otherCodec)
 	case s.method != nil:
-		s.engine.Sending(m.(proto.Message), &s.method.Method, nil)
+		s.engine.Sending(m, &s.method.Method)
 	}
 }

@@ -25,13 +25,13 @@ type unaryCall struct {
 
 func (c *unaryCall) NeedsServerCodec() bool { return !c.byStats }
 
-func (c *unaryCall) Encoding() block.Listener {
+func (c *unaryCall) Encoding() (*block.Method, block.Listener) {
 	c.scope.freeze() // the handler and the interceptors have finished writing
 	if c.byStats {
 		c.encoded.Store(true)
-		return nil
+		return c.scope.method, nil
 	}
-	return c
+	return c.scope.method, c
 }
 
 // Freed also waits for the status, in case the piece was not the response's: an

@@ -53,10 +53,10 @@ var rigs = []*rig{newRig(1, true), newRig(24, true), newRig(block.MinPiece, true
 
 // borrow decodes as a scope does.
 func (r *rig) borrow(pieces mem.BufferSlice, m proto.Message) (loan block.List, err error) {
-	expected := r.Expect(m)
+	receipt, expected := r.Expect(m)
 	err = r.Unmarshal(pieces, m)
 	if expected {
-		loan = r.Collect(m)
+		loan = receipt.Collect()
 	}
 	return loan, err
 }

@@ -16,9 +16,6 @@ type (
 	vtAliaser     interface{ UnmarshalVTUnsafe(data []byte) error }
 )
 
-// cachedSizes reuses the sizes that measuring a message left in it.
-var cachedSizes = proto.MarshalOptions{UseCachedSize: true}
-
 // size measures m. With warm set, it trusts the sizes cached in m's parts.
 func (p *plan) size(m proto.Message, warm bool) int {
 	if p.vtMarshal {
@@ -33,7 +30,7 @@ func (p *plan) marshal(dst []byte, m proto.Message) ([]byte, error) {
 	if p.vtMarshal {
 		return marshalVT(dst, m.(vtMarshaler))
 	}
-	return cachedSizes.MarshalAppend(dst[:0], m)
+	return proto.MarshalOptions{UseCachedSize: true, AllowPartial: !p.mayLack}.MarshalAppend(dst[:0], m)
 }
 
 // marshalVT guards against a message that changes meanwhile. The generated code

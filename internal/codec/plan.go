@@ -24,6 +24,8 @@ type plan struct {
 	// Its methods may keep their input, or give bytes a meaning.
 	foreign bool
 	dynamic bool
+	// mayLack means that a required field may be missing from it.
+	mayLack bool
 	// lazy means that reading a field may decode it, which writes to the message.
 	lazy bool
 	// These say to use vtprotobuf's methods when this is the outermost message.
@@ -181,6 +183,7 @@ func (b *planBuilder) visit(v any) *plan {
 	}
 	p.desc = m.Descriptor()
 	p.unaryRequest.Store(b.cache.unaryRequests[p.desc.FullName()])
+	p.mayLack = p.dynamic || p.desc.RequiredNumbers().Len() > 0 || p.desc.ExtensionRanges().Len() > 0
 	fields := m.Descriptor().Fields()
 	for i := range fields.Len() {
 		desc := fields.Get(i)
@@ -240,7 +243,7 @@ func newNative(v any) protoreflect.Message {
 	return nil
 }
 
-// settle spreads foreignness and payloads up through the new plans, which may
+// settle spreads foreignness, required fields and payloads up through the new plans, which may
 // form cycles, and drops the fields that lead to no payload.
 func (b *planBuilder) settle() {
 	barren := make(map[*plan]bool, len(b.built))
@@ -257,6 +260,9 @@ func (b *planBuilder) settle() {
 			for _, f := range p.fields {
 				if !p.foreign && f.message != nil && f.message.foreign {
 					p.foreign, changed = true, true
+				}
+				if !p.mayLack && f.message != nil && f.message.mayLack {
+					p.mayLack, changed = true, true
 				}
 				if barren[p] && !leadsNowhere(f) {
 					barren[p], changed = false, true

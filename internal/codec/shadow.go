@@ -134,7 +134,7 @@ func (e *encoder) worthSearching(m protoreflect.Message, count int) bool {
 // sizeBound returns, in constant time, a size that m does not exceed.
 func (e *encoder) sizeBound(m protoreflect.Message) int {
 	if e.sizesCached {
-		return cachedSizes.Size(m.Interface())
+		return proto.MarshalOptions{UseCachedSize: true}.Size(m.Interface())
 	}
 	return e.total
 }
