@@ -17,6 +17,10 @@ type Buffer struct{ handle block.Handle }
 // negative.
 func (r *Recycler) NewBuffer(n int) Buffer { return Buffer{r.userHeap().Zeroed(n)} }
 
+// NewDirtyBuffer is NewBuffer without the zeroing, for a caller that overwrites
+// every byte it sends. Until then they may show another call's data.
+func (r *Recycler) NewDirtyBuffer(n int) Buffer { return Buffer{r.userHeap().Dirty(n)} }
+
 // Wrap returns a frozen Buffer over the caller's memory, such as a mapped file.
 // The memory must stay valid and unchanged until done is called, which is once,
 // on a goroutine of its own, after the last use. If done is nil, it must never

@@ -106,13 +106,19 @@ func carriedScope(ctx context.Context) *Scope {
 
 // Alloc returns n zero bytes, borrowed from the scope. It panics if n is negative.
 // A unary handler's response is sent from them as if they were frozen.
-func (s *Scope) Alloc(n int) []byte {
+func (s *Scope) Alloc(n int) []byte { return s.alloc(n, (*block.Heap).Zeroed) }
+
+// AllocDirty is Alloc without the zeroing, for a caller that overwrites every
+// byte it sends. Until then they may show another call's data.
+func (s *Scope) AllocDirty(n int) []byte { return s.alloc(n, (*block.Heap).Dirty) }
+
+func (s *Scope) alloc(n int, allocate func(*block.Heap, int) block.Handle) []byte {
 	block.CheckSize(n)
 	// Small sizes gain nothing from the pool, but a watcher checks them all.
 	if s == nil || n < minAlloc && s.heap.Watcher() == nil || !s.lending() {
 		return make([]byte, n)
 	}
-	handle := s.heap.Zeroed(n)
+	handle := allocate(s.heap, n)
 	data := handle.Bytes()
 	var loan block.List
 	loan.Add(handle, s.method)

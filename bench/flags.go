@@ -98,6 +98,8 @@ func newFlags() (*flag.FlagSet, *options) {
 	define(flags, &o.repeats, "repeats", "3", countUpTo(1000), "the `number` of trials of each contender on each case")
 	define(flags, &o.settings.Duration, "duration", "500ms", durationFrom(time.Millisecond), "the `time` that each trial measures")
 	define(flags, &o.settings.Warmup, "warmup", "200ms", durationFrom(0), "the `time` that each trial runs before it measures")
+	define(flags, &o.settings.Slice, "slice", "", durationFrom(0),
+		"run a round's trials together, each for this `time` in turn: far steadier CPU ratios, but no rates or latencies")
 
 	t, buffer, window := &o.settings.Transport, bytesBetween(0, 64<<20), bytesBetween(minWindow, 1<<30)
 	flags.BoolVar(&t.TLS, "tls", false, "use TLS")
@@ -134,6 +136,9 @@ func parseFlags(args []string) (*options, error) {
 	}
 	if !slices.Contains(o.contenders, trial.Reclaim) && (!slices.Contains(o.contenders, trial.SameRSS) || o.matchRSS != trial.Reclaim) {
 		o.settings.ReclaimBudget = 0 // unused, so not to be reported
+	}
+	if pauseSignal == nil {
+		o.settings.Slice = 0 // the report says how the trials took turns
 	}
 	if o.idleConnections > 0 {
 		return o, o.checkIdle()

@@ -73,7 +73,7 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		"-suite all", "-contenders stock,fast", "-workload bidi", "-size 12XB", "-size 1KiB:9,1MiB:1", "-size 1,,2",
 		"-request -1", "-response 1GiB", "-file absent", "-file .", "-file main.go -workload unary",
 		"-concurrency 0", "-concurrency many", "-concurrency 1000 -size 32MiB", "-connections 0", "-connections 9",
-		"-live-heap lots", "-repeats 0", "-duration 0s", "-duration 5", "-warmup -1s", "-tls=maybe",
+		"-live-heap lots", "-repeats 0", "-duration 0s", "-duration 5", "-warmup -1s", "-slice 20", "-tls=maybe",
 		"-socket-buffer 1GiB", "-stream-window 1KiB", "-conn-window 2GiB", "-json absent/out.json", "-benchfmt .",
 		"-svg out.svg -contenders scoped", "-cpuprofile main.go", "-load absent", "-contenders tcp -workload file",
 		"-content prose", "-compression lz4", "-compression gzip -contenders floor -workload unary", "-fill -1", "-reclaim 1KiB",

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -61,6 +62,32 @@ func TestEveryContenderOnEveryWorkload(t *testing.T) {
 	measureAll(t, 3*len(trial.Contenders()), "-workload unary,pingpong,stream -request 0+1+1KiB+33000 -response 1..256KiB -fill 64"+everyone+tiny)
 }
 
+func TestSlicedTrialsKeepTheirOwnSamples(t *testing.T) {
+	t.Parallel()
+	results := measureAll(t, 4, "-contenders stock,tcp -workload unary -size 1KiB"+tiny+" -repeats 2 -slice 5ms")
+	stock, tcp := results.Cases[0].Entries[0].Samples, results.Cases[0].Entries[1].Samples
+	for round := range stock {
+		// Only gRPC allocates for each call.
+		if int64(stock[round].Allocations) < 10*stock[round].Operations || tcp[round].Allocations >= stock[round].Allocations {
+			t.Errorf("round %d: stock has %+v, and tcp %+v", round, stock[round], tcp[round])
+		}
+	}
+}
+
+// The other trial would take hours, so this returns only if that is killed.
+func TestFailedTrialEndsASlicedRound(t *testing.T) {
+	if pauseSignal == nil {
+		t.Skip("this system cannot pause a process")
+	}
+	t.Parallel()
+	opts := mustParse(t, "-workload unary -size 1"+tiny+" -duration 1h -slice 5ms")
+	specs := slices.Repeat([]trial.Spec{{Case: opts.cases()[0], Settings: opts.settings}}, 2)
+	specs[0].Contender, specs[1].Contender = "stock", "absent"
+	if _, err := runSliced(t.Context(), specs, io.Discard); err == nil || !strings.HasPrefix(err.Error(), "absent: ") {
+		t.Errorf("got %v, want the second trial's error", err)
+	}
+}
+
 func TestTransportSettings(t *testing.T) {
 	t.Parallel()
 	measureAll(t, 6, "-contenders stock,scoped,tcp -workload pingpong,stream -size 33000 -tls -socket-buffer 256KiB"+
@@ -73,7 +100,7 @@ func TestFileTransfer(t *testing.T) {
 	if err := os.WriteFile(path, content, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	results := measureAll(t, 9, "-workload file"+everyone+tiny, "-file", path)
+	results := measureAll(t, 10, "-workload file"+everyone+tiny, "-file", path)
 	for _, entry := range results.Cases[0].Entries {
 		s := entry.Samples[0]
 		if s.SHA256 != fmt.Sprintf("%x", sha256.Sum256(content)) || s.PayloadBytes != 2*s.Operations*int64(len(content)) {

@@ -139,20 +139,26 @@ func compare(ctx context.Context, o *options, c trial.Case, progress io.Writer) 
 		}
 		compared.Entries = append(compared.Entries, entry)
 	}
+	runRound := runInTurn
+	if o.settings.Slice != 0 {
+		runRound = runSliced
+	}
 	for round := range o.repeats {
-		for turn := range compared.Entries {
-			entry := &compared.Entries[(round+turn)%len(compared.Entries)]
-			spec := base
+		entryAt := func(turn int) *report.Entry { return &compared.Entries[(round+turn)%len(compared.Entries)] }
+		specs := slices.Repeat([]trial.Spec{base}, len(compared.Entries))
+		for turn := range specs {
+			spec, entry := &specs[turn], entryAt(turn)
 			spec.Contender, spec.GCPercent = entry.Contender, entry.Match.GCPercent
 			if o.profileDir != "" {
 				spec.CPUProfile = filepath.Join(o.profileDir, profileName(c, entry.Contender, round))
 			}
-			sample, err := runInFreshProcess(ctx, spec)
-			if err != nil {
-				return compared, fmt.Errorf("%s on %s: %w", entry.Contender, report.Title(c), err)
-			}
-			entry.Samples = append(entry.Samples, sample)
-			fmt.Fprint(progress, ".")
+		}
+		samples, err := runRound(ctx, specs, progress)
+		if err != nil {
+			return compared, fmt.Errorf("%s, %w", report.Title(c), err)
+		}
+		for turn, sample := range samples {
+			entryAt(turn).Samples = append(entryAt(turn).Samples, sample)
 		}
 	}
 	return compared, nil

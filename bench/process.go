@@ -22,36 +22,65 @@ const trialVariable = "REBUF_BENCH_TRIAL"
 // collections, before it counts as stuck.
 const stallAllowance = 5 * time.Minute
 
-// runInFreshProcess gives a trial its own heap, pools and peak RSS.
-func runInFreshProcess(ctx context.Context, spec trial.Spec) (sample trial.Sample, err error) {
+// A trialProcess gives a trial its own heap, pools and peak RSS.
+type trialProcess struct {
+	*os.Process
+	ended chan struct{}
+	// These are set before ended is closed.
+	sample trial.Sample
+	err    error
+}
+
+func runInFreshProcess(ctx context.Context, spec trial.Spec) (trial.Sample, error) {
+	p, err := startTrial(ctx, spec)
+	if err != nil {
+		return trial.Sample{}, err
+	}
+	<-p.ended
+	return p.sample, p.err
+}
+
+// startTrial returns a process that is killed if ctx ends first.
+func startTrial(ctx context.Context, spec trial.Spec) (*trialProcess, error) {
 	self, err := os.Executable()
 	if err != nil {
-		return sample, err
+		return nil, err
 	}
 	if spec.ScratchDir, err = os.MkdirTemp("", "rebuf-bench-"); err != nil {
-		return sample, err
+		return nil, err
 	}
-	defer os.RemoveAll(spec.ScratchDir)
-	input, err := json.Marshal(spec)
-	if err != nil {
-		return sample, err
+	ctx, cancel := context.WithTimeoutCause(ctx, spec.Warmup+10*spec.Duration+stallAllowance, errors.New("the trial is stuck"))
+	cleanUp := func() {
+		cancel()
+		os.RemoveAll(spec.ScratchDir)
 	}
 
-	ctx, cancel := context.WithTimeoutCause(ctx, spec.Warmup+10*spec.Duration+stallAllowance, errors.New("the trial is stuck"))
-	defer cancel()
-	var stderr strings.Builder
+	var stdout, stderr bytes.Buffer
+	input, err := json.Marshal(spec)
 	cmd := exec.CommandContext(ctx, self)
 	cmd.Env = append(os.Environ(), trialVariable+"=1")
-	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), &stderr
-	output, err := cmd.Output()
-	switch {
-	case ctx.Err() != nil:
-		return sample, context.Cause(ctx)
-	case err != nil:
-		return sample, errors.Join(err, errors.New(strings.TrimSpace(stderr.String())))
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(input), &stdout, &stderr
+	if err == nil {
+		err = cmd.Start()
 	}
-	err = json.Unmarshal(output, &sample)
-	return sample, err
+	if err != nil {
+		cleanUp()
+		return nil, err
+	}
+	p := &trialProcess{Process: cmd.Process, ended: make(chan struct{})}
+	go func() {
+		defer close(p.ended)
+		defer cleanUp()
+		switch err := cmd.Wait(); {
+		case ctx.Err() != nil:
+			p.err = context.Cause(ctx)
+		case err != nil:
+			p.err = errors.Join(err, errors.New(strings.TrimSpace(stderr.String())))
+		default:
+			p.err = json.Unmarshal(stdout.Bytes(), &p.sample)
+		}
+	}()
+	return p, nil
 }
 
 func isTrialProcess() bool { return os.Getenv(trialVariable) != "" }

@@ -10,11 +10,14 @@ import (
 )
 
 var benchmarkUnits = []struct {
-	name string
-	of   metric
+	name    string
+	of      metric
+	byClock bool // as a column's
 }{
-	{"ns/op", timePerOp}, {"MB/s", mbPerSecond}, {"cpu-ns/op", cpuPerOp}, {"B/op", bytesPerOp}, {"allocs/op", allocsPerOp},
-	{"p50-ns", p50}, {"p90-ns", p90}, {"p99-ns", p99}, {"GCs", collections}, {"peak-RSS-B", peakRSS},
+	{"ns/op", timePerOp, true}, {"MB/s", mbPerSecond, true},
+	{"cpu-ns/op", cpuPerOp, false}, {"B/op", bytesPerOp, false}, {"allocs/op", allocsPerOp, false},
+	{"p50-ns", p50, true}, {"p90-ns", p90, true}, {"p99-ns", p99, true},
+	{"GCs", collections, false}, {"peak-RSS-B", peakRSS, false},
 }
 
 // BenchmarkName names a contender on a case in key=value parts, which
@@ -46,7 +49,9 @@ func WriteBenchfmt(w io.Writer, run Run) error {
 				// The suffix also keeps benchstat from mistaking the end of a name for one.
 				fmt.Fprintf(&out, "BenchmarkRPC/%s-%d\t%d", BenchmarkName(c.Case, entry.Contender), env.Procs, s.Operations)
 				for _, unit := range benchmarkUnits {
-					fmt.Fprintf(&out, "\t%.2f %s", unit.of(s), unit.name)
+					if !unit.byClock || run.Settings.Slice == 0 {
+						fmt.Fprintf(&out, "\t%.2f %s", unit.of(s), unit.name)
+					}
 				}
 				if c.Compression != trial.Uncompressed {
 					fmt.Fprintf(&out, "\t%.2f compressed-%%", compressedPercent(s))

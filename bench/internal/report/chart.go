@@ -30,6 +30,7 @@ var colours = map[string]string{
 	"stock": "#8c8c8c", "stock-again": "#c4c4c4", "stock-tiers": "#cc79a7", "stock-gogc400": "#e5d84a",
 	"vtproto": "#e69f00", "no-rules": "#56b4e9", "scoped": "#0060a8", "floor": "#009e73", "tcp": "#333333",
 	trial.SameRSS: "#8a6d3b", "finalizer": "#d55e00", "no-reclaim": "#b3dcf5", "reclaim": "#2a8ad0",
+	"scoped-zeroed": "#3d7fb5", "one-copy": "#7fceb9",
 }
 
 func colour(contender string) string { return cmp.Or(colours[contender], "#7b3294") }

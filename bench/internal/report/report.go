@@ -29,7 +29,7 @@ type Comparison struct {
 	Entries []Entry `json:"entries"`
 }
 
-// An Entry is one contender's samples, in the order taken. It has at least one.
+// An Entry is one contender's samples, one for each round. It has at least one.
 type Entry struct {
 	Contender string         `json:"contender"`
 	Samples   []trial.Sample `json:"samples"`
@@ -104,7 +104,7 @@ func (c Comparison) complete() bool {
 				return false
 			}
 		}
-		if len(entry.Samples) == 0 {
+		if len(entry.Samples) == 0 || len(entry.Samples) != len(c.Entries[0].Samples) {
 			return false
 		}
 	}

@@ -42,7 +42,7 @@ func exampleRun(t *testing.T) Run {
 		Cases: []Comparison{
 			{
 				Case:    trial.Case{Workload: trial.Unary, Request: mix, Response: mix, Concurrency: 8, Connections: 1, LiveHeap: 128 << 20},
-				Entries: []Entry{entry("scoped", 50, 30, 40), entry("stock", 100, 120, 90)},
+				Entries: []Entry{entry("scoped", 40, 30, 50), entry("stock", 100, 120, 90)},
 			},
 			{
 				Case:    trial.Case{Workload: trial.File, File: "dir/a <b>&c", Concurrency: 1, Connections: 1},
@@ -103,6 +103,26 @@ func TestTable(t *testing.T) {
 	)
 }
 
+func TestRatiosPairTheTrialsOfARound(t *testing.T) {
+	c := Comparison{Entries: []Entry{entry("stock", 100, 300, 120), entry("scoped", 50, 100, 120)}}
+	if got, ok := c.efficiency(c.Entries[1]); !ok || got != (summary{low: 1, median: 2, high: 3}) {
+		t.Errorf("got %+v, %t; want ratios of 1, 2 and 3", got, ok)
+	}
+}
+
+func TestSlicedRunReportsNothingByTheClock(t *testing.T) {
+	run := exampleRun(t)
+	run.Settings.Slice = 20 * time.Millisecond
+	wantLines(t, render(t, WriteTable, run),
+		"CPU/op B/op allocs/op GCs peak RSS vs stock",
+		"scoped 40.0µs ±25% 2.00KiB 12.5 7 200MiB 2.50×",
+		"The trials of a round ran together, each for 20ms in turn.",
+	)
+	if output := render(t, WriteBenchfmt, run); !strings.Contains(output, "\t1000\t30000.00 cpu-ns/op") || strings.Contains(output, "p99") {
+		t.Errorf("want CPU time alone in:\n%s", output)
+	}
+}
+
 func TestNoRatioWithoutStock(t *testing.T) {
 	run := exampleRun(t)
 	run.Cases[0].Entries = []Entry{entry("scoped", 40)}
@@ -158,9 +178,11 @@ func TestJSON(t *testing.T) {
 	if got, err := ParseJSON([]byte(render(t, WriteJSON, want))); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("read back %+v, %v; want %+v", got, err, want)
 	}
+	const sample = `{"operations":1,"elapsed_ns":1}`
 	for _, bad := range []string{
 		``, `[]`, `{}`, `{"cases":[{}]}`, `{"cases":[{"entries":[{}]}]}`,
 		`{"cases":[{"entries":[{"samples":[{}]}]}]}`, `{"cases":[{"request":"big"}]}`,
+		`{"cases":[{"entries":[{"samples":[` + sample + `]},{"samples":[` + sample + `,` + sample + `]}]}]}`,
 	} {
 		if _, err := ParseJSON([]byte(bad)); err == nil {
 			t.Errorf("ParseJSON accepted %q", bad)

@@ -51,15 +51,21 @@ func (s summary) spread() float64 {
 	return (s.high - s.low) / 2 / s.median
 }
 
-// efficiency is the baseline's median CPU per operation divided by e's, so
-// higher is better. There is none without the baseline, or for a trial too
+// efficiency is the baseline's CPU per operation divided by e's in the same round,
+// so higher is better. There is none without the baseline, or for a trial too
 // short for the system's CPU clock.
 func (c Comparison) efficiency(e Entry) (ratio summary, ok bool) {
 	i := slices.IndexFunc(c.Entries, func(e Entry) bool { return e.Contender == trial.Baseline })
-	own := e.summarize(cpuPerOp)
-	if i < 0 || own.low <= 0 {
+	if i < 0 {
 		return summary{}, false
 	}
-	baseline := c.Entries[i].summarize(cpuPerOp).median
-	return summary{low: baseline / own.high, median: baseline / own.median, high: baseline / own.low}, baseline > 0
+	ratios := make([]float64, len(e.Samples))
+	for round, own := range e.Samples {
+		baseline := c.Entries[i].Samples[round]
+		if own.CPU <= 0 || baseline.CPU <= 0 {
+			return summary{}, false
+		}
+		ratios[round] = cpuPerOp(baseline) / cpuPerOp(own)
+	}
+	return summarize(ratios), true
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -12,26 +13,30 @@ import (
 	"github.com/rebuf/rebuf/bench/internal/trial"
 )
 
-var columns = []struct {
+type column struct {
 	heading    string
 	of         metric
 	format     func(float64) string
 	withSpread bool
-}{
-	{"ops/s", opsPerSecond, formatNumber, true},
-	{"MB/s", mbPerSecond, formatNumber, false},
-	{"CPU/op", cpuPerOp, formatNanos, true},
-	{"B/op", bytesPerOp, formatBytes, false},
-	{"allocs/op", allocsPerOp, func(n float64) string { return fmt.Sprintf("%.1f", n) }, false},
-	{"p50", p50, formatNanos, false},
-	{"p90", p90, formatNanos, false},
-	{"p99", p99, formatNanos, false},
-	{"GCs", collections, func(n float64) string { return fmt.Sprintf("%.0f", n) }, false},
-	{"peak RSS", peakRSS, formatBytes, false},
+	byClock    bool // it means nothing for a trial that was paused
+}
+
+var allColumns = []column{
+	{heading: "ops/s", of: opsPerSecond, format: formatNumber, withSpread: true, byClock: true},
+	{heading: "MB/s", of: mbPerSecond, format: formatNumber, byClock: true},
+	{heading: "CPU/op", of: cpuPerOp, format: formatNanos, withSpread: true},
+	{heading: "B/op", of: bytesPerOp, format: formatBytes},
+	{heading: "allocs/op", of: allocsPerOp, format: func(n float64) string { return fmt.Sprintf("%.1f", n) }},
+	{heading: "p50", of: p50, format: formatNanos, byClock: true},
+	{heading: "p90", of: p90, format: formatNanos, byClock: true},
+	{heading: "p99", of: p99, format: formatNanos, byClock: true},
+	{heading: "GCs", of: collections, format: func(n float64) string { return fmt.Sprintf("%.0f", n) }},
+	{heading: "peak RSS", of: peakRSS, format: formatBytes},
 }
 
 // WriteTable writes each case's medians, in columns that line up across cases.
 func WriteTable(w io.Writer, run Run) error {
+	columns := slices.DeleteFunc(slices.Clone(allColumns), func(c column) bool { return c.byClock && run.Settings.Slice != 0 })
 	headings := []string{""}
 	for _, column := range columns {
 		headings = append(headings, column.heading)
@@ -42,7 +47,7 @@ func WriteTable(w io.Writer, run Run) error {
 	for i, c := range run.Cases {
 		blocks[i] = [][]string{nil}
 		for _, entry := range c.Entries {
-			blocks[i] = append(blocks[i], c.row(entry))
+			blocks[i] = append(blocks[i], c.row(entry, columns))
 		}
 		blocks[i][0] = headings[:len(blocks[i][1])] // the last is only for compressed cases
 		for _, row := range blocks[i] {
@@ -72,8 +77,11 @@ func WriteTable(w io.Writer, run Run) error {
 			fmt.Fprintf(&out, "  %s up and down; SHA-256 verified: %s\n", formatBytes(float64(s.PayloadBytes/s.Operations/2)), s.SHA256)
 		}
 	}
-	fmt.Fprintf(&out, "\nMedians of %s of about %v; ± is half their range. \"vs %s\" is %[3]s's CPU/op over the row's: higher is better.\n",
+	fmt.Fprintf(&out, "\nMedians of %s of about %v; ± is half their range. \"vs %s\" is %[3]s's CPU/op over the row's, round by round: higher is better.\n",
 		plural(len(run.Cases[0].Entries[0].Samples), "trial"), run.Settings.Duration, trial.Baseline)
+	if slice := run.Settings.Slice; slice != 0 {
+		fmt.Fprintf(&out, "The trials of a round ran together, each for %v in turn.\n", slice)
+	}
 	if budget := run.Settings.ReclaimBudget; budget != 0 {
 		fmt.Fprintf(&out, "The budget of reclaim is %s.\n", sizes.Format(budget))
 	}
@@ -81,7 +89,7 @@ func WriteTable(w io.Writer, run Run) error {
 	return err
 }
 
-func (c Comparison) row(entry Entry) []string {
+func (c Comparison) row(entry Entry, columns []column) []string {
 	cells := []string{entry.Contender}
 	for _, column := range columns {
 		s := entry.summarize(column.of)

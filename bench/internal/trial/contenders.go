@@ -42,8 +42,10 @@ var contenders = []contender{
 	{name: "no-reclaim", setUp: func(Settings) stack { return noRulesStack(rebuf.WithReclaim(0)) }},
 	{name: "no-rules", setUp: func(Settings) stack { return noRulesStack() }},
 	{name: Reclaim, setUp: func(s Settings) stack { return noRulesStack(rebuf.WithReclaim(s.ReclaimBudget)) }},
-	{name: "scoped", setUp: scopedStack},
-	{name: "floor", setUp: floorStack, echoOnly: true, uncompressed: true},
+	{name: "scoped-zeroed", setUp: func(Settings) stack { return scopedStack((*rebuf.Recycler).NewBuffer, (*rebuf.Scope).Alloc) }},
+	{name: "scoped", setUp: func(Settings) stack { return scopedStack((*rebuf.Recycler).NewDirtyBuffer, (*rebuf.Scope).AllocDirty) }},
+	{name: "one-copy", setUp: func(Settings) stack { return floorStack(true) }, echoOnly: true, uncompressed: true},
+	{name: "floor", setUp: func(Settings) stack { return floorStack(false) }, echoOnly: true, uncompressed: true},
 	{name: "tcp", echoOnly: true, uncompressed: true},
 }
 
@@ -101,9 +103,9 @@ func vtprotoStack(Settings) stack {
 	return pooledStack(pool, vtprotoStyle{})
 }
 
-func floorStack(Settings) stack {
+func floorStack(contiguous bool) stack {
 	pool := new(unclearedPool)
-	encoding.RegisterCodecV2(floorCodec{})
+	encoding.RegisterCodecV2(floorCodec{pool: pool, contiguous: contiguous})
 	return pooledStack(pool, floorStyle{pool: pool})
 }
 
@@ -112,9 +114,10 @@ func noRulesStack(opts ...rebuf.Option) stack {
 	return stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions(), style: plainStyle{allocate: r.Make}, ownCompressors: true}
 }
 
-func scopedStack(Settings) stack {
+func scopedStack(newBuffer func(*rebuf.Recycler, int) rebuf.Buffer, alloc func(*rebuf.Scope, int) []byte) stack {
 	r := rebuf.New(rebuf.WithScopes(append(blobs.ScopedMethods(), unaryMethod, streamMethod)...))
-	return stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions(), style: scopedStyle{recycler: r}, recycler: r, ownCompressors: true}
+	style := &scopedStyle{recycler: r, newBuffer: newBuffer, alloc: alloc}
+	return stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions(), style: style, recycler: r, ownCompressors: true}
 }
 
 // pooledStack puts pool everywhere that gRPC takes one. The default pool is

@@ -15,8 +15,13 @@ type rawMessage struct {
 	pieces mem.BufferSlice
 }
 
-// floorCodec passes buffers through: it neither encodes, copies nor clears.
-type floorCodec struct{}
+// floorCodec passes buffers through: it neither encodes nor clears.
+type floorCodec struct {
+	pool mem.BufferPool
+	// contiguous has it copy a message that came in several frames into one buffer,
+	// as any codec must whose payload is a []byte. Otherwise it copies nothing.
+	contiguous bool
+}
 
 func (floorCodec) Name() string { return "proto" }
 
@@ -30,10 +35,14 @@ func (floorCodec) Marshal(v any) (mem.BufferSlice, error) {
 }
 
 // Unmarshal takes references, which floorStyle.consume frees.
-func (floorCodec) Unmarshal(data mem.BufferSlice, v any) error {
+func (c floorCodec) Unmarshal(data mem.BufferSlice, v any) error {
 	msg, ok := v.(*rawMessage)
 	if !ok {
 		return fmt.Errorf("the floor codec cannot decode into a %T", v)
+	}
+	if c.contiguous && len(data) > 1 {
+		msg.pieces = append(msg.pieces[:0], data.MaterializeToBuffer(c.pool))
+		return nil
 	}
 	data.Ref()
 	msg.pieces = data

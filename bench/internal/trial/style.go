@@ -85,12 +85,15 @@ func (*refillingComposer) sent() {}
 type scopedStyle struct {
 	protoReceiver
 	recycler *rebuf.Recycler
+	// These are the zeroing calls, or the dirty ones.
+	newBuffer func(*rebuf.Recycler, int) rebuf.Buffer
+	alloc     func(*rebuf.Scope, int) []byte
 }
 
-func (s scopedStyle) newComposer() composer { return &freezingComposer{recycler: s.recycler} }
+func (st *scopedStyle) newComposer() composer { return &freezingComposer{style: st} }
 
-func (scopedStyle) respond(ctx context.Context, s stamp, d draft) message {
-	return fill(new(benchpb.Message), s, rebuf.ScopeFrom(ctx).Alloc(d.size()), d)
+func (st *scopedStyle) respond(ctx context.Context, s stamp, d draft) message {
+	return fill(new(benchpb.Message), s, st.alloc(rebuf.ScopeFrom(ctx), d.size()), d)
 }
 
 // smallestReference is the size below which rebuf copies even a frozen payload.
@@ -98,10 +101,10 @@ const smallestReference = 16 << 10
 
 // A freezingComposer fills a fresh Buffer for each message that can go by reference.
 type freezingComposer struct {
-	small    refillingComposer
-	recycler *rebuf.Recycler
-	msg      benchpb.Message
-	buf      rebuf.Buffer // held from compose to sent; gRPC takes its own reference
+	small refillingComposer
+	style *scopedStyle
+	msg   benchpb.Message
+	buf   rebuf.Buffer // held from compose to sent; gRPC takes its own reference
 }
 
 func (c *freezingComposer) compose(s stamp, d draft) message {
@@ -109,7 +112,7 @@ func (c *freezingComposer) compose(s stamp, d draft) message {
 		c.buf = rebuf.Buffer{}
 		return c.small.compose(s, d)
 	}
-	c.buf = c.recycler.NewBuffer(d.size())
+	c.buf = c.style.newBuffer(c.style.recycler, d.size())
 	fill(&c.msg, s, c.buf.Bytes(), d)
 	c.msg.Payload = c.buf.Freeze()
 	return &c.msg

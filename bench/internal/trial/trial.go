@@ -44,6 +44,9 @@ type Settings struct {
 	Warmup    time.Duration `json:"warmup_ns"`
 	Duration  time.Duration `json:"duration_ns"`
 	Transport Transport     `json:"transport"`
+	// Slice, unless it is 0, is how long a trial runs before it is paused for the
+	// others. Its Sample's times, other than CPU, then include the pauses.
+	Slice time.Duration `json:"slice_ns,omitzero"`
 	// ReclaimBudget is what the reclaim contender gives to rebuf.WithReclaim.
 	ReclaimBudget int `json:"reclaim_budget_bytes,omitzero"`
 }

@@ -69,7 +69,7 @@ func TestOnlyRebufReplacesThePeerCompressors(t *testing.T) {
 	for _, format := range []Compression{Gzip, Zstd, Snappy} {
 		peer := encoding.GetCompressor(format.String())
 		defer encoding.RegisterCompressor(peer)
-		for _, st := range []stack{stockStack(Settings{}), noRulesStack(), scopedStack(Settings{})} {
+		for _, st := range []stack{stockStack(Settings{}), noRulesStack(), scopedStack(nil, nil)} {
 			encoding.RegisterCompressor(peer)
 			if err := st.compressWith(format); err != nil {
 				t.Fatal(err)
