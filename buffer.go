@@ -18,7 +18,7 @@ type Buffer struct{ handle block.Handle }
 func (r *Recycler) NewBuffer(n int) Buffer { return Buffer{r.userHeap().Zeroed(n)} }
 
 // NewDirtyBuffer is NewBuffer without the zeroing, for a caller that overwrites
-// every byte it sends. Until then they may show another call's data.
+// every byte. One that it skips may show another call's data.
 func (r *Recycler) NewDirtyBuffer(n int) Buffer { return Buffer{r.userHeap().Dirty(n)} }
 
 // Wrap returns a frozen Buffer over the caller's memory, such as a mapped file.

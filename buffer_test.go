@@ -92,6 +92,8 @@ func TestBadArgumentsNameTheCause(t *testing.T) {
 		"negative size -3":                    func() { rebuf.ScopeFrom(t.Context()).Alloc(-3) },
 		"negative size -4":                    func() { _, _ = r.ReadAll(src, -4) },
 		"negative size -5":                    func() { _, _ = r.ReadAllLimit(src, 0, -5) },
+		"negative size -6":                    func() { r.NewDirtyBuffer(-6) },
+		"negative size -7":                    func() { scope.AllocDirty(-7) },
 		"chunk size 0":                        func() { r.Chunks(src, 0) },
 		"Slice(2, 5) of a Buffer of length 4": func() { buf.Slice(2, 5) },
 		"Slice(3, 2)":                         func() { buf.Slice(3, 2) },
@@ -180,10 +182,22 @@ func (s spy) Read(p []byte) (int, error) {
 	return s.Reader.Read(p)
 }
 
+// An idleReader claims to have read, and writes nothing.
+type idleReader struct{}
+
+func (idleReader) ReadAt(p []byte, _ int64) (int, error) { return len(p), nil }
+
 func TestNoEarlierBytesShow(t *testing.T) {
 	g := newRig(t)
 	_, scope := g.r.NewScope(t.Context())
 	zeros := make([]byte, payloadSize)
+	lastChunk := func(src io.Reader) (chunk []byte) {
+		for c, err := range g.r.Chunks(src, payloadSize+1) {
+			g.must(err)
+			chunk = slices.Clip(bytes.Clone(c[:cap(c)]))
+		}
+		return chunk
+	}
 	for name, get := range map[string]func() []byte{
 		"NewBuffer": func() []byte { return g.r.NewBuffer(payloadSize).Bytes() },
 		"Alloc":     func() []byte { return scope.Alloc(payloadSize) },
@@ -191,13 +205,14 @@ func TestNoEarlierBytesShow(t *testing.T) {
 			buf, _ := g.r.ReadAll(spy{bytes.NewReader(zeros), t}, 0)
 			return buf.Bytes()
 		},
-		"Chunks": func() (chunk []byte) {
-			for c, err := range g.r.Chunks(spy{bytes.NewReader(zeros), t}, payloadSize+1) {
-				g.must(err)
-				chunk = slices.Clip(bytes.Clone(c[:cap(c)]))
-			}
-			return chunk
+		"ReadAll of a known reader": func() []byte {
+			buf, _ := g.r.ReadAll(bytes.NewReader(zeros), 0)
+			return buf.Bytes()
 		},
+		"Chunks":                   func() []byte { return lastChunk(spy{bytes.NewReader(zeros), t}) },
+		"Chunks of a known reader": func() []byte { return lastChunk(bytes.NewReader(zeros)) },
+		"Chunks under a limit":     func() []byte { return lastChunk(io.LimitReader(spy{bytes.NewReader(zeros), t}, payloadSize)) },
+		"Chunks of a section":      func() []byte { return lastChunk(io.NewSectionReader(idleReader{}, 0, payloadSize)) },
 	} {
 		for size := 4 << 10; size < 128<<10; size += size / 4 {
 			g.pool.Put(g.pool.Get(size))
@@ -206,6 +221,25 @@ func TestNoEarlierBytesShow(t *testing.T) {
 		if got := get(); !bytes.Equal(got[:cap(got)], zeros) {
 			t.Errorf("%s shows earlier bytes", name)
 		}
+	}
+}
+
+func TestDirtyMemoryIsNotCleared(t *testing.T) {
+	g := newRig(t)
+	_, scope := g.r.NewScope(t.Context())
+	for name, get := range map[string]func() []byte{
+		"NewDirtyBuffer": func() []byte { return g.r.NewDirtyBuffer(payloadSize).Bytes() },
+		"AllocDirty":     func() []byte { return scope.AllocDirty(payloadSize) },
+	} {
+		earlier := g.r.NewBuffer(payloadSize)
+		filled(1, earlier.Bytes())
+		earlier.Release()
+		if got := get(); !bytes.Equal(got[:cap(got)], testutil.Pattern(1, payloadSize)) {
+			t.Errorf("%s is not the memory that was released last, as it was", name)
+		}
+	}
+	if got := len((*rebuf.Recycler)(nil).NewDirtyBuffer(3).Bytes()) + len((*rebuf.Scope)(nil).AllocDirty(4)); got != 7 {
+		t.Errorf("nil receivers gave %d bytes, want 7", got)
 	}
 }
 

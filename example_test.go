@@ -148,6 +148,15 @@ func ExampleRecycler_NewScope() {
 	// 0
 }
 
+func ExampleScope_AllocDirty() {
+	_, scope := rebuf.New().NewScope(context.Background())
+	defer scope.Close()
+	data := scope.AllocDirty(1 << 20)
+	n := copy(data, "short")
+	fmt.Printf("%s\n", data[:n:n]) // the rest may be another call's
+	// Output: short
+}
+
 func ExampleScope_Abandon() {
 	_, scope := rebuf.New().NewScope(context.Background())
 	data := scope.Alloc(1 << 20)
@@ -184,6 +193,15 @@ func ExampleRecycler_NewBuffer() {
 
 	fmt.Printf("%s %s\n", word.Freeze(), body.Freeze())
 	// Output: head body
+}
+
+func ExampleRecycler_NewDirtyBuffer() {
+	value := []byte("every byte is written")
+	buf := rebuf.New().NewDirtyBuffer(len(value))
+	defer buf.Release()
+	copy(buf.Bytes(), value)
+	fmt.Printf("%s\n", buf.Freeze())
+	// Output: every byte is written
 }
 
 func ExampleRecycler_Wrap() {

@@ -7,6 +7,8 @@ import (
 	"io"
 	"iter"
 	"math"
+	"os"
+	"strings"
 
 	"github.com/rebuf/rebuf/internal/block"
 )
@@ -33,7 +35,7 @@ func (r *Recycler) Chunks(src io.Reader, size int) iter.Seq2[[]byte, error] {
 }
 
 func (r *Recycler) yieldChunk(src io.Reader, size int, yield func([]byte, error) bool) (more bool) {
-	chunk := r.userHeap().Zeroed(size) // src may look at what it is given
+	chunk := r.allocateFor(src, size)
 	defer chunk.Release()
 	n, err := fill(src, chunk.Bytes())
 	if n > 0 && !yield(chunk.Freeze()[:n:n], nil) {
@@ -43,6 +45,28 @@ func (r *Recycler) yieldChunk(src io.Reader, size int, yield func([]byte, error)
 		yield(nil, err)
 	}
 	return err == nil
+}
+
+// allocateFor returns memory for src to read into. Most readers may look at what
+// they are given, or write less than they report, so they get zeros.
+func (r *Recycler) allocateFor(src io.Reader, n int) block.Handle {
+	if onlyOverwrites(src) {
+		return r.userHeap().Dirty(n)
+	}
+	return r.userHeap().Zeroed(n)
+}
+
+func onlyOverwrites(src any) bool {
+	switch src := src.(type) {
+	case *os.File, *bytes.Reader, *bytes.Buffer, *strings.Reader:
+		return true
+	case *io.LimitedReader:
+		return onlyOverwrites(src.R)
+	case *io.SectionReader:
+		outer, _, _ := src.Outer()
+		return onlyOverwrites(outer)
+	}
+	return false
 }
 
 // ReadAll reads src to its end into a Buffer, which the caller releases. The
@@ -65,9 +89,8 @@ func (r *Recycler) ReadAllLimit(src io.Reader, hint, limit int) (Buffer, error) 
 		// A hint may come from a peer, so only bytes that arrive justify more.
 		largestHint = 64 << 20
 	)
-	heap := r.userHeap()
 	// One byte more than is expected lets the same read find the end.
-	buf := heap.Zeroed(min(max(hint, smallest-1), largestHint, limit) + 1)
+	buf := r.allocateFor(src, min(max(hint, smallest-1), largestHint, limit)+1)
 	for length := 0; ; {
 		n, err := fill(src, buf.Bytes()[length:])
 		if length += n; length > limit && !broken(err) {
@@ -81,8 +104,10 @@ func (r *Recycler) ReadAllLimit(src io.Reader, hint, limit int) (Buffer, error) 
 			buf.Truncate(length)
 			return Buffer{buf}, nil
 		}
-		larger := heap.Dirty(length + min(length, limit-length) + 1)
-		clear(larger.Bytes()[copy(larger.Bytes(), buf.Bytes()):])
+		larger := r.userHeap().Dirty(length + min(length, limit-length) + 1)
+		if copy(larger.Bytes(), buf.Bytes()); !onlyOverwrites(src) {
+			clear(larger.Bytes()[length:])
+		}
 		buf.Release()
 		buf = larger
 	}

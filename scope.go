@@ -43,12 +43,13 @@ type Scope struct {
 	parent *Scope // what NewScope's context carried before
 	unary  bool   // whether it is a unary handler's
 
-	mu      sync.Mutex // guards the rest
+	// mu, which comes late to save padding, guards the rest.
 	ended   bool
 	outcome outcome // recycled, unless it has been abandoned
 	// kept means that the messages of streams, which hold their own loans, are
 	// abandoned as well.
 	kept     bool
+	mu       sync.Mutex
 	borrowed block.List
 	wraps    *heldWraps
 	calls    tally
@@ -109,7 +110,7 @@ func carriedScope(ctx context.Context) *Scope {
 func (s *Scope) Alloc(n int) []byte { return s.alloc(n, (*block.Heap).Zeroed) }
 
 // AllocDirty is Alloc without the zeroing, for a caller that overwrites every
-// byte it sends. Until then they may show another call's data.
+// byte. One that it skips may show another call's data.
 func (s *Scope) AllocDirty(n int) []byte { return s.alloc(n, (*block.Heap).Dirty) }
 
 func (s *Scope) alloc(n int, allocate func(*block.Heap, int) block.Handle) []byte {

@@ -3,7 +3,8 @@
 //
 // Unlike a sync.Pool, it keeps its buffers across collections, never holds more
 // than a set number of idle bytes, and lets go of whatever has gone unused for
-// 20 seconds. A buffer that is never put back is ordinary garbage.
+// 20 seconds, or sooner if its traffic moves on to other sizes. A buffer that is
+// never put back is ordinary garbage.
 package pool
 
 import (
@@ -33,6 +34,7 @@ type Pool struct {
 	refused  atomic.Int64
 	timerSet atomic.Bool
 	unpooled atomic.Uint64
+	shift    shiftWatch
 }
 
 // New returns an empty pool. Its default classes reach 64 MiB, and from 1 KiB
@@ -56,6 +58,8 @@ func Nop() *Pool { return newPool(config{}) }
 func newPool(c config) *Pool {
 	p := &Pool{classes: newClassTable(c.sizes), maxIdle: int64(c.maxIdle)}
 	p.stocked = make([]atomic.Uint64, p.classes.count)
+	p.shift.demands = make([]demand, p.classes.count)
+	p.shift.patience.Store(firstPatience)
 	p.shards = make([]shard, min(2<<bits.Len(uint(runtime.GOMAXPROCS(0)-1)), maxShards))
 	for i := range p.shards {
 		p.shards[i].bit = 1 << i
@@ -94,6 +98,7 @@ func (p *Pool) get(n int) (buf *[]byte, used bool) {
 		return allocate(n, n), false
 	}
 	home := p.lockHome()
+	home.gets++
 	if buf = home.pop(class); buf != nil {
 		home.bins[class].hits++
 	}
@@ -137,10 +142,21 @@ func (p *Pool) search(home *shard, wanted, n int) *[]byte {
 			}
 		}
 	}
-	home.mu.Lock()
-	home.bins[wanted].misses++
-	home.mu.Unlock()
+	p.missed(home, wanted)
 	return nil
+}
+
+func (p *Pool) missed(home *shard, class int) {
+	home.mu.Lock()
+	home.bins[class].misses++
+	due := home.gets >= p.shift.patience.Load()
+	if due {
+		home.gets = 0
+	}
+	home.mu.Unlock()
+	if due {
+		p.reviewDemand()
+	}
 }
 
 func (p *Pool) takeFrom(s *shard, class, wanted int) *[]byte {

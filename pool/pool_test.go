@@ -214,6 +214,56 @@ func TestFullPoolFollowsAChangeOfSize(t *testing.T) {
 	}
 }
 
+// traffic makes about 600 Gets of one size, with ever more of them in use.
+func traffic(p *pool.Pool, size int) {
+	for count := range 35 {
+		cycle(p, count+1, size)
+	}
+}
+
+func TestGrowingPoolLetsGoOfDesertedSizes(t *testing.T) {
+	const large, small, lender = 1 << 20, 4 << 10, 8 << 10
+	p := newPool(t, pool.WithMaxIdle(4*large+lender+35*small))
+	cycle(p, 4, large)
+	cycle(p, 1, lender)
+	traffic(p, small)
+	if idle := p.Stats().IdleBytes; idle != lender+34*small {
+		t.Errorf("%d bytes are idle, want just the buffers that can serve %d", idle, small)
+	}
+	if cycle(p, 4, large); totals(p).Drops != 0 {
+		t.Error("the room of the buffers that went is still taken")
+	}
+}
+
+func TestWarmPoolKeepsEverySize(t *testing.T) {
+	p := newPool(t)
+	cycle(p, 4, 1<<20)
+	cycle(p, 35, 4<<10)
+	before := p.Stats().IdleBytes
+	for range 10 {
+		traffic(p, 4<<10)
+	}
+	if idle := p.Stats().IdleBytes; idle != before {
+		t.Errorf("idle bytes went from %d to %d without a miss", before, idle)
+	}
+}
+
+func TestAlternatingSizesStopMissing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t)
+		alternate := func() (misses uint64) {
+			before := totals(p).Misses
+			traffic(p, 64<<10)
+			traffic(p, 1<<10)
+			return totals(p).Misses - before
+		}
+		alternate()
+		if regretted, settled := alternate(), alternate(); regretted == 0 || settled != 0 {
+			t.Errorf("%d misses in the second round and %d in the third, want some and then none", regretted, settled)
+		}
+	})
+}
+
 func TestDroppedPoolIsCollected(t *testing.T) {
 	p := newPool(t)
 	buf := p.Get(1 << 20)

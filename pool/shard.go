@@ -21,6 +21,7 @@ type shard struct {
 	// credit is room under the idle cap that this shard has reserved and not
 	// filled. It spares Get and Put a counter that all cores would share.
 	credit int64
+	gets   uint64 // since this shard last asked for a review of demand
 	bins   []bin
 
 	_ [cacheLine]byte

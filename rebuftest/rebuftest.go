@@ -35,6 +35,9 @@ import (
 //
 // Checking stops there. Whatever is still in use stays valid.
 //
+// NewDirtyBuffer and AllocDirty fill their memory with 0xCD, so that a byte that
+// the program forgets to write shows.
+//
 // Only payloads are borrowed, as in production; [rebuf.WithPayloadThreshold] makes
 // small test data borrow too. [rebuf.WithSampling] is ignored, since everything
 // is checked.

@@ -164,6 +164,21 @@ func TestPoisoningShowsLateRead(t *testing.T) {
 	wantPoison(t, reply.Data)
 }
 
+func TestDirtyMemoryIsNeverZero(t *testing.T) {
+	inBothModes(t, func(t *testing.T, newRecycler constructor) {
+		r := newRecycler(t)
+		_, scope := r.NewScope(t.Context())
+		defer scope.Close()
+		buf := r.NewDirtyBuffer(size)
+		defer buf.Release()
+		for _, data := range [][]byte{buf.Bytes(), scope.AllocDirty(size), scope.AllocDirty(1)} {
+			if len(data) == 0 || bytes.Count(data, []byte{0xCD}) != len(data) {
+				t.Errorf("%d dirty bytes are not all marked", len(data))
+			}
+		}
+	})
+}
+
 func TestSilentAfterTheTest(t *testing.T) {
 	inBothModes(t, func(t *testing.T, newRecycler constructor) {
 		s := &subject{TB: t}

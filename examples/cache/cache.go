@@ -43,7 +43,7 @@ func newCache(r *rebuf.Recycler, capacity int) *cache {
 
 // Put copies the value, because the request's bytes are borrowed for this call.
 func (c *cache) Put(_ context.Context, req *cachepb.PutRequest) (*cachepb.PutResponse, error) {
-	value := c.recycler.NewBuffer(len(req.GetValue()))
+	value := c.recycler.NewDirtyBuffer(len(req.GetValue()))
 	copy(value.Bytes(), req.GetValue())
 	value.Freeze()
 	if err := c.store(req.GetKey(), value); err != nil {

@@ -84,9 +84,17 @@ func (c clearing) Get(n int) *[]byte {
 	return c.pool.Get(n)
 }
 
+// unwritten fills dirty memory under a FullWatcher, so that a test cannot get by on zeros.
+const unwritten = 0xCD
+
 // Dirty returns a handle to n bytes that the caller must overwrite in full.
 func (h *Heap) Dirty(n int) Handle {
 	handle, _ := h.allocate(n)
+	if h.Watcher() != nil {
+		for i := range handle.slot.data {
+			handle.slot.data[i] = unwritten
+		}
+	}
 	return handle
 }
 

@@ -243,8 +243,8 @@ func newNative(v any) protoreflect.Message {
 	return nil
 }
 
-// settle spreads foreignness, required fields and payloads up through the new plans, which may
-// form cycles, and drops the fields that lead to no payload.
+// settle spreads foreignness, required fields and payloads up through the new
+// plans, which may form cycles, and drops the fields that lead to no payload.
 func (b *planBuilder) settle() {
 	barren := make(map[*plan]bool, len(b.built))
 	for _, p := range b.built {

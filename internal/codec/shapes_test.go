@@ -12,6 +12,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/rebuf/rebuf/internal/block"
@@ -125,6 +127,38 @@ func TestEncodingErrorsReleaseTheirReferences(t *testing.T) {
 		}
 		if frozen.Release(); r.heap.Find(payload).Drop() {
 			t.Errorf("a failed %T kept its reference", m)
+		}
+	}
+}
+
+// Types that cannot lack a required field skip the check for one.
+func TestMissingRequiredFieldIsAnError(t *testing.T) {
+	file, err := protodesc.NewFile(&descriptorpb.FileDescriptorProto{
+		Name:       proto.String("extension.proto"),
+		Dependency: []string{descriptorpb.File_google_protobuf_descriptor_proto.Path()},
+		Extension: []*descriptorpb.FieldDescriptorProto{{
+			Name: proto.String("part"), Number: proto.Int32(9999), Extendee: proto.String(".google.protobuf.FeatureSet"),
+			TypeName: proto.String(".google.protobuf.UninterpretedOption.NamePart"),
+		}},
+	}, protoregistry.GlobalFiles)
+	if err != nil {
+		t.Fatal(err)
+	}
+	extended, lacking := new(descriptorpb.FeatureSet), new(descriptorpb.UninterpretedOption_NamePart)
+	extended.ProtoReflect().Mutable(dynamicpb.NewExtensionType(file.Extensions().Get(0)).TypeDescriptor())
+
+	shared := newRig(defaultThreshold, false)
+	for _, m := range []proto.Message{
+		lacking,
+		&descriptorpb.UninterpretedOption{Name: []*descriptorpb.UninterpretedOption_NamePart{lacking}},
+		&testpb.Proto2{ByNumber: map[int32]*testpb.Proto2_Strict{1: {}}},
+		dynamicpb.NewMessage(lacking.ProtoReflect().Descriptor()),
+		extended,
+	} {
+		for _, r := range []*rig{newRig(defaultThreshold, false), shared} { // its parts' plans are new, or cached
+			if _, err := r.Marshal(m); err == nil {
+				t.Errorf("an incomplete %T was encoded", m)
+			}
 		}
 	}
 }
