@@ -52,8 +52,13 @@ func TestMessageBorrowsOnlyWhileExpected(t *testing.T) {
 	if first, second := inner.Collect(), outer.Collect(); first.Empty() || !second.Empty() {
 		t.Errorf("the inner call has %d bytes and the outer %d, want the inner to have them all", first.Weight(), second.Weight())
 	}
+	alone, _ := r.Expect(m)
+	r.decodeNumbered(t, m, 2)
+	if loan := alone.Collect(); loan.Empty() {
+		t.Error("a later call has no loan")
+	}
 	before := r.heap.Borrowed()
-	if r.decodeNumbered(t, m, 2); r.heap.Borrowed() > before {
+	if r.decodeNumbered(t, m, 3); r.heap.Borrowed() > before {
 		t.Error("a message that nobody expects was lent memory")
 	}
 }
