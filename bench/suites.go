@@ -8,6 +8,7 @@ type suite struct {
 const (
 	logUniformMix = "128B..2MiB"
 	steadyTiming  = " -warmup 500ms -duration 2s"
+	slicedTiming  = " -warmup 500ms -duration 1500ms -slice 20ms"
 )
 
 var suites = []suite{
@@ -18,26 +19,24 @@ var suites = []suite{
 	{
 		name:        "targets",
 		description: "rebuf, its best peer and the floor at the sizes that matter, in under 15 minutes",
-		flags: "-contenders stock,stock-again,vtproto,no-rules,scoped,floor -workload unary,pingpong" +
-			" -size 1B,1KiB,33000,256KiB,1MiB,3MiB," + logUniformMix + steadyTiming,
+		flags: "-contenders stock,stock-again,vtproto,no-rules,scoped-zeroed,scoped,one-copy,floor -workload unary,pingpong" +
+			" -size 33000,256KiB,1MiB,3MiB," + logUniformMix + slicedTiming,
 	},
 	{
-		name:        "close",
-		description: "rebuf, its best peer and the floor in many short trials, which tells them apart on a noisy machine",
-		flags: "-contenders vtproto,scoped,floor -workload unary,pingpong -size 33000,256KiB,1MiB,3MiB," + logUniformMix +
-			" -live-heap 0 -repeats 9 -warmup 250ms -duration 350ms",
+		name:        "latency",
+		description: "rates and latencies, which sliced suites cannot give",
+		flags:       "-contenders stock,stock-again,no-rules,scoped -workload unary,pingpong -size 33000,1MiB -repeats 5" + steadyTiming,
 	},
 	{
 		name:        "small",
-		description: "what rebuf costs where it cannot help, in many short trials",
-		flags: "-contenders stock,stock-again,no-rules,scoped -workload unary,pingpong -size 1B,1KiB" +
-			" -live-heap 0 -repeats 21 -warmup 80ms -duration 200ms",
+		description: "what rebuf costs where it cannot help",
+		flags:       "-contenders stock,stock-again,no-rules,scoped -workload unary,pingpong -size 1B,1KiB -repeats 7" + slicedTiming,
 	},
 	{
 		name:        "peers",
 		description: "every contender on a stream, for the chart",
 		flags: "-contenders stock,stock-tiers,stock-gogc400,vtproto,no-rules,scoped,floor,tcp -workload pingpong" +
-			" -size 33000,1MiB -repeats 9 -warmup 400ms -duration 1s",
+			" -size 33000,1MiB -repeats 5" + slicedTiming,
 	},
 	{
 		name:        "noise",
@@ -47,12 +46,12 @@ var suites = []suite{
 	{
 		name:        "large",
 		description: "cost per byte as messages grow tenfold",
-		flags:       "-contenders stock,no-rules,scoped,floor -workload unary,pingpong -size 3MiB,32MiB -warmup 2s -duration 4s",
+		flags:       "-contenders stock,no-rules,scoped,floor -workload unary,pingpong -size 3MiB,32MiB -warmup 2s -duration 4s -slice 20ms",
 	},
 	{
 		name:        "wide",
 		description: "cost per operation as streams grow tenfold",
-		flags:       "-contenders stock,no-rules,scoped,floor -workload pingpong -size 33000 -concurrency 100,1000" + steadyTiming,
+		flags:       "-contenders stock,no-rules,scoped,floor -workload pingpong -size 33000 -concurrency 100,1000" + slicedTiming,
 	},
 	{
 		name:        "reclaim",

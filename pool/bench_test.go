@@ -37,6 +37,18 @@ func BenchmarkDirty(b *testing.B) {
 			bare.Put(bare.Get().(*[]byte))
 		}
 	})
+	// Exact statistics and a hard cap need a lock in Get and in Put, where sync.Pool
+	// pins itself to a core, which only the runtime can do.
+	b.Run("alone/locks-only", func(b *testing.B) {
+		var mu sync.Mutex
+		for b.Loop() {
+			for range 2 {
+				if mu.TryLock() {
+					mu.Unlock()
+				}
+			}
+		}
+	})
 	b.Run("parallel/pool", func(b *testing.B) {
 		b.RunParallel(func(pb *testing.PB) {
 			for pb.Next() {
