@@ -14,14 +14,10 @@ import (
 type client struct {
 	*Recycler
 	forceCodec grpc.CallOption
-	// These are the options of a call that has none of its own, by hand and through
-	// a generated stub. Like gRPC's default ones, they are shared and read-only.
-	bare, generated []grpc.CallOption
 }
 
 func newClient(r *Recycler) *client {
-	force := grpc.ForceCodecV2(r.engine.Codec(codec.Client))
-	return &client{r, force, []grpc.CallOption{force}, []grpc.CallOption{grpc.StaticMethod(), force}}
+	return &client{r, grpc.ForceCodecV2(r.engine.Codec(codec.Client))}
 }
 
 // chooseCodec adds our codec to a call that names no other. As a default call
@@ -53,11 +49,8 @@ func (c *client) chooseCodec(opts []grpc.CallOption) (_ []grpc.CallOption, other
 		force = grpc.ForceCodecV2(c.engine.Guard(named))
 	case c.withoutCodec:
 		return opts, false
-	case len(opts) == 0:
-		return c.bare, false
-	case len(opts) == 1 && opts[0] == c.generated[0]:
-		return c.generated, false
 	}
+	// Each call has its own slice, as a later interceptor may edit it in place.
 	return append(append(make([]grpc.CallOption, 0, len(opts)+1), opts...), force), named != nil
 }
 
@@ -80,13 +73,16 @@ func (c *client) interceptUnary(ctx context.Context, name string, req, reply any
 	} else {
 		err = invoke(ctx, name, req, reply, conn, opts...)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		m.outcomes[failed].Add(1)
-		return err
+	case scope.nesting == inUnscopedCall:
+		m.outcomes[unscopedHandler].Add(1)
+	default:
+		scope.join(m)
+		scope.adopt(&loan)
 	}
-	scope.join(m)
-	scope.adopt(&loan)
-	return nil
+	return err
 }
 
 func (c *client) interceptStream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, name string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {

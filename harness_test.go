@@ -34,8 +34,9 @@ import (
 )
 
 const (
-	callMethod = testpb.Blobs_Call_FullMethodName
-	chatMethod = testpb.Blobs_Chat_FullMethodName
+	callMethod  = testpb.Blobs_Call_FullMethodName
+	chatMethod  = testpb.Blobs_Chat_FullMethodName
+	otherMethod = testpb.Blobs_Other_FullMethodName
 	// payloadSize spans several frames. stallSize exceeds every flow-control window.
 	payloadSize = 40_000
 	stallSize   = 3 << 19
@@ -119,6 +120,7 @@ type rig struct {
 	dial          []grpc.DialOption
 	desc          *grpc.ServiceDesc // nil for the generated one
 	tls, http     bool
+	middleware    func(http.Handler) http.Handler // with http; may be nil
 	compressed    bool
 }
 
@@ -186,6 +188,9 @@ func (g *rig) start(h handlers) *rig {
 	g.Cleanup(serving.Wait)
 	if g.http {
 		front := &http.Server{Handler: g.server, TLSConfig: serverTLS.Clone()}
+		if g.middleware != nil {
+			front.Handler = g.middleware(g.server)
+		}
 		serving.Go(func() { _ = front.ServeTLS(listener, "", "") })
 		g.Cleanup(func() { front.Close() })
 	} else {

@@ -22,10 +22,14 @@ type heldWraps struct {
 func (s *Scope) canHoldWraps() bool {
 	if s.wraps == nil {
 		wraps := new(heldWraps)
-		if s.served != nil {
+		call := s.served
+		if s.nesting == inUnaryHandler {
+			call = s.handler().served
+		}
+		if call != nil {
 			// gRPC encodes the response even of a cancelled call, and only its
 			// stream is sure to be reachable until it has.
-			stream := address.Object(transportStream(s.served))
+			stream := address.Object(transportStream(call))
 			if stream == nil {
 				return false
 			}

@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rebuf/rebuf"
-	"github.com/rebuf/rebuf/internal/testutil"
 )
 
 func TestLifetimeOuterInterceptorAbandons(t *testing.T) {
@@ -129,38 +128,6 @@ func TestLifetimeAbandonBeforeALoop(t *testing.T) {
 	for len(kept) > 0 {
 		g.check("collected", <-kept)
 	}
-}
-
-func TestLifetimeNestedScope(t *testing.T) {
-	inEachSetup(t, func(g *rig) {
-		g.pauseCollector()
-		backend := (&rig{T: g.T, r: g.r, pool: g.pool}).start(handlers{call: echo})
-		mapped, unmap, unmapped := unmapper(g, payloadSize)
-		kept := make(chan *blob, 1)
-		g.start(handlers{call: func(ctx context.Context, req *blob) (*blob, error) {
-			ctx, cancel := context.WithTimeout(ctx, time.Minute)
-			defer cancel()
-			ctx, scope := g.r.NewScope(ctx)
-			defer testutil.Churn(g.pool)
-			defer scope.Close()
-			switch req.GetId() {
-			case 0:
-				return filled(0, rebuf.ScopeFrom(ctx).Alloc(payloadSize)), nil
-			case 1:
-				return &blob{Id: 1, Data: rebuf.ScopeFrom(ctx).Hold(g.r.Wrap(mapped.GetData(), unmap))}, nil
-			case 2:
-				rebuf.ScopeFrom(ctx).Abandon()
-				kept <- req
-			}
-			return backend.Call(ctx, req)
-		}})
-		for id := range 4 {
-			g.check("a reply", g.call(g.Context(), newBlob(id, payloadSize)))
-		}
-		g.awaitBorrowed(0)
-		g.check("a kept request", <-kept)
-		testutil.Eventually(g, "the callback runs", func() bool { return unmapped.Load() == 1 })
-	})
 }
 
 func TestLifetimeClientInterceptorAbandons(t *testing.T) {

@@ -12,7 +12,7 @@ func (s *Scope) hold(handle block.Handle, wrapped bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case s.ended:
+	case s.ended || s.nesting == inUnscopedCall && wrapped:
 		return false
 	case wrapped:
 		if s.wraps.weight() >= maxScopeBytes || !s.canHoldWraps() {
@@ -44,29 +44,6 @@ func (s *Scope) abandonLocked(reason outcome) {
 	s.borrowed.Abandon()
 }
 
-// handUp ends the scope, and moves what it holds to the unary handler that it is
-// nested in, if that is still running.
-func (s *Scope) handUp() {
-	handler := s.parent
-	for handler != nil && handler.served == nil {
-		handler = handler.parent
-	}
-	if handler == nil || !handler.unary {
-		return
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	handler.mu.Lock()
-	defer handler.mu.Unlock()
-	if s.ended = true; handler.ended {
-		return
-	}
-	handler.adoptLocked(&s.borrowed)
-	if s.wraps != nil && handler.canHoldWraps() {
-		handler.wraps.adopt(&s.wraps.handles)
-	}
-}
-
 // join has a call of m share the scope's outcome.
 func (s *Scope) join(m *method) {
 	s.mu.Lock()
@@ -96,7 +73,7 @@ func (s *Scope) lendingLocked() bool {
 	if !s.ended && s.borrowed.Weight() >= maxScopeBytes {
 		s.abandonLocked(overflowed)
 	}
-	return !s.ended && s.outcome == recycled
+	return !s.ended && s.outcome == recycled && s.nesting != inUnscopedCall
 }
 
 // adopt empties loan into the scope, or abandons it if the scope has stopped lending.

@@ -29,6 +29,7 @@ const (
 	disabled
 	otherCodec
 	overflowed
+	unscopedHandler
 	outcomeCount
 )
 

@@ -28,16 +28,14 @@ var (
 	markCount atomic.Int64
 )
 
-// standIn returns nil unless ctx belongs to a served call of a scoped method.
-func standIn(ctx context.Context) *Scope {
+// servesScopedMethod reports whether ctx belongs to a served call of a scoped method.
+func servesScopedMethod(ctx context.Context) bool {
 	name, served := grpc.Method(ctx)
 	if !served {
-		return nil
+		return false
 	}
-	if _, scoped := servedScopes.Load(path.Base(name)); !scoped {
-		return nil
-	}
-	return &Scope{served: ctx, ended: true}
+	_, scoped := servedScopes.Load(path.Base(name))
+	return scoped
 }
 
 func markCall(ctx context.Context) {

@@ -88,7 +88,7 @@ func (r *Recycler) ServerOptions() []grpc.ServerOption {
 // DialOptions returns the options that make a client connection use r.
 //
 // A call that names a codec or a content subtype keeps it; the others use r's. If
-// an interceptor of yours adds grpc.CallContentSubtype, give these options after it.
+// an interceptor of yours names one, give these options after it.
 func (r *Recycler) DialOptions() []grpc.DialOption {
 	if r == nil {
 		return nil

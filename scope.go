@@ -37,11 +37,12 @@ type Scope struct {
 	heap *block.Heap
 	// served and method describe a server's call. They are nil for NewScope's,
 	// and method is nil for a stand-in.
-	served context.Context
-	method *block.Method
-	closed func() // tells a watcher of Close; may be nil
-	parent *Scope // what NewScope's context carried before
-	unary  bool   // whether it is a unary handler's
+	served  context.Context
+	method  *block.Method
+	closed  func() // tells a watcher of Close; may be nil
+	parent  *Scope // what NewScope's context carried before
+	unary   bool   // whether it is a unary handler's
+	nesting nesting
 
 	// mu, which comes late to save padding, guards the rest.
 	ended   bool
@@ -75,14 +76,16 @@ func (c *scopeContext) Value(key any) any {
 // are named in [WithScopes]. Forgetting to close it only costs speed, unless it
 // holds a Wrap.
 //
-// Inside a unary handler, Close passes what the Scope holds to the handler's own,
-// so the response may still use it.
+// A unary handler's response may use what a Scope made from its context lends, even
+// after Close, which passes it to the handler's own Scope. So in a handler that is
+// not scoped, only streams borrow.
 func (r *Recycler) NewScope(ctx context.Context) (context.Context, *Scope) {
 	if r == nil {
 		return ctx, nil
 	}
 	c := &scopeContext{Context: ctx, scope: Scope{heap: r.userHeap(), parent: ScopeFrom(ctx)}}
 	c.scope.ended = c.scope.heap == nil
+	c.scope.nestIn(ctx)
 	if watcher := c.scope.heap.Watcher(); watcher != nil {
 		c.scope.closed = watcher.Scope()
 	}
@@ -94,10 +97,15 @@ func (r *Recycler) NewScope(ctx context.Context) (context.Context, *Scope) {
 // A server interceptor that runs outside rebuf's gets a Scope that lends nothing,
 // and whose Abandon covers the call from then on. A stats handler must copy instead.
 func ScopeFrom(ctx context.Context) *Scope {
-	if s := carriedScope(ctx); s != nil {
+	s := carriedScope(ctx)
+	if s != nil && (s.served != nil || s.nesting != outsideCalls) {
 		return s
 	}
-	return standIn(ctx)
+	// Under ServeHTTP, a call's context may carry a scope that is older than the call.
+	if servesScopedMethod(ctx) {
+		return &Scope{served: ctx, parent: s, ended: true}
+	}
+	return s
 }
 
 func carriedScope(ctx context.Context) *Scope {
@@ -148,15 +156,14 @@ func (s *Scope) Hold(buf Buffer) []byte {
 // Abandon leaves everything borrowed so far to the collector, so that it stays
 // valid for as long as it is used, and stops the scope from lending. Call it before
 // a goroutine that will outlive the scope, or a Recv loop that keeps messages. It
-// covers the scopes that this one is nested in.
+// covers the scopes that this one is nested in, and those that its handler makes later.
 func (s *Scope) Abandon() {
-	switch {
-	case s == nil:
-	case s.served != nil && s.method == nil:
-		markCall(s.served)
-	default:
-		s.abandon(requested)
-		s.parent.Abandon()
+	for ; s != nil; s = s.parent {
+		if s.served != nil && s.method == nil {
+			markCall(s.served)
+		} else {
+			s.abandon(requested)
+		}
 	}
 }
 
@@ -166,7 +173,9 @@ func (s *Scope) Close() {
 	if s == nil || s.served != nil {
 		return
 	}
-	s.handUp()
+	if s.nesting == inUnaryHandler {
+		s.handUp()
+	}
 	s.recycle()
 	if s.closed != nil {
 		s.closed()

@@ -48,6 +48,9 @@ type AbandonStats struct {
 	Disabled   uint64 // recycling was turned off
 	OtherCodec uint64 // rebuf's codec did not encode what the call sent
 	Overflowed uint64 // its scope was asked for more than it may hold
+	// UnscopedHandler counts the unary calls made with NewScope in a handler that
+	// had no scope of its own, or had returned by the time of Close.
+	UnscopedHandler uint64
 }
 
 // Stats returns a snapshot, which is cheap enough to take at every scrape.
@@ -68,12 +71,13 @@ func (r *Recycler) Stats() Stats {
 			Disabled: m.Off.Load(),
 			Recycled: uint64(m.outcomes[recycled].Load()),
 			Abandoned: AbandonStats{
-				Failed:     uint64(m.outcomes[failed].Load()),
-				Canceled:   uint64(m.outcomes[canceled].Load()),
-				Requested:  uint64(m.outcomes[requested].Load()),
-				Disabled:   uint64(m.outcomes[disabled].Load()),
-				OtherCodec: uint64(m.outcomes[otherCodec].Load()),
-				Overflowed: uint64(m.outcomes[overflowed].Load()),
+				Failed:          uint64(m.outcomes[failed].Load()),
+				Canceled:        uint64(m.outcomes[canceled].Load()),
+				Requested:       uint64(m.outcomes[requested].Load()),
+				Disabled:        uint64(m.outcomes[disabled].Load()),
+				OtherCodec:      uint64(m.outcomes[otherCodec].Load()),
+				Overflowed:      uint64(m.outcomes[overflowed].Load()),
+				UnscopedHandler: uint64(m.outcomes[unscopedHandler].Load()),
 			},
 			Calls:           uint64(m.calls.Load()), // last, so that it is never behind the outcomes
 			LiftedBytes:     uint64(m.Lifted.Load()),

@@ -407,3 +407,22 @@ func TestAppendCodec(t *testing.T) {
 		t.Errorf("%d bytes allocated for each message", allocated)
 	}
 }
+
+func TestLaterInterceptorMayEditItsOptionsInPlace(t *testing.T) {
+	g := newRig(t).start(handlers{call: echo})
+	spoil := func(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+		if slices.Contains(opts, nil) {
+			t.Fatal("a call got the options that an earlier one edited")
+		}
+		defer clear(opts)
+		return invoke(ctx, method, req, reply, conn, opts...)
+	}
+	conn, err := grpc.NewClient(g.conn.Target(), append(g.r.DialOptions(), insecureCredentials, grpc.WithChainUnaryInterceptor(spoil))...)
+	g.must(err)
+	defer conn.Close()
+	for range 2 {
+		_, err := testpb.NewBlobsClient(conn).Call(t.Context(), new(blob))
+		g.must(err)
+		g.must(conn.Invoke(t.Context(), callMethod, new(blob), new(blob)))
+	}
+}

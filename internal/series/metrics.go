@@ -97,6 +97,7 @@ var OfMethod = []Metric[rebuf.MethodStats]{{
 		{"disabled", func(m *rebuf.MethodStats) int64 { return int64(m.Abandoned.Disabled) }},
 		{"other_codec", func(m *rebuf.MethodStats) int64 { return int64(m.Abandoned.OtherCodec) }},
 		{"overflowed", func(m *rebuf.MethodStats) int64 { return int64(m.Abandoned.Overflowed) }},
+		{"unscoped_handler", func(m *rebuf.MethodStats) int64 { return int64(m.Abandoned.UnscopedHandler) }},
 	},
 }, {
 	Name: "rebuf.method.lifted", Kind: Counter, Unit: Bytes,

@@ -76,17 +76,18 @@ func TestEachRecyclerFieldHasItsSeries(t *testing.T) {
 
 func TestEachMethodFieldHasItsSeries(t *testing.T) {
 	wantSources(t, OfMethod, map[string]string{
-		"Disabled":             "rebuf.method.disabled",
-		"Calls":                "rebuf.method.calls.started",
-		"Recycled":             "rebuf.method.calls.recycled",
-		"Abandoned.Failed":     "rebuf.method.calls.abandoned failed",
-		"Abandoned.Canceled":   "rebuf.method.calls.abandoned canceled",
-		"Abandoned.Requested":  "rebuf.method.calls.abandoned requested",
-		"Abandoned.Disabled":   "rebuf.method.calls.abandoned disabled",
-		"Abandoned.OtherCodec": "rebuf.method.calls.abandoned other_codec",
-		"Abandoned.Overflowed": "rebuf.method.calls.abandoned overflowed",
-		"LiftedBytes":          "rebuf.method.lifted",
-		"CopiedBytes":          "rebuf.method.sent copy",
-		"ReferencedBytes":      "rebuf.method.sent reference",
+		"Disabled":                  "rebuf.method.disabled",
+		"Calls":                     "rebuf.method.calls.started",
+		"Recycled":                  "rebuf.method.calls.recycled",
+		"Abandoned.Failed":          "rebuf.method.calls.abandoned failed",
+		"Abandoned.Canceled":        "rebuf.method.calls.abandoned canceled",
+		"Abandoned.Requested":       "rebuf.method.calls.abandoned requested",
+		"Abandoned.Disabled":        "rebuf.method.calls.abandoned disabled",
+		"Abandoned.OtherCodec":      "rebuf.method.calls.abandoned other_codec",
+		"Abandoned.Overflowed":      "rebuf.method.calls.abandoned overflowed",
+		"Abandoned.UnscopedHandler": "rebuf.method.calls.abandoned unscoped_handler",
+		"LiftedBytes":               "rebuf.method.lifted",
+		"CopiedBytes":               "rebuf.method.sent copy",
+		"ReferencedBytes":           "rebuf.method.sent reference",
 	})
 }
