@@ -68,7 +68,8 @@ func (c *client) interceptUnary(ctx context.Context, name string, req, reply any
 	}
 	var loan block.List
 	var err error
-	if scope.lendsTo(ctx) {
+	inUnscopedHandler := scope.nesting == inUnscopedCall || scope.predates(ctx)
+	if !inUnscopedHandler && scope.lendsTo(ctx) {
 		loan, err = call.borrow(reply, func() error { return invoke(ctx, name, req, reply, conn, opts...) })
 	} else {
 		err = invoke(ctx, name, req, reply, conn, opts...)
@@ -76,7 +77,7 @@ func (c *client) interceptUnary(ctx context.Context, name string, req, reply any
 	switch {
 	case err != nil:
 		m.outcomes[failed].Add(1)
-	case scope.nesting == inUnscopedCall:
+	case inUnscopedHandler:
 		m.outcomes[unscopedHandler].Add(1)
 	default:
 		scope.join(m)

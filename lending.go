@@ -29,6 +29,16 @@ func (s *Scope) hold(handle block.Handle, wrapped bool) bool {
 	return true
 }
 
+func (s *Scope) abandonWithParents(reason outcome) {
+	for ; s != nil; s = s.parent {
+		if s.served != nil && s.method == nil {
+			markCall(s.served)
+		} else {
+			s.abandon(reason)
+		}
+	}
+}
+
 func (s *Scope) abandon(reason outcome) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -104,8 +114,10 @@ func (s *Scope) end() (holding bool) {
 
 // fail ends the scope and abandons it.
 func (s *Scope) fail(reason outcome) {
-	s.end()
-	s.abandon(reason)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ended = true
+	s.abandonLocked(reason)
 }
 
 // freeze lets what the scope holds be sent by reference.

@@ -15,7 +15,7 @@ type nesting uint8
 
 const (
 	outsideCalls nesting = iota
-	// inCall is in a scoped stream handler, or after a scoped handler has returned.
+	// inCall is in a scoped stream handler, or after a scoped handler has succeeded.
 	// No response is to come, so Close recycles.
 	inCall
 	// inUnaryHandler has Close pass the memory to the handler's scope.
@@ -39,17 +39,22 @@ func (s *Scope) nestIn(ctx context.Context) {
 		s.nesting = inUnscopedCall
 		return
 	}
-	handler.mu.Lock()
-	defer handler.mu.Unlock()
-	if s.nesting = inCall; handler.ended {
+	if s.nesting = inCall; !handler.unary {
 		return
 	}
-	if handler.unary {
+	handler.mu.Lock()
+	defer handler.mu.Unlock()
+	// A call that has failed may have a handler that runs on, behind a timeout.
+	if !handler.ended || handler.outcome != recycled {
 		s.nesting = inUnaryHandler
 	}
-	if handler.heedStandIn(); handler.kept {
-		s.outcome, s.kept = handler.outcome, true
-	}
+}
+
+// predates reports whether s is from outside the served call that ctx belongs to,
+// as a scope from HTTP middleware is under ServeHTTP. It must not lend there, since
+// a cancelled call's handler outlives the middleware.
+func (s *Scope) predates(ctx context.Context) bool {
+	return s.served == nil && s.nesting == outsideCalls && grpc.ServerTransportStreamFromContext(ctx) != nil
 }
 
 // handler returns the nearest server's scope that s is nested in, or nil.

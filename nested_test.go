@@ -198,22 +198,84 @@ func TestNestedScopeRecyclesWhereNoResponseIsToCome(t *testing.T) {
 	}
 }
 
-func TestLifetimeOuterAbandonCoversNestedScopes(t *testing.T) {
-	g, kept := newRig(t), make(chan *blob, 1)
-	g.before = append(g.before, grpc.ChainStreamInterceptor(func(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
-		rebuf.ScopeFrom(stream.Context()).Abandon()
-		return next(srv, stream)
-	}))
-	g.start(handlers{call: echo, chat: func(stream chatStream) error {
-		ctx, scope := g.r.NewScope(stream.Context())
-		defer scope.Close()
-		reply, err := g.Call(ctx, newBlob(1, payloadSize))
-		kept <- reply
-		return err
-	}})
-	g.finish(g.chat(t.Context()))
-	g.check("kept", <-kept)
+func TestLifetimeNestedScopeBehindAnInnerTimeout(t *testing.T) {
+	for name, lend := range lenders {
+		t.Run(name, func(t *testing.T) {
+			g, backend := newRig(t), newRig(t).start(handlers{call: echo})
+			timedOut, logged := make(chan struct{}), make(chan func())
+			g.after = append(g.after, grpc.ChainUnaryInterceptor(func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+				go func() { _, _ = next(context.WithoutCancel(ctx), req) }()
+				return nil, context.DeadlineExceeded
+			}))
+			g.start(handlers{call: func(ctx context.Context, _ *blob) (*blob, error) {
+				<-timedOut
+				ctx, scope := backend.r.NewScope(ctx)
+				resp, after := lend(ctx, backend)
+				scope.Close()
+				backend.reuse()
+				g.check("what a logger inside the timeout sees", resp)
+				runtime.KeepAlive(ctx)
+				logged <- after
+				return resp, nil
+			}})
+			if _, err := g.Call(t.Context(), new(blob)); err == nil {
+				t.Error("the call did not time out")
+			}
+			close(timedOut)
+			(<-logged)()
+		})
+	}
 }
+
+func TestLifetimeNilRecyclersScopeHidesTheHandlers(t *testing.T) {
+	g, kept := newRig(t), make(chan *blob, 2)
+	g.pauseCollector()
+	g.start(handlers{call: func(ctx context.Context, req *blob) (*blob, error) {
+		ctx, scope := (*rebuf.Recycler)(nil).NewScope(ctx)
+		if req.GetId() == 1 {
+			scope.Abandon()
+			kept <- req
+		} else {
+			kept <- filled(2, rebuf.ScopeFrom(ctx).Alloc(payloadSize)) // its scope stays open
+		}
+		return new(blob), nil
+	}})
+	for id := range 2 {
+		g.call(t.Context(), newBlob(id, payloadSize))
+		g.awaitBorrowed(0)
+		g.check("kept", <-kept)
+	}
+}
+
+// ServeHTTP returns from a cancelled call, and so the middleware closes its scope,
+// while the handler runs on.
+func TestLifetimeHTTPMiddlewareLendsNothingToHandlers(t *testing.T) {
+	for name, lend := range lenders {
+		t.Run(name, func(t *testing.T) {
+			g, backend := newRig(t), newRig(t).start(handlers{call: echo})
+			checks := make(chan func(), 1)
+			g.tls, g.http, g.middleware = true, true, func(next http.Handler) http.Handler {
+				return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+					ctx, _ := backend.r.NewScope(req.Context())
+					next.ServeHTTP(w, req.WithContext(context.WithValue(ctx, closeKey{}, rebuf.ScopeFrom(ctx).Close)))
+				})
+			}
+			g.start(handlers{call: func(ctx context.Context, _ *blob) (*blob, error) {
+				resp, after := lend(ctx, backend)
+				ctx.Value(closeKey{}).(func())()
+				backend.reuse()
+				checks <- after
+				return resp, nil
+			}})
+			reply, err := g.Other(t.Context(), new(blob))
+			g.must(err)
+			g.check("the reply", reply)
+			(<-checks)()
+		})
+	}
+}
+
+type closeKey struct{}
 
 func TestLifetimeOuterAbandonUnderHTTPMiddleware(t *testing.T) {
 	g, kept := newRig(t), make(chan *blob, 2)

@@ -28,8 +28,8 @@ import (
 // A Recycler holds a pool and the codec that uses it. One can serve any number
 // of servers and clients at once, and it needs no closing.
 //
-// A nil *Recycler means off: its options are empty, its scopes are nil, and its
-// buffers are ordinary memory.
+// A nil *Recycler means off: its options are empty, its scopes lend nothing, and
+// its buffers are ordinary memory.
 type Recycler struct {
 	pool         *pool.Pool
 	reclaim      *autopool.Bytes

@@ -80,10 +80,11 @@ func (c *scopeContext) Value(key any) any {
 // after Close, which passes it to the handler's own Scope. So in a handler that is
 // not scoped, only streams borrow.
 func (r *Recycler) NewScope(ctx context.Context) (context.Context, *Scope) {
-	if r == nil {
+	parent := ScopeFrom(ctx)
+	if r == nil && parent == nil { // otherwise it must still hide its parent, and pass Abandon on
 		return ctx, nil
 	}
-	c := &scopeContext{Context: ctx, scope: Scope{heap: r.userHeap(), parent: ScopeFrom(ctx)}}
+	c := &scopeContext{Context: ctx, scope: Scope{heap: r.userHeap(), parent: parent}}
 	c.scope.ended = c.scope.heap == nil
 	c.scope.nestIn(ctx)
 	if watcher := c.scope.heap.Watcher(); watcher != nil {
@@ -98,14 +99,15 @@ func (r *Recycler) NewScope(ctx context.Context) (context.Context, *Scope) {
 // and whose Abandon covers the call from then on. A stats handler must copy instead.
 func ScopeFrom(ctx context.Context) *Scope {
 	s := carriedScope(ctx)
-	if s != nil && (s.served != nil || s.nesting != outsideCalls) {
+	switch {
+	case s != nil && !s.predates(ctx):
 		return s
-	}
-	// Under ServeHTTP, a call's context may carry a scope that is older than the call.
-	if servesScopedMethod(ctx) {
+	case servesScopedMethod(ctx):
 		return &Scope{served: ctx, parent: s, ended: true}
+	case s != nil:
+		return &Scope{parent: s, ended: true}
 	}
-	return s
+	return nil
 }
 
 func carriedScope(ctx context.Context) *Scope {
@@ -156,16 +158,8 @@ func (s *Scope) Hold(buf Buffer) []byte {
 // Abandon leaves everything borrowed so far to the collector, so that it stays
 // valid for as long as it is used, and stops the scope from lending. Call it before
 // a goroutine that will outlive the scope, or a Recv loop that keeps messages. It
-// covers the scopes that this one is nested in, and those that its handler makes later.
-func (s *Scope) Abandon() {
-	for ; s != nil; s = s.parent {
-		if s.served != nil && s.method == nil {
-			markCall(s.served)
-		} else {
-			s.abandon(requested)
-		}
-	}
-}
+// covers the scopes that this one is nested in.
+func (s *Scope) Abandon() { s.abandonWithParents(requested) }
 
 // Close ends a scope from NewScope, and recycles what it lent. Further calls do
 // nothing, and neither does Close on a server's scope, which ends by itself.

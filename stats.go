@@ -48,8 +48,8 @@ type AbandonStats struct {
 	Disabled   uint64 // recycling was turned off
 	OtherCodec uint64 // rebuf's codec did not encode what the call sent
 	Overflowed uint64 // its scope was asked for more than it may hold
-	// UnscopedHandler counts the unary calls made with NewScope in a handler that
-	// had no scope of its own, or had returned by the time of Close.
+	// UnscopedHandler counts the unary calls made in a handler that had no scope of
+	// its own, or had returned by the time of Close.
 	UnscopedHandler uint64
 }
 

@@ -68,13 +68,13 @@ func (s *scopedStream) borrow(m any, receive func() error) (loan block.List, err
 	return loan, receive()
 }
 
-// sending comes before m is sent. It abandons the scope if m goes to a codec other
+// sending comes before m is sent. It abandons the scopes if m goes to a codec other
 // than ours, which might pass borrowed bytes on with neither a copy nor a reference.
 func (s *scopedStream) sending(m any) {
 	switch _, copied := m.(*grpc.PreparedMsg); {
 	case copied:
 	case s.otherCodec || !s.engine.Native(m):
-		s.scope.abandon(otherCodec)
+		s.scope.abandonWithParents(otherCodec)
 	case s.method != nil:
 		s.engine.Sending(m, &s.method.Method)
 	}

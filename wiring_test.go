@@ -344,6 +344,30 @@ func (wrappingCodec) Marshal(v any) (mem.BufferSlice, error) {
 	return mem.BufferSlice{mem.NewBuffer(&v.(*frame).encoded, mem.NopBufferPool{})}, nil
 }
 
+func TestForwardingThroughAPassThroughCodecAbandonsOuterScopes(t *testing.T) {
+	g, backend := newRig(t), newRig(t)
+	backend.r, backend.pool = g.r, g.pool
+	g.start(handlers{chat: func(up chatStream) error {
+		ctx, scope := g.r.NewScope(up.Context())
+		defer scope.Close()
+		down, finish := backend.stalledUpload(ctx, grpc.ForceCodecV2(wrappingCodec{encoding.GetCodecV2("proto")}))
+		defer finish()
+		first, err := up.Recv()
+		if err == nil {
+			err = down.SendMsg(&frame{first.GetData()})
+		}
+		if err == nil {
+			_, err = up.Recv()
+		}
+		testutil.Churn(g.pool)
+		return err
+	}})
+	stream := g.chat(t.Context())
+	g.must(stream.Send(&blob{Data: newFrame(func(n int) []byte { return make([]byte, n) }).encoded}))
+	g.must(stream.Send(new(blob)))
+	g.finish(stream)
+}
+
 func TestCallsOwnPassThroughCodecGetsAReference(t *testing.T) {
 	for _, opt := range []grpc.CallOption{
 		grpc.ForceCodec(frameCodec{}), grpc.CallContentSubtype("raw"),

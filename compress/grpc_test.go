@@ -151,9 +151,10 @@ func TestScopedCallsAllocateUnderTwoPercent(t *testing.T) {
 				"Call": func() { wantEcho(t, client, r, data) },
 				"Chat": func() { chat(data) },
 			} {
-				// The pools grow whenever scheduling sets a new peak, so allow a few tries.
+				// The pools grow whenever scheduling sets a new peak, which on a busy machine
+				// goes on for a while. Garbage would show in every try.
 				perMessage := size
-				for try := 0; try < 5 && perMessage >= size/50; try++ {
+				for try := 0; try < 100 && perMessage >= size/50; try++ {
 					perMessage = testutil.BytesPerRun(3, roundTrip) / 2
 				}
 				t.Logf("%s of %s: %d bytes for each message", method, kind, perMessage)
