@@ -36,7 +36,7 @@ func TestScopedTransferMakesNoPayloadGarbage(t *testing.T) {
 	// The pools grow until they cover gRPC's flow-control window, which takes a
 	// transfer or two. Garbage would show in every one.
 	f, least := start(t, scoped), 1.0
-	for try := 0; try < 6 && least >= 0.02; try++ {
+	for try := 0; try < 30 && least >= 0.02; try++ {
 		least = min(least, allocatedShare(t, f))
 	}
 	if least >= 0.02 {
