@@ -29,6 +29,10 @@ func TestSteadyMessagesAllocateAlmostNothing(t *testing.T) {
 					t.Fatalf("read %d bytes, error %v", n, err)
 				}
 			}
+			// zstd's state grows for longer than the one run that AllocsPerRun skips.
+			for range 20 {
+				roundTrip()
+			}
 			// Two handles, and at most two small objects of the libraries'.
 			if got := testing.AllocsPerRun(20, roundTrip); got > 4 {
 				t.Errorf("%d bytes: %v allocations for each round trip", len(data), got)
