@@ -15,8 +15,13 @@ import (
 	"github.com/rebuf/rebuf/internal/testutil"
 )
 
+// It runs alone, or the sweep timers of other tests' compressors would count.
 func TestSteadyMessagesAllocateAlmostNothing(t *testing.T) {
 	testutil.SkipAllocationTest(t)
+	testutil.Alone(t, steadyMessagesAllocateAlmostNothing)
+}
+
+func steadyMessagesAllocateAlmostNothing(t *testing.T) {
 	eachFormat(t, func(t *testing.T, c encoding.Compressor) {
 		for _, data := range [][]byte{compresstest.Text(1, 1<<20), testutil.Pattern(1, 1<<20), samples[0]} {
 			var message, out bytes.Buffer
@@ -28,10 +33,6 @@ func TestSteadyMessagesAllocateAlmostNothing(t *testing.T) {
 				if n, err := out.ReadFrom(r); int(n) != len(data) || err != nil {
 					t.Fatalf("read %d bytes, error %v", n, err)
 				}
-			}
-			// zstd's state grows for longer than the one run that AllocsPerRun skips.
-			for range 20 {
-				roundTrip()
 			}
 			// Two handles, and at most two small objects of the libraries'.
 			if got := testing.AllocsPerRun(20, roundTrip); got > 4 {
