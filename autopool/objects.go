@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+
+	"github.com/rebuf/rebuf/internal/reclaim"
 )
 
 // minObjectCost is the least that an object costs the budget: about the size of
@@ -19,7 +21,7 @@ const minObjectCost = 128
 // large T, or with [NewObjectsAssumingNoEscape] for one that holds large slices.
 // An object in a cycle with others is freed, but never reused.
 type Objects[T any] struct {
-	bin   *bin[T] // nil if recycling is off
+	pool  *reclaim.Objects[T] // nil if recycling is off
 	reset func(*T)
 }
 
@@ -58,36 +60,33 @@ func NewObjectsAssumingNoEscape[T any](budgetBytes, referencedBytes int, reset f
 		return nil, fmt.Errorf("autopool: referenced size %d is out of range", referencedBytes)
 	}
 	cost := max(size+referencedBytes, minObjectCost)
-	l, err := newLedger(budgetBytes, cost, config{})
+	pool, err := reclaim.NewObjects[T](budgetBytes, cost)
 	if err != nil {
 		return nil, err
 	}
 	if budgetBytes == 0 {
 		return &Objects[T]{}, nil
 	}
-	return &Objects[T]{bin: newBin[T](l, cost), reset: reset}, nil
+	return &Objects[T]{pool: pool, reset: reset}, nil
 }
 
 // Get returns an object that is new, zeroed or reset. It is the caller's for as
 // long as anything points into it.
 func (p *Objects[T]) Get() *T {
-	if p == nil || p.bin == nil {
+	if p == nil || p.pool == nil {
 		return new(T)
 	}
-	if object := p.bin.reuse(); object != nil {
+	object, reused := p.pool.Get()
+	if reused {
 		p.reset(object)
-		return object
 	}
-	if p.bin.ledger.miss(p.bin.size) {
-		return p.bin.allocate()
-	}
-	return new(T)
+	return object
 }
 
 // Stats returns a consistent snapshot.
 func (p *Objects[T]) Stats() Stats {
-	if p == nil || p.bin == nil {
+	if p == nil || p.pool == nil {
 		return Stats{}
 	}
-	return p.bin.ledger.snapshot()
+	return Stats(p.pool.Stats())
 }

@@ -1,4 +1,4 @@
-package autopool
+package reclaim
 
 import (
 	"math"
@@ -8,7 +8,7 @@ import (
 )
 
 func TestClasses(t *testing.T) {
-	p, err := NewBytes(math.MaxInt)
+	p, err := NewBytes(math.MaxInt, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -23,13 +23,13 @@ func TestClasses(t *testing.T) {
 }
 
 func TestClassBoundaries(t *testing.T) {
-	all, err := NewBytes(4 << 20)
+	all, err := NewBytes(4<<20, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for i, size := range all.sizes[:len(all.sizes)-1] {
 		for n, want := range map[int]int{max(size-1, minSize): size, size: size, size + 1: all.sizes[i+1]} {
-			p, err := NewBytes(8 << 20)
+			p, err := NewBytes(8<<20, 0)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -1,4 +1,4 @@
-package autopool
+package reclaim
 
 import (
 	"runtime"
@@ -9,7 +9,7 @@ import (
 )
 
 func TestKeptSliceDoesNotKeepItsPool(t *testing.T) {
-	p, err := NewBytes(1 << 20)
+	p, err := NewBytes(1<<20, 0)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,4 +1,4 @@
-package autopool
+package reclaim
 
 import (
 	"runtime"
