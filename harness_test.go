@@ -34,9 +34,10 @@ import (
 )
 
 const (
-	callMethod  = testpb.Blobs_Call_FullMethodName
-	chatMethod  = testpb.Blobs_Chat_FullMethodName
-	otherMethod = testpb.Blobs_Other_FullMethodName
+	callMethod     = testpb.Blobs_Call_FullMethodName
+	chatMethod     = testpb.Blobs_Chat_FullMethodName
+	otherMethod    = testpb.Blobs_Other_FullMethodName
+	downloadMethod = testpb.Blobs_Download_FullMethodName
 	// payloadSize spans several frames. stallSize exceeds every flow-control window.
 	payloadSize = 40_000
 	stallSize   = 3 << 19
@@ -114,6 +115,7 @@ type rig struct {
 	pool   *pool.Pool
 	server *grpc.Server
 	conn   *grpc.ClientConn
+	ends   endCounter
 
 	// These apply at start. The server gets rebuf's options between before and after.
 	before, after []grpc.ServerOption
@@ -182,7 +184,7 @@ func (g *rig) start(h handlers) *rig {
 	}
 	const window = 64 << 10 // fixed, so that a reader that stops stalls its sender
 	g.server = grpc.NewServer(slices.Concat(g.before, g.r.ServerOptions(), g.after,
-		[]grpc.ServerOption{grpc.Creds(serverCreds), grpc.InitialWindowSize(window), grpc.WaitForHandlers(true)})...)
+		[]grpc.ServerOption{grpc.Creds(serverCreds), grpc.InitialWindowSize(window), grpc.WaitForHandlers(true), grpc.StatsHandler(&g.ends)})...)
 	g.server.RegisterService(cmp.Or(g.desc, &testpb.Blobs_ServiceDesc), service{handlers: h})
 	var serving sync.WaitGroup
 	g.Cleanup(serving.Wait)

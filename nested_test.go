@@ -17,7 +17,7 @@ import (
 func TestLifetimeNestedScope(t *testing.T) {
 	inEachSetup(t, func(g *rig) {
 		g.pauseCollector()
-		backend := (&rig{T: g.T, r: g.r, pool: g.pool}).start(handlers{call: echo})
+		backend := g.sibling().start(handlers{call: echo})
 		mapped, unmap, unmapped := unmapper(g, payloadSize)
 		kept := make(chan *blob, 1)
 		g.start(handlers{call: func(ctx context.Context, req *blob) (*blob, error) {

@@ -2,6 +2,7 @@ package rebuf
 
 import (
 	"fmt"
+	"regexp"
 
 	"github.com/rebuf/rebuf/internal/settings"
 	"github.com/rebuf/rebuf/pool"
@@ -46,10 +47,14 @@ func WithBulkTransport() Option {
 // Repeated options add up.
 func WithScopes(methods ...string) Option {
 	for _, name := range methods {
-		checkMethodName(name)
+		if !methodName.MatchString(name) {
+			panic(fmt.Sprintf("rebuf: malformed method name %q: want the form /package.Service/Method", name))
+		}
 	}
 	return func(c *config) { c.Scoped = append(c.Scoped, methods...) }
 }
+
+var methodName = regexp.MustCompile(`^/[^/\s*]+/[^/\s*]+$`)
 
 // WithPayloadThreshold sets the size from which a bytes field is a payload, to be
 // decoded straight from the frames, borrowed in a scope, and sent by reference

@@ -93,7 +93,8 @@ func (r *Recycler) ReadAllLimit(src io.Reader, hint, limit int) (Buffer, error) 
 	buf := r.allocateFor(src, min(max(hint, smallest-1), largestHint, limit)+1)
 	for length := 0; ; {
 		n, err := fill(src, buf.Bytes()[length:])
-		if length += n; length > limit && !broken(err) {
+		length += n
+		if length > limit && !broken(err) {
 			err = fmt.Errorf("%w of %d bytes", ErrTooLarge, limit)
 		}
 		if broken(err) {
@@ -105,7 +106,8 @@ func (r *Recycler) ReadAllLimit(src io.Reader, hint, limit int) (Buffer, error) 
 			return Buffer{buf}, nil
 		}
 		larger := r.userHeap().Dirty(length + min(length, limit-length) + 1)
-		if copy(larger.Bytes(), buf.Bytes()); !onlyOverwrites(src) {
+		copy(larger.Bytes(), buf.Bytes())
+		if !onlyOverwrites(src) {
 			clear(larger.Bytes()[length:])
 		}
 		buf.Release()
@@ -132,7 +134,8 @@ func fill(src io.Reader, dst []byte) (length int, err error) {
 		case n > 0:
 			length, emptyReads = length+n, 0
 		case err == nil:
-			if emptyReads++; emptyReads == maxEmptyReads {
+			emptyReads++
+			if emptyReads == maxEmptyReads {
 				err = io.ErrNoProgress
 			}
 		}

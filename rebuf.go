@@ -10,8 +10,9 @@
 //     [WithScopes]. Their payloads are valid for a stated time.
 //   - A [Buffer] is counted memory. Once frozen, it is sent without a copy.
 //
-// A payload is a bytes field of at least 1 KiB, by default. Strings, small fields
-// and message structs are always ordinary Go memory.
+// A payload is a bytes field of at least 1 KiB, by default. One of 16 KiB or more is
+// received at a multiple of 64 bytes. Strings, small fields and message structs are
+// always ordinary Go memory.
 package rebuf
 
 import (
@@ -19,9 +20,11 @@ import (
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/experimental"
 
-	"github.com/rebuf/rebuf/autopool"
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/codec"
+	"github.com/rebuf/rebuf/internal/intercept"
+	"github.com/rebuf/rebuf/internal/payload"
+	"github.com/rebuf/rebuf/internal/scope"
 	"github.com/rebuf/rebuf/pool"
 )
 
@@ -32,13 +35,13 @@ import (
 // its buffers are ordinary memory.
 type Recycler struct {
 	pool         *pool.Pool
-	reclaim      *autopool.Bytes
 	heap         *block.Heap
 	engine       *codec.Engine
 	codec        *codec.Codec
+	interceptors *intercept.Config
 	withoutCodec bool
 	bulk         bool
-	scoped       map[string]*method // by full name; constant after New
+	scoped       map[string]*scope.Method // by full name; constant after New
 }
 
 // New returns a Recycler. With no options it has no scopes, and so no rules. It
@@ -51,12 +54,19 @@ func New(opts ...Option) *Recycler {
 	if c.Pool == nil {
 		c.Pool, _ = pool.New() // only options can fail
 	}
-	r := &Recycler{pool: c.Pool, heap: block.NewHeap(c.Pool, c.Watcher), withoutCodec: c.WithoutCodec, bulk: c.BulkTransport, scoped: newMethods(c.Scoped)}
-	r.reclaim = c.NewReclaim()
+	r := &Recycler{
+		pool: c.Pool, heap: block.NewHeap(c.Pool, c.NewReclaim(), c.Watcher),
+		withoutCodec: c.WithoutCodec, bulk: c.BulkTransport,
+		scoped: make(map[string]*scope.Method, len(c.Scoped)),
+	}
+	for _, name := range c.Scoped {
+		r.scoped[name] = scope.NewMethod(name)
+	}
 	r.engine = codec.NewEngine(codec.Config{
-		Heap: r.heap, Reclaim: r.reclaim, Threshold: c.Threshold,
-		VTProto: c.VTProto, VTAliasing: c.VTAliasing, Lends: len(r.scoped) > 0,
+		Config: payload.Config{Heap: r.heap, Threshold: c.Threshold, VTProto: c.VTProto, VTAliasing: c.VTAliasing},
+		Lends:  len(r.scoped) > 0,
 	})
+	r.interceptors = &intercept.Config{Heap: r.heap, Engine: r.engine, Methods: r.scoped, WithoutCodec: c.WithoutCodec}
 	r.codec = r.engine.Codec(codec.Anywhere)
 	r.applyEnvironment()
 	return r
@@ -64,10 +74,10 @@ func New(opts ...Option) *Recycler {
 
 // ServerOptions returns the options that make a server use r.
 //
-// They force r's codec on every call, whatever its content subtype, and in place
-// of any that you forced, or registered for generated messages; see [WithoutCodec]. With scopes
-// they chain interceptors, which are best placed
-// last: give these options after those that chain your own.
+// They force r's codec on every call, whatever its content subtype, and in place of
+// any that you forced, or registered for generated messages; see [WithoutCodec]. With
+// scopes they add a stats handler, and chain interceptors, which are best placed last:
+// give these options after those that chain your own.
 func (r *Recycler) ServerOptions() []grpc.ServerOption {
 	if r == nil {
 		return nil
@@ -79,10 +89,7 @@ func (r *Recycler) ServerOptions() []grpc.ServerOption {
 	if r.bulk {
 		opts = append(opts, grpc.ReadBufferSize(bulkBufferSize), grpc.WriteBufferSize(bulkBufferSize))
 	}
-	if len(r.scoped) > 0 {
-		opts = append(opts, r.serverScopeOptions()...)
-	}
-	return opts
+	return append(opts, r.interceptors.ServerOptions()...)
 }
 
 // DialOptions returns the options that make a client connection use r.
@@ -93,12 +100,7 @@ func (r *Recycler) DialOptions() []grpc.DialOption {
 	if r == nil {
 		return nil
 	}
-	c := newClient(r)
-	opts := []grpc.DialOption{
-		experimental.WithBufferPool(r.heap),
-		grpc.WithChainUnaryInterceptor(c.interceptUnary),
-		grpc.WithChainStreamInterceptor(c.interceptStream),
-	}
+	opts := append(r.interceptors.DialOptions(), experimental.WithBufferPool(r.heap))
 	if r.bulk {
 		opts = append(opts, grpc.WithReadBufferSize(bulkBufferSize), grpc.WithWriteBufferSize(bulkBufferSize))
 	}
@@ -121,7 +123,11 @@ func (r *Recycler) Codec() encoding.CodecV2 {
 // Marshal appends v's encoding to dst, and must not keep dst. It may return other
 // memory instead, which is copied. Unmarshal gets data that v may keep.
 // AppendCodec panics if the name is empty or a function is nil.
-func (r *Recycler) AppendCodec(name string, marshal func(dst []byte, v any) ([]byte, error), unmarshal func(data []byte, v any) error) encoding.CodecV2 {
+func (r *Recycler) AppendCodec(
+	name string,
+	marshal func(dst []byte, v any) ([]byte, error),
+	unmarshal func(data []byte, v any) error,
+) encoding.CodecV2 {
 	if name == "" || marshal == nil || unmarshal == nil {
 		panic("rebuf: AppendCodec needs a name and both functions")
 	}
@@ -143,11 +149,10 @@ func (r *Recycler) Install() {
 	experimental.SetDefaultBufferPool(r.heap.Clearing())
 }
 
-// userHeap returns the source of the memory that user code sees. That is nil,
-// for ordinary memory, while gRPC's tracing keeps messages to show them later.
+// userHeap returns the source of the memory that user code sees, or nil for ordinary memory.
 func (r *Recycler) userHeap() *block.Heap {
-	if r == nil || grpc.EnableTracing {
+	if r == nil {
 		return nil
 	}
-	return r.heap
+	return r.interceptors.UserHeap()
 }

@@ -1,8 +1,8 @@
 package rebuf
 
 import (
-	"github.com/rebuf/rebuf/autopool"
 	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/reclaim"
 )
 
 // WithReclaim sets how many bytes the collector may hand back for reuse, by
@@ -11,20 +11,20 @@ import (
 //
 // By default it follows the heap: a fifth of the collector's goal, up to 256 MiB.
 func WithReclaim(budgetBytes int) Option {
-	newReclaim := func() *autopool.Bytes {
-		reclaim, err := autopool.NewBytes(budgetBytes)
+	newReclaim := func() *reclaim.Bytes {
+		arrays, err := reclaim.NewBytes(budgetBytes, 0)
 		if err != nil {
 			panic("rebuf: WithReclaim: " + err.Error())
 		}
-		return reclaim
+		return arrays
 	}
 	newReclaim()
 	return func(c *config) { c.NewReclaim = newReclaim }
 }
 
-func defaultReclaim() *autopool.Bytes {
-	reclaim, _ := autopool.NewBytes(256<<20, autopool.WithHeapShare(0.2)) // valid constants
-	return reclaim
+func defaultReclaim() *reclaim.Bytes {
+	arrays, _ := reclaim.NewBytes(256<<20, 0.2) // valid constants
+	return arrays
 }
 
 // Make is make([]byte, n), with no rules: the bytes are recycled only once the
@@ -37,5 +37,5 @@ func (r *Recycler) Make(n int) []byte {
 	if r == nil || r.heap.Off() {
 		return make([]byte, n)
 	}
-	return r.reclaim.Make(n)
+	return r.heap.Reclaim().Make(n)
 }

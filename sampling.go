@@ -3,8 +3,6 @@ package rebuf
 import (
 	"fmt"
 	"log/slog"
-	"reflect"
-	"runtime"
 
 	"github.com/rebuf/rebuf/internal/check"
 	"github.com/rebuf/rebuf/internal/check/sample"
@@ -63,22 +61,17 @@ func WithSampling(oneIn int, report func(Fault)) Option {
 				slog.Error("rebuf: the function given to WithSampling panicked", "panic", cause)
 			}
 		}()
-		report(Fault{Kind: faultKinds[kind], Method: h.Method, AllocationStack: h.Allocated.String(), ReleaseStack: h.Released.String()})
+		report(Fault{
+			Kind: faultKinds[kind], Method: h.Method,
+			AllocationStack: h.Allocated.String(), ReleaseStack: h.Released.String(),
+		})
 	}
 	return func(c *config) {
-		c.Watcher = sample.New(sample.Config{OneIn: oneIn, EndsCall: endsServedCall, Report: deliver})
+		c.Watcher = sample.New(sample.Config{OneIn: oneIn, Report: deliver})
 	}
 }
 
 func logFault(f Fault) {
-	slog.Error("rebuf: borrowed memory was misused", "kind", string(f.Kind), "method", f.Method, "allocation_stack", f.AllocationStack, "release_stack", f.ReleaseStack)
-}
-
-// endsServedCall reports whether a release came from a server's scope ending,
-// rather than from the program's own Release, Recv or Close.
-func endsServedCall(release *check.Stack) bool {
-	within := func(method func(*Scope)) bool {
-		return release.Has(runtime.FuncForPC(reflect.ValueOf(method).Pointer()).Name())
-	}
-	return within((*Scope).recycle) && !within((*Scope).Close)
+	slog.Error("rebuf: borrowed memory was misused", "kind", string(f.Kind), "method", f.Method,
+		"allocation_stack", f.AllocationStack, "release_stack", f.ReleaseStack)
 }

@@ -250,7 +250,7 @@ func TestSamplingExcusesDeadSlices(t *testing.T) {
 func TestSamplingExcusesWhatMayBeKept(t *testing.T) {
 	samplingRun(t, func(t *testing.T, r *samplingRig) {
 		var pooled sync.Pool
-		abandoned, copies := make(chan []byte, 1), make(chan []byte, 8)
+		abandoned, copies := make(chan []byte, 1), make(chan []byte, 9)
 		client := r.connect(samplingService{call: func(ctx context.Context, req *testpb.Blob) *testpb.Blob {
 			switch scope := rebuf.ScopeFrom(ctx); req.Id {
 			case 0:
@@ -258,15 +258,18 @@ func TestSamplingExcusesWhatMayBeKept(t *testing.T) {
 				abandoned <- req.Data
 			case 1:
 				pooled.Put(req)
+			case 3:
+				scope.Keep(req).Release()
+				copies <- req.Data // as a worker's dead variable would
 			case 2:
 				// The runtime would put these in one batch with their copies.
-				for range cap(copies) {
+				for range cap(copies) - 1 {
 					copies <- bytes.Clone(scope.Hold(r.NewBuffer(3)))
 				}
 			}
 			return new(testpb.Blob)
 		}})
-		for id := range 3 {
+		for id := range 4 {
 			_, err := client.Call(t.Context(), samplingBlob(id))
 			r.must(err)
 		}

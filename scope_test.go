@@ -297,7 +297,7 @@ func TestLifetimeResponseSentElsewhereFirst(t *testing.T) {
 func TestLifetimeProxy(t *testing.T) {
 	inEachSetup(t, func(g *rig) {
 		g.pauseCollector()
-		backend := (&rig{T: g.T, r: g.r, pool: g.pool}).start(handlers{call: echo, chat: echoStream})
+		backend := g.sibling().start(handlers{call: echo, chat: echoStream})
 		g.start(handlers{
 			call: func(ctx context.Context, req *blob) (*blob, error) { return backend.Call(ctx, req) },
 			chat: func(front chatStream) error {

@@ -2,6 +2,7 @@ package rebuf
 
 import (
 	"github.com/rebuf/rebuf/autopool"
+	"github.com/rebuf/rebuf/internal/scope"
 	"github.com/rebuf/rebuf/pool"
 )
 
@@ -38,6 +39,12 @@ type MethodStats struct {
 	LiftedBytes     uint64 // of payloads received into borrowed memory
 	CopiedBytes     uint64 // of messages, sent by copying
 	ReferencedBytes uint64 // of payloads sent by reference
+
+	// These say what became of the bytes that were lent, as payloads or by a handler's
+	// Alloc. A call that counts as Recycled may still leave some to the collector,
+	// such as a stream's last message.
+	RecycledBytes  uint64 // given back to the pool
+	AbandonedBytes uint64 // left to the collector
 }
 
 // AbandonStats counts, by reason, the calls that left memory to the collector.
@@ -62,27 +69,29 @@ func (r *Recycler) Stats() Stats {
 		Disabled:      r.heap.Off(),
 		Pool:          r.pool.Stats(),
 		BorrowedBytes: r.heap.Borrowed(),
-		Reclaim:       r.reclaim.Stats(),
+		Reclaim:       autopool.Stats(r.heap.Reclaim().Stats()),
 		Delegated:     r.engine.Delegated(),
 		Methods:       make(map[string]MethodStats, len(r.scoped)),
 	}
 	for name, m := range r.scoped {
 		stats.Methods[name] = MethodStats{
 			Disabled: m.Off.Load(),
-			Recycled: uint64(m.outcomes[recycled].Load()),
+			Recycled: m.Count(scope.Recycled),
 			Abandoned: AbandonStats{
-				Failed:          uint64(m.outcomes[failed].Load()),
-				Canceled:        uint64(m.outcomes[canceled].Load()),
-				Requested:       uint64(m.outcomes[requested].Load()),
-				Disabled:        uint64(m.outcomes[disabled].Load()),
-				OtherCodec:      uint64(m.outcomes[otherCodec].Load()),
-				Overflowed:      uint64(m.outcomes[overflowed].Load()),
-				UnscopedHandler: uint64(m.outcomes[unscopedHandler].Load()),
+				Failed:          m.Count(scope.Failed),
+				Canceled:        m.Count(scope.Canceled),
+				Requested:       m.Count(scope.Requested),
+				Disabled:        m.Count(scope.Disabled),
+				OtherCodec:      m.Count(scope.OtherCodec),
+				Overflowed:      m.Count(scope.Overflowed),
+				UnscopedHandler: m.Count(scope.UnscopedHandler),
 			},
-			Calls:           uint64(m.calls.Load()), // last, so that it is never behind the outcomes
+			Calls:           m.Calls(), // last, so that it is never behind the outcomes
 			LiftedBytes:     uint64(m.Lifted.Load()),
 			CopiedBytes:     uint64(m.Copied.Load()),
 			ReferencedBytes: uint64(m.Shared.Load()),
+			RecycledBytes:   uint64(m.RecycledBytes.Load()),
+			AbandonedBytes:  uint64(m.AbandonedBytes.Load()),
 		}
 	}
 	return stats

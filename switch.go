@@ -51,7 +51,8 @@ func (r *Recycler) applyEnvironment() {
 		return
 	}
 	for name := range strings.SplitSeq(value, ",") {
-		switch name = strings.TrimSpace(name); {
+		name = strings.TrimSpace(name)
+		switch {
 		case strings.EqualFold(name, "all"):
 			r.heap.SetOff(true)
 		case !methodName.MatchString(name):

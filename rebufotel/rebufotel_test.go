@@ -104,10 +104,10 @@ func TestPointsFollowTraffic(t *testing.T) {
 	r := rebuf.New(rebuf.WithScopes(testpb.Blobs_Call_FullMethodName, "/no.Such/Method"))
 	s.register(r, "server")
 	const call = "rebuf.recycler.name=server,rpc.method=rebuf.test.Blobs/Call"
-	s.wantPoints(17+2*13, map[string]int64{"rebuf.method.calls.started{" + call + "}": 0})
+	s.wantPoints(17+2*15, map[string]int64{"rebuf.method.calls.started{" + call + "}": 0})
 
 	seriestest.Serve(t, r)
-	s.wantPoints(17+2*13, map[string]int64{
+	s.wantPoints(17+2*15, map[string]int64{
 		"rebuf.method.calls.started{" + call + "}":                                         4,
 		"rebuf.method.calls.recycled{" + call + "}":                                        3,
 		"rebuf.method.calls.abandoned{rebuf.reason=failed," + call + "}":                   1,

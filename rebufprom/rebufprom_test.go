@@ -85,11 +85,11 @@ func TestMetricsAreThoseDocumented(t *testing.T) {
 func TestSamplesFollowTraffic(t *testing.T) {
 	r := rebuf.New(rebuf.WithScopes(testpb.Blobs_Call_FullMethodName, "/no.Such/Method"))
 	collector := rebufprom.NewCollector(r, "server")
-	wantSamples(t, scrape(t, collector), 17+2*13,
+	wantSamples(t, scrape(t, collector), 17+2*15,
 		`rebuf_method_calls_started_total{method="/rebuf.test.Blobs/Call",recycler="server"} 0`)
 
 	seriestest.Serve(t, r)
-	wantSamples(t, scrape(t, collector), 17+2*13,
+	wantSamples(t, scrape(t, collector), 17+2*15,
 		`rebuf_method_calls_started_total{method="/rebuf.test.Blobs/Call",recycler="server"} 4`,
 		`rebuf_method_calls_recycled_total{method="/rebuf.test.Blobs/Call",recycler="server"} 3`,
 		`rebuf_method_calls_abandoned_total{method="/rebuf.test.Blobs/Call",reason="failed",recycler="server"} 1`,

@@ -55,6 +55,8 @@ func (c *checker) Scope() (closed func()) {
 	return func() { c.settle(d) }
 }
 
+func (c *checker) Loan() block.Claim { return newClaim(c, "Loan") }
+
 func (c *checker) owe(leak string) *debt {
 	d := &debt{leak, check.Here()}
 	c.mu.Lock()

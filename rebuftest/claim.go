@@ -6,16 +6,17 @@ import (
 	"github.com/rebuf/rebuf/internal/check"
 )
 
-// A claim follows one handle. A stale Buffer keeps it reachable, so it must not
+// A claim follows one Buffer or Loan. A stale one keeps it reachable, so it must not
 // lead to the memory.
 type claim struct {
 	checker  *checker
+	subject string // "Buffer" or "Loan"
 	debt     *debt
 	released atomic.Pointer[check.Stack]
 }
 
-func newClaim(c *checker) *claim {
-	return &claim{checker: c, debt: c.owe("Buffer was never released")}
+func newClaim(c *checker, subject string) *claim {
+	return &claim{checker: c, subject: subject, debt: c.owe(subject + " was never released")}
 }
 
 func (c *claim) Close() {
@@ -26,9 +27,9 @@ func (c *claim) Close() {
 
 // Stale fails the test as well as adding to the panic, which may be recovered.
 func (c *claim) Stale(method string) string {
-	headline, event := method+" of a Buffer after its release", "Used"
+	headline, event := method+" of a "+c.subject+" after its release", "Used"
 	if method == "Release" {
-		headline, event = "a Buffer was released twice", "Released again"
+		headline, event = "a "+c.subject+" was released twice", "Released again"
 	}
 	earlier := "\n\nAnother goroutine is releasing it at this moment."
 	if released := c.released.Load(); released != nil {

@@ -11,12 +11,14 @@ import (
 	"os/exec"
 	"runtime/debug"
 	"strings"
+	"runtime"
 	"sync"
 	"testing"
 	"time"
 
 	"google.golang.org/grpc"
 
+	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/internal/testpb"
 	"github.com/rebuf/rebuf/internal/testutil"
 	"github.com/rebuf/rebuf/rebuftest"
@@ -233,4 +235,54 @@ func TestPoisonsWithoutMonitor(t *testing.T) {
 	if !passed || !strings.Contains(output, "poisoned, not protected") {
 		t.Errorf("want a pass and a note, got:\n%s", output)
 	}
+}
+
+func TestKeptReplyUsedAfterRelease(t *testing.T) {
+	wantCrash(t, func(t *testing.T) {
+		r := rebuftest.New(t, scoped)
+		ctx, scope := r.NewScope(t.Context())
+		reply, err := connect(t, r, correctService(t, r)).Call(ctx, blob(1))
+		must(t, err)
+		loan := scope.Keep(reply)
+		scope.Close()
+		loan.Release()
+		readLate(reply.Data)
+	}, "borrowed by /rebuf.test.Blobs/Call after their release", "readLate", "Released at:", "Loan.Release")
+}
+
+// In production the chunk would last, but the written rule is what the checker enforces.
+// A collection must not hide the expiry either.
+func TestReadAheadOverAnEmptyMessage(t *testing.T) {
+	wantCrash(t, func(t *testing.T) {
+		client := connect(t, rebuftest.New(t, scoped), handlers{upload: func(stream uploadStream) error {
+			final, _ := stream.Recv()
+			runtime.GC()
+			_, _ = stream.Recv()
+			readLate(final.Data)
+			return stream.SendAndClose(new(testpb.Blob))
+		}})
+		stream, err := client.Upload(t.Context())
+		must(t, err)
+		must(t, stream.Send(blob(1)))
+		must(t, stream.Send(new(testpb.Blob)))
+		_, err = stream.CloseAndRecv()
+		must(t, err)
+	}, "borrowed by /rebuf.test.Blobs/Upload after their release", "readLate", "Released at:", "RecvMsg")
+}
+
+func TestStreamHandlersAllocUsedAfterACollectionAndTheCall(t *testing.T) {
+	wantCrash(t, func(t *testing.T) {
+		kept := make(chan []byte, 1)
+		client := connect(t, rebuftest.New(t, scoped), handlers{chat: func(stream chatStream) error {
+			data := rebuf.ScopeFrom(stream.Context()).Alloc(size)
+			runtime.GC()
+			kept <- data
+			return nil
+		}})
+		_, err := client.Chat(t.Context())
+		must(t, err)
+		data := <-kept
+		client.server.GracefulStop()
+		readLate(data)
+	}, "borrowed by /rebuf.test.Blobs/Chat after their release", "readLate")
 }

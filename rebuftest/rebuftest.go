@@ -28,10 +28,10 @@ import (
 //
 //   - a read or write of borrowed bytes after their release;
 //   - a write to frozen bytes;
-//   - a second Release of a Buffer, or any other use of a released one, even if
-//     the panic is recovered;
-//   - a Buffer not released, or a Scope not closed, within five seconds of t's
-//     cleanup reaching the point at which New was called.
+//   - a second Release of a Buffer or a Loan, or any other use of a released Buffer,
+//     even if the panic is recovered;
+//   - a Buffer or a Loan not released, or a Scope not closed, within five seconds of
+//     t's cleanup reaching the point at which New was called.
 //
 // Checking stops there. Whatever is still in use stays valid.
 //

@@ -38,7 +38,7 @@ func newRegion(c *checker, n int) *region {
 	return r
 }
 
-func (r *region) Claim() block.Claim { return newClaim(r.checker) }
+func (r *region) Claim() block.Claim { return newClaim(r.checker, "Buffer") }
 
 func (r *region) Freeze() {
 	custody.Lock()
@@ -49,7 +49,7 @@ func (r *region) Freeze() {
 	}
 }
 
-func (r *region) Release(method string) {
+func (r *region) Release(method string, _ bool) {
 	custody.Lock()
 	defer custody.Unlock()
 	r.history.NoteRelease(method)

@@ -208,3 +208,30 @@ func TestKillSwitchIsPointedOut(t *testing.T) {
 	s.wantSilence()
 	wantInOrder(t, strings.Join(s.logs, "\n"), "REBUF_DISABLE", "nothing is borrowed or checked")
 }
+
+func TestLoanMistakes(t *testing.T) {
+	for name, c := range map[string]struct {
+		releases int
+		want     []string
+	}{
+		"forgotten":      {0, []string{"a Loan was never released", "Made at:", "(*Scope).Keep"}},
+		"released twice": {2, []string{"a Loan was released twice", "Released again at:", "Released at:", "(*Scope).Keep"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel() // a leak takes five seconds to show
+			s := &subject{TB: t}
+			r := rebuftest.New(s, scoped)
+			ctx, scope := r.NewScope(t.Context())
+			reply, err := connect(s, r, correctService(t, r)).Call(ctx, blob(0))
+			must(t, err)
+			loan := scope.Keep(reply)
+			scope.Close()
+			wantIntact(t, reply)
+			if c.releases > 0 {
+				loan.Release()
+				testutil.WantPanic(t, "already released", loan.Release)
+			}
+			s.wantReport(c.want...)
+		})
+	}
+}

@@ -29,7 +29,7 @@ func (w *wrapWatch) Claim() block.Claim {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.handles++
-	return newClaim(w.checker)
+	return newClaim(w.checker, "Buffer")
 }
 
 func (w *wrapWatch) Freeze() {
@@ -39,7 +39,7 @@ func (w *wrapWatch) Freeze() {
 }
 
 // Release verifies at the last handle, since End may never come.
-func (w *wrapWatch) Release(method string) {
+func (w *wrapWatch) Release(method string, _ bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.history.NoteRelease(method)

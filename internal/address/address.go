@@ -5,10 +5,7 @@
 // address to something else. Whoever relies on one must hold the memory too.
 package address
 
-import (
-	"reflect"
-	"unsafe"
-)
+import "unsafe"
 
 // OfBytes returns the address of b's first byte.
 func OfBytes(b []byte) uintptr {
@@ -21,15 +18,6 @@ func OfGoroutine(bits uint) uint {
 	const smallestStackBits = 11
 	var local byte
 	return Spread(uintptr(unsafe.Pointer(&local))>>smallestStackBits, bits)
-}
-
-// Object returns a pointer to what v points to, for runtime.AddCleanup, or nil
-// if v is not a pointer.
-func Object(v any) *byte {
-	if value := reflect.ValueOf(v); value.Kind() == reflect.Pointer {
-		return (*byte)(value.UnsafePointer())
-	}
-	return nil
 }
 
 // words is an interface value: its type, and a pointer or where its value is.

@@ -13,11 +13,12 @@ import (
 
 type block struct {
 	// These are set before the first handle exists, and constant from then on.
-	heap    *Heap
-	data    []byte
-	pooled  *[]byte // what goes back to the pool; nil for other memory
-	wrapped bool
-	watch   Watch
+	heap     *Heap
+	data     []byte
+	pooled   *[]byte // what goes back to the pool; nil for other memory
+	wrapped  bool
+	received bool // whether it came from Heap.Payload
+	watch    Watch
 
 	refs   atomic.Int32
 	frozen atomic.Bool
@@ -76,17 +77,21 @@ func (b *block) unref() {
 }
 
 func (b *block) recycle() {
-	abandoned := b.abandoned.Load() || b.heap.Off()
+	abandoned := b.abandoned.Load() || b.heap.Off() || b.record.borrowerIsOff()
 	if b.watch != nil {
 		b.watch.End(abandoned)
 	}
 	if b.record != nil && b.record.open.Load() {
-		b.record.close()
+		b.record.close(abandoned)
 	}
 	if b.pooled != nil && !abandoned {
 		b.heap.pool.Put(b.pooled)
+		if b.received {
+			b.heap.returns.note(len(b.data))
+		}
 	}
-	b.heap, b.data, b.pooled, b.wrapped, b.watch = nil, nil, nil, false, nil
+	b.heap, b.data, b.pooled, b.watch = nil, nil, nil, nil
+	b.wrapped, b.received = false, false
 	b.frozen, b.abandoned = atomic.Bool{}, atomic.Bool{}
 	blocks.Put(b)
 }

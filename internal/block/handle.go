@@ -163,9 +163,9 @@ func (s *slot) derive(start, end int) Handle {
 // Release gives up the reference, and makes h stale.
 func (h Handle) Release() {
 	if s := h.slot; s != nil && s.claim == nil && s.generation.CompareAndSwap(h.generation, h.generation+1) {
-		s.release() // the usual case, without consume's call
+		s.release(false) // the usual case, without consume's call
 	} else if s := h.consume("Release"); s != nil {
-		s.release()
+		s.release(false)
 	}
 }
 
@@ -179,10 +179,11 @@ func (h Handle) Abandon() {
 
 func (s *slot) abandon() {
 	s.block.abandoned.Store(true)
-	s.release()
+	s.release(false)
 }
 
-func (s *slot) release() {
+// release passes callEnded on to the block's Watch.
+func (s *slot) release(callEnded bool) {
 	b := s.block
 	method := s.method
 	s.block, s.data, s.next, s.method = nil, nil, nil, nil
@@ -195,9 +196,9 @@ func (s *slot) release() {
 			slots.Put(s)
 		}
 	case method == nil:
-		b.watch.Release("")
+		b.watch.Release("", callEnded)
 	default:
-		b.watch.Release(method.Name)
+		b.watch.Release(method.Name, callEnded)
 	}
 	if b.wrapped {
 		b.record.handles.Add(-1)

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/grpc/mem"
 
+	"github.com/rebuf/rebuf/internal/reclaim"
 	"github.com/rebuf/rebuf/pool"
 )
 
@@ -13,22 +14,24 @@ import (
 // ordinary memory, and recycles and finds nothing.
 type Heap struct {
 	pool    *pool.Pool
-	watcher Watcher     // or nil
-	full    FullWatcher // the watcher, if it is one
+	reclaim *reclaim.Bytes // or nil
+	watcher Watcher        // or nil
+	full    FullWatcher    // the watcher, if it is one
 	off     atomic.Bool
 
 	borrowed Counter
 	frozen   index
+	returns  returns
 }
 
 // stockPool is gRPC's own, from before any Install. A Heap that is off uses it
 // for gRPC's buffers, so that off performs as stock gRPC does.
 var stockPool = mem.DefaultBufferPool()
 
-// NewHeap returns a Heap that draws on p. The watcher may be nil.
-func NewHeap(p *pool.Pool, watcher Watcher) *Heap {
+// NewHeap returns a Heap that draws on p. The others may be nil.
+func NewHeap(p *pool.Pool, reclaimed *reclaim.Bytes, watcher Watcher) *Heap {
 	full, _ := watcher.(FullWatcher)
-	return &Heap{pool: p, watcher: watcher, full: full}
+	return &Heap{pool: p, reclaim: reclaimed, watcher: watcher, full: full}
 }
 
 // SetOff stops or resumes recycling. While it is off, new blocks are ordinary
@@ -45,6 +48,9 @@ func (h *Heap) Watcher() FullWatcher {
 	}
 	return h.full
 }
+
+// Reclaim returns the source of memory that nobody releases. It may be nil.
+func (h *Heap) Reclaim() *reclaim.Bytes { return h.reclaim }
 
 var lent atomic.Bool
 
@@ -109,21 +115,36 @@ func (h *Heap) Zeroed(n int) Handle {
 
 func (h *Heap) allocate(n int) (_ Handle, dirty bool) {
 	CheckSize(n)
-	if h.Off() {
-		return Plain(make([]byte, n)), false
+	if handle, ok := h.allocateOutsidePool(n); ok {
+		return handle, false
 	}
-	if h.watcher != nil {
-		if data, watch := h.watcher.Allocate(n); watch != nil {
-			b := newBlock(h, data)
-			b.watch = watch
-			return newHandle(b, b.data), false
-		}
-	}
-	pooled := h.pool.GetDirty(n)
-	b := newBlock(h, *pooled)
-	b.pooled = pooled
-	b.track().count(h, n)
+	b := h.pooledBlock(h.pool.GetDirty(n))
 	return newHandle(b, b.data), true
+}
+
+// allocateOutsidePool returns n zero bytes if h is off, or its watcher wants them.
+func (h *Heap) allocateOutsidePool(n int) (_ Handle, ok bool) {
+	if h.Off() {
+		return Plain(make([]byte, n)), true
+	}
+	if h.watcher == nil {
+		return Handle{}, false
+	}
+	data, watch := h.watcher.Allocate(n)
+	if watch == nil {
+		return Handle{}, false
+	}
+	b := newBlock(h, data)
+	b.watch = watch
+	return newHandle(b, b.data), true
+}
+
+// pooledBlock returns a block that puts buf in the pool when it is recycled.
+func (h *Heap) pooledBlock(buf *[]byte) *block {
+	b := newBlock(h, *buf)
+	b.pooled = buf
+	b.track().count(h, len(*buf))
+	return b
 }
 
 // Plain returns a handle to ordinary memory, which is never recycled.

@@ -12,7 +12,7 @@ import (
 // entry that is misplaced or left behind matches the wrong bytes.
 func TestIndexFindsExactlyTheFrozenBlocks(t *testing.T) {
 	const count, size = 8000, block.MinPiece + 1
-	heap, random := block.NewHeap(pool.Nop(), nil), rand.New(rand.NewPCG(1, 2))
+	heap, random := block.NewHeap(pool.Nop(), nil, nil), rand.New(rand.NewPCG(1, 2))
 	memory := make([]byte, (count+1)*size)
 	handles := make(map[int]block.Handle)
 	for round, frozenPercent := range []int{100, 50, 2, 0, 90} {

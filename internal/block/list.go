@@ -30,15 +30,21 @@ func (l *List) Empty() bool { return l.head == nil }
 // Weight returns about how many bytes the list keeps in use.
 func (l *List) Weight() int { return l.weight }
 
-// LiftedFor attributes the list, which holds received payloads, to a method.
-func (l *List) LiftedFor(method *Method) {
-	lifted := 0
+// LendTo counts the list's blocks, which are new, as lent to a call of method. It
+// returns their size.
+func (l *List) LendTo(method *Method) (size int) {
 	for s := l.head; s != nil; s = s.next {
 		s.method = method
-		lifted += len(s.data)
+		s.block.track().lendTo(method, len(s.data))
+		size += len(s.data)
 	}
-	if lifted > 0 {
-		method.Lifted.Add(lifted)
+	return size
+}
+
+// ShareWith gives other a handle of its own to each of the list's blocks.
+func (l *List) ShareWith(other *List) {
+	for s := l.head; s != nil; s = s.next {
+		other.Add(s.derive(0, len(s.data)), s.method)
 	}
 }
 
@@ -53,7 +59,11 @@ func (l *List) Freeze() {
 func (l *List) MoveTo(other *List) { l.drain(other.push) }
 
 // Release empties the list by releasing its handles.
-func (l *List) Release() { l.drain((*slot).release) }
+func (l *List) Release() { l.drain(func(s *slot) { s.release(false) }) }
+
+// ReleaseAfterCall is Release at the end of a served call, when none of the
+// handler's variables exist any more.
+func (l *List) ReleaseAfterCall() { l.drain(func(s *slot) { s.release(true) }) }
 
 // Abandon empties the list, and leaves its bytes to the collector.
 func (l *List) Abandon() { l.drain((*slot).abandon) }

@@ -11,4 +11,6 @@ type Method struct {
 	// These count bytes: of payloads received into borrowed memory, of messages
 	// sent by copying, and of payloads sent by reference.
 	Lifted, Copied, Shared Counter
+	// These count the bytes lent to its calls, by what became of them.
+	RecycledBytes, AbandonedBytes Counter
 }

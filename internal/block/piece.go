@@ -10,19 +10,14 @@ import (
 // with a buffer.
 const MinPiece = 1025
 
-// A Listener hears when gRPC frees a piece. That may be never, and may be on
-// any goroutine under gRPC's locks, so Freed must not block or call gRPC.
-type Listener interface{ Freed() }
-
 // A piece is a reference that gRPC holds. It poses as the pool of a mem.Buffer
 // in order to be told of the last Free. It is not a slot, because a stale Handle
 // keeps its slot reachable, and a piece that gRPC loses must not be.
 type piece struct {
-	data     []byte
-	block    *block  // for frozen memory, or else
-	pooled   *[]byte // for a buffer of heap's
-	heap     *Heap
-	listener Listener
+	data   []byte
+	block  *block  // for frozen memory, or else
+	pooled *[]byte // for a buffer of heap's
+	heap   *Heap
 }
 
 var pieces = sync.Pool{New: func() any { return new(piece) }}
@@ -51,24 +46,24 @@ func (m Match) Drop() bool {
 	return m.block != nil
 }
 
-// Piece returns the reference for sending, or nil if there is none. The listener
-// may be nil. The caller frees the result.
-func (m Match) Piece(listener Listener) mem.Buffer {
+// Piece returns the reference for sending, or nil if there is none. The caller frees
+// the result.
+func (m Match) Piece() mem.Buffer {
 	if m.block == nil {
 		return nil
 	}
 	p := pieces.Get().(*piece)
-	p.block, p.listener, p.data = m.block, listener, m.data[:len(m.data):len(m.data)]
+	p.block, p.data = m.block, m.data[:len(m.data):len(m.data)]
 	return mem.NewBuffer(&p.data, p)
 }
 
 // Piece takes over a buffer from Get(MinPiece) or larger, and returns its first
-// n bytes for sending. The listener may be nil. The caller frees the result.
-func (h *Heap) Piece(pooled *[]byte, n int, listener Listener) mem.Buffer {
+// n bytes for sending. The caller frees the result.
+func (h *Heap) Piece(pooled *[]byte, n int) mem.Buffer {
 	capacity := max(n, MinPiece)
 	clear((*pooled)[n:capacity])
 	p := pieces.Get().(*piece)
-	p.heap, p.pooled, p.listener, p.data = h, pooled, listener, (*pooled)[:n:capacity]
+	p.heap, p.pooled, p.data = h, pooled, (*pooled)[:n:capacity]
 	return mem.NewBuffer(&p.data, p)
 }
 
@@ -83,8 +78,5 @@ func (p *piece) Put(*[]byte) {
 		freed.block.unref()
 	} else {
 		freed.heap.Put(freed.pooled)
-	}
-	if freed.listener != nil {
-		freed.listener.Freed()
 	}
 }

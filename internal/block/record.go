@@ -19,6 +19,10 @@ type record struct {
 	heap *Heap
 	size int
 
+	// These two are for memory that was lent to a method's call.
+	borrower *Method
+	lent     int
+
 	// These two are for wrapped memory.
 	done    func()
 	handles atomic.Int32
@@ -45,6 +49,15 @@ func (r *record) count(h *Heap, size int) {
 	r.open.Store(true)
 }
 
+func (r *record) lendTo(method *Method, size int) {
+	r.borrower, r.lent = method, size
+	r.open.Store(true)
+}
+
+func (r *record) borrowerIsOff() bool {
+	return r != nil && r.borrower != nil && r.borrower.Off.Load()
+}
+
 func (r *record) blockCollected() {
 	if !r.open.Load() {
 		return
@@ -54,10 +67,18 @@ func (r *record) blockCollected() {
 		// Release nothing says that the program has finished with it.
 		r.done = nil
 	}
-	r.close()
+	r.close(true)
 }
 
-func (r *record) close() {
+func (r *record) close(abandoned bool) {
+	switch {
+	case r.borrower == nil:
+	case abandoned:
+		r.borrower.AbandonedBytes.Add(r.lent)
+	default:
+		r.borrower.RecycledBytes.Add(r.lent)
+	}
+	r.borrower = nil
 	if r.heap != nil {
 		r.heap.borrowed.Add(-r.size)
 		r.heap = nil

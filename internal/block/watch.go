@@ -19,6 +19,8 @@ type FullWatcher interface {
 	// Scope notes a scope that the program must close. It returns the function to
 	// call at each Close, or nil.
 	Scope() (closed func())
+	// Loan notes a Loan that the program must release. It may return nil.
+	Loan() Claim
 }
 
 // A Watch follows one block. If the block is lost to the collector, as a stream's
@@ -29,18 +31,19 @@ type Watch interface {
 	// Freeze notes that nothing may write to the bytes again.
 	Freeze()
 	// Release notes, on the goroutine that does it, that a handle is going. The
-	// method is that of the call that borrowed it, or "" if there is none.
-	Release(method string)
+	// method is that of the call that borrowed it, or "" if there is none. If
+	// callEnded, that is a served call, and its handler's variables are gone.
+	Release(method string, callEnded bool)
 	// End notes that the last reference, gRPC's included, has gone. Unless they
 	// were abandoned, nothing may use the bytes again.
 	End(abandoned bool)
 }
 
-// A Claim follows one handle.
+// A Claim follows one handle, or one Loan.
 type Claim interface {
 	// Close notes that the handle was released, or taken over by a scope.
 	Close()
-	// Stale notes the use of the closed handle by the named method of Buffer. It
+	// Stale notes the use of the closed handle by the named method. It
 	// returns what to add to the message of the panic that follows.
 	Stale(method string) string
 }

@@ -38,26 +38,25 @@ func (s *Stack) frames() iter.Seq[runtime.Frame] {
 	}
 }
 
-// Has reports whether the function of the given full name is on the stack.
-func (s *Stack) Has(function string) bool {
-	for frame := range s.frames() {
-		if frame.Function == function {
-			return true
-		}
-	}
-	return false
-}
-
 // String returns two lines for each frame, as a panic prints them, starting at
-// the first that is outside rebuf's machinery.
+// the first that says what the program or gRPC was doing.
 func (s *Stack) String() string {
 	var text strings.Builder
 	for frame := range s.frames() {
-		machinery := strings.HasPrefix(frame.Function, module+"/internal/") || strings.HasPrefix(frame.Function, module+"/rebuftest.")
-		if machinery && text.Len() == 0 || frame.Function == "runtime.goexit" {
+		if isMachinery(frame.Function) && text.Len() == 0 || frame.Function == "runtime.goexit" {
 			continue
 		}
 		fmt.Fprintf(&text, "%s\n\t%s:%d\n", frame.Function, frame.File, frame.Line)
 	}
 	return text.String()
+}
+
+// isMachinery reports whether a function only moves or watches memory. Those of
+// scopes and interceptors do more: they show which event ended a lifetime.
+func isMachinery(function string) bool {
+	name, ours := strings.CutPrefix(function, module+"/")
+	if !ours || strings.HasPrefix(name, "internal/scope.") || strings.HasPrefix(name, "internal/intercept.") {
+		return false
+	}
+	return strings.HasPrefix(name, "internal/") || strings.HasPrefix(name, "rebuftest.")
 }

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/mem"
 
 	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/payload"
 )
 
 // An AppendCodec is an encoding.CodecV2 made of an application's functions.
@@ -41,9 +42,9 @@ func (c *AppendCodec) Marshal(v any) (mem.BufferSlice, error) {
 	if len(data) < block.MinPiece { // not worth a buffer while it waits to be sent
 		data = bytes.Clone(data)
 		heap.Put(buf)
-		return unpooled(data), nil
+		return payload.Unpooled(data), nil
 	}
-	return c.engine.pooled(buf, data, nil), nil
+	return c.engine.coder.Pooled(buf, data), nil
 }
 
 // Unmarshal decodes a copy of data, which v may keep.

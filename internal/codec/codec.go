@@ -1,76 +1,60 @@
-// Package codec turns protobuf messages into gRPC's pieces and back, moving
-// payloads (large bytes fields) as little as it can.
+// Package codec is gRPC's view of package payload: the CodecV2 in each of its roles,
+// the hand-over to other codecs, and the links from messages to their calls.
 //
-// It does not implement protobuf. In both directions it swaps each payload for
-// a short placeholder, which gives a skeleton of the message, and has the
-// protobuf library encode or decode that. Merging, presence, ordering, unknown
-// fields and validation are therefore the library's own.
+// gRPC gives a codec no context, so all that it has in common with an interceptor
+// is the address of a message. Each kind of link is a table of those:
 //
-//   - Decoding scans the pieces for payloads, decodes the skeleton, and copies
-//     each payload straight from the pieces to where its placeholder ended up.
-//   - Encoding makes shallow copies of the messages on the way to each frozen
-//     payload, encodes those, and sends the payloads between cuts of the result.
-//
-// Leaving a payload where it is, for the library to copy, is always correct.
-// Both directions do so wherever looking further would cost more than the copy.
+//   - receivers: a stream's message or a unary reply, while gRPC receives it;
+//   - requests: a unary request, from its decoding until its call collects it;
+//   - responses: a unary response, from its handler's return until it is encoded;
+//   - senders: any message that is about to be encoded, for statistics.
 package codec
 
 import (
-	"cmp"
 	"fmt"
 	"sync/atomic"
 
+	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rebuf/rebuf/autopool"
 	"github.com/rebuf/rebuf/internal/block"
-)
-
-// These apply when no threshold is set. Borrowing pays from a small size, as it
-// spares the collector; a reference only once it is quicker than a copy.
-const (
-	defaultThreshold      = 1 << 10
-	defaultShareThreshold = 16 << 10
+	"github.com/rebuf/rebuf/internal/payload"
 )
 
 // Config holds an Engine's settings.
 type Config struct {
-	Heap       *block.Heap
-	Reclaim    *autopool.Bytes // for payloads outside scopes; may be nil
-	Threshold  int             // the size from which a bytes field is a payload; 0 for the defaults
-	VTProto    bool            // whether to use vtprotobuf's methods
-	VTAliasing bool            // whether to use its aliasing decode outside scopes
-	Lends      bool            // whether any scope will borrow from it
+	payload.Config
+	Lends bool // whether any scope will borrow from it
 }
 
 // An Engine is the state that one Recycler's codecs share.
 type Engine struct {
 	heap      *block.Heap
-	reclaim   *autopool.Bytes
-	threshold int
-	// shareThreshold is the size from which a frozen payload is sent by reference.
-	shareThreshold int
-	plans          planCache
-	loans          *loans // nil without scopes
-	delegated      atomic.Uint64
+	coder     *payload.Coder
+	links     *links // nil without scopes
+	delegated atomic.Uint64
+}
+
+// links are the tables of the package comment.
+type links struct {
+	receivers table[receiver]
+	requests  requests
+	responses table[response]
+	senders   senders
 }
 
 // NewEngine returns an Engine.
 func NewEngine(c Config) *Engine {
-	e := &Engine{
-		heap: c.Heap, reclaim: c.Reclaim,
-		threshold: cmp.Or(c.Threshold, defaultThreshold), shareThreshold: max(cmp.Or(c.Threshold, defaultShareThreshold), block.MinPiece),
-	}
-	e.plans.vtProto, e.plans.vtAliasing = c.VTProto, c.VTAliasing
+	e := &Engine{heap: c.Heap, coder: payload.New(c.Config)}
 	if c.Lends {
-		e.loans = new(loans)
+		e.links = new(links)
 	}
 	return e
 }
 
 // Native reports whether the Engine encodes v itself.
-func (e *Engine) Native(v any) bool { return !e.plans.of(v).foreign }
+func (e *Engine) Native(v any) bool { return !e.coder.PlanOf(v).Foreign() }
 
 // Delegated returns how many messages have gone to another codec.
 func (e *Engine) Delegated() uint64 { return e.delegated.Load() }
@@ -102,6 +86,12 @@ func (e *Engine) Codec(role Role) *Codec {
 	return &Codec{Engine: e, role: role, delegate: delegate{earlier: Registered()}}
 }
 
+// IsForced reports whether c is a Codec that a client interceptor of rebuf's has forced.
+func IsForced(c encoding.CodecV2) bool {
+	ours, ok := c.(*Codec)
+	return ok && ours.role == Client
+}
+
 // Name returns the content subtype.
 func (c *Codec) Name() string {
 	if c.role == Client {
@@ -112,32 +102,76 @@ func (c *Codec) Name() string {
 
 // Marshal encodes v, which it only reads. The caller frees the result.
 func (c *Codec) Marshal(v any) (mem.BufferSlice, error) {
-	p := c.plans.of(v)
-	if p.foreign {
+	p := c.coder.PlanOf(v)
+	if p.Foreign() {
 		return c.marshalForeign(v)
 	}
 	m := v.(proto.Message)
-	if c.loans == nil {
-		pieces, _, err := c.encode(m, p, nil)
-		return pieces, err
+	method := c.senderOf(m)
+	pieces, shared, err := c.coder.Encode(m, p)
+	if method != nil {
+		method.Copied.Add(pieces.Len() - shared)
+		if shared > 0 {
+			method.Shared.Add(shared)
+		}
 	}
-	return c.encodeScoped(m, p)
+	return pieces, err
+}
+
+// senderOf returns the method of the scoped call that is sending m, or nil.
+func (e *Engine) senderOf(m proto.Message) *block.Method {
+	if e.links == nil {
+		return nil
+	}
+	method := e.links.senders.take(m)
+	if response, found := e.links.responses.remove(m); found {
+		return response.call.Encoding()
+	}
+	return method
 }
 
 // Unmarshal decodes data into v, which keeps no reference to data.
 func (c *Codec) Unmarshal(data mem.BufferSlice, v any) error {
-	p := c.plans.of(v)
+	p := c.coder.PlanOf(v)
 	var err error
 	switch {
-	case p.foreign:
+	case p.Foreign():
 		err = c.foreign().Unmarshal(data, v)
-	case c.loans != nil && len(p.fields) > 0:
+	case c.links != nil:
 		err = c.decodeLending(data, v.(proto.Message), p)
 	default:
-		err = c.decode(data, v.(proto.Message), p, nil)
+		err = c.coder.Decode(data, v.(proto.Message), p, nil)
 	}
 	if err != nil && c.role == Server {
 		return fmt.Errorf("%w (rebuf's codec reads every content subtype as protobuf; to serve others, use rebuf.WithoutCodec)", err)
+	}
+	return err
+}
+
+// decodeLending decodes into borrowed memory if a scope may want m.
+func (c *Codec) decodeLending(data mem.BufferSlice, m proto.Message, p *payload.Plan) error {
+	// A message that is reused must not bring along an earlier loan.
+	earlier := c.CollectRequest(m)
+	earlier.Abandon()
+
+	expected, borrows := c.links.noteDecoding(m)
+	switch {
+	case !c.coder.MayHoldPayload(data, p):
+		borrows = false
+	case !expected:
+		borrows = c.role != Client && c.links.requests.lendsTo(p.Name())
+	}
+	if !borrows {
+		return c.coder.Decode(data, m, p, nil)
+	}
+	var memory block.List
+	err := c.coder.Decode(data, m, p, &memory)
+	switch {
+	case memory.Empty():
+	case expected:
+		c.links.deliver(m, memory)
+	default:
+		c.links.requests.memory.put(m, memory)
 	}
 	return err
 }

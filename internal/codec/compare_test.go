@@ -11,6 +11,7 @@ import (
 
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/codec"
+	payloads "github.com/rebuf/rebuf/internal/payload"
 	"github.com/rebuf/rebuf/internal/testpb"
 	"github.com/rebuf/rebuf/internal/testutil"
 	"github.com/rebuf/rebuf/pool"
@@ -42,8 +43,8 @@ const defaultThreshold = 0
 
 func newRig(threshold int, lends bool) *rig {
 	p, _ := pool.New()
-	heap := block.NewHeap(p, nil)
-	engine := codec.NewEngine(codec.Config{Heap: heap, Threshold: threshold, Lends: lends})
+	heap := block.NewHeap(p, nil, nil)
+	engine := codec.NewEngine(codec.Config{Config: payloads.Config{Heap: heap, Threshold: threshold}, Lends: lends})
 	return &rig{engine.Codec(codec.Anywhere), p, heap}
 }
 
@@ -53,10 +54,10 @@ var rigs = []*rig{newRig(1, true), newRig(24, true), newRig(block.MinPiece, true
 
 // borrow decodes as a scope does.
 func (r *rig) borrow(pieces mem.BufferSlice, m proto.Message) (loan block.List, err error) {
-	receipt, expected := r.Expect(m)
+	expected := r.Expect(m, true)
 	err = r.Unmarshal(pieces, m)
 	if expected {
-		loan = receipt.Collect()
+		loan, _ = r.Collect(m)
 	}
 	return loan, err
 }

@@ -72,7 +72,8 @@ func (g guard) Marshal(v any) (mem.BufferSlice, error) {
 	counted := make(mem.BufferSlice, len(pieces))
 	for i, piece := range pieces {
 		data := piece.ReadOnlyData()
-		if counted[i] = heap.Find(data).Piece(nil); counted[i] != nil {
+		counted[i] = heap.Find(data).Piece()
+		if counted[i] != nil {
 			piece.Free()
 			continue
 		}
@@ -100,7 +101,8 @@ func (c *Codec) foreign() encoding.CodecV2 {
 	c.delegated.Add(1)
 	d := &c.delegate
 	d.once.Do(func() {
-		if d.chosen = Registered(); c.role == Installed || c.isBehind(d.chosen) {
+		d.chosen = Registered()
+		if c.role == Installed || c.isBehind(d.chosen) {
 			d.chosen = d.earlier
 		}
 		d.chosen = c.Guard(d.chosen)

@@ -5,15 +5,13 @@ import (
 	"sync/atomic"
 	"weak"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/rebuf/rebuf/internal/address"
 )
 
 const handoffBits = 10
 
-// A handoff passes a value along with a message through gRPC, which gives the
-// codec no context. The other end may never come for it, so a handoff holds
+// A handoff passes a value along with a message, which is a pointer, from the codec
+// to a stats handler. The other end may never come for it, so a handoff holds
 // nothing strongly, and loses a value to a collection or a hash collision. That
 // is rare, as the two ends are microseconds apart, and must only cost speed.
 type handoff[T any] struct {
@@ -29,11 +27,11 @@ type handoff[T any] struct {
 type ticket[T any] struct {
 	self weak.Pointer[ticket[T]]
 	// message keeps its address from being reused while the ticket can be taken.
-	message proto.Message
+	message any
 	value   T
 }
 
-func (h *handoff[T]) put(m proto.Message, value T) {
+func (h *handoff[T]) put(m any, value T) {
 	t, ok := h.tickets.Get().(*ticket[T])
 	if !ok {
 		t = new(ticket[T])
@@ -48,8 +46,8 @@ func (h *handoff[T]) put(m proto.Message, value T) {
 	slot.mu.Unlock()
 }
 
-// take removes and returns m's value, if accept is nil or agrees.
-func (h *handoff[T]) take(m proto.Message, accept func(T) bool) (value T) {
+// take removes and returns m's value. M may be of any type.
+func (h *handoff[T]) take(m any) (value T) {
 	key := address.OfObject(m)
 	slot := &h.slots[address.Spread(key, handoffBits)]
 	if slot.message.Load() != key {
@@ -58,7 +56,7 @@ func (h *handoff[T]) take(m proto.Message, accept func(T) bool) (value T) {
 	slot.mu.Lock()
 	defer slot.mu.Unlock()
 	t := slot.ticket.Value()
-	if t == nil || t.message != m || accept != nil && !accept(t.value) {
+	if t == nil || t.message != m {
 		return value
 	}
 	value = t.value

@@ -5,7 +5,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/rebuf/rebuf/internal/codec"
 	"github.com/rebuf/rebuf/internal/testpb"
 	"github.com/rebuf/rebuf/internal/testutil"
 )
@@ -20,22 +19,22 @@ func (r *rig) decodeNumbered(t *testing.T, m *testpb.Proto3, id int) {
 }
 
 func TestEachOfManyReceiversGetsItsOwnLoan(t *testing.T) {
-	const count = 1000 // several for each seat
+	const count = 1000 // several for each bucket
 	r := newRig(defaultThreshold, true)
-	messages, receipts := make([]testpb.Proto3, count), make([]codec.Receipt, count)
-	for range 2 { // the seats are free again
+	messages := make([]testpb.Proto3, count)
+	for range 2 { // the buckets are free again
 		for id := range messages {
-			receipts[id], _ = r.Expect(&messages[id])
+			r.Expect(&messages[id], true)
 		}
 		for id := range messages {
 			r.decodeNumbered(t, &messages[id], id)
 		}
-		for id, receipt := range receipts {
+		for id := range messages {
 			testutil.Churn(r.pool)
 			if !bytes.Equal(messages[id].GetData(), testutil.Pattern(id, loanSize+id)) {
 				t.Fatalf("message %d was recycled with another", id)
 			}
-			loan := receipt.Collect()
+			loan, _ := r.Collect(&messages[id])
 			if loan.Weight() != loanSize+id {
 				t.Fatalf("message %d has a loan of %d bytes, want %d", id, loan.Weight(), loanSize+id)
 			}
@@ -46,20 +45,24 @@ func TestEachOfManyReceiversGetsItsOwnLoan(t *testing.T) {
 
 func TestMessageBorrowsOnlyWhileExpected(t *testing.T) {
 	r, m := newRig(defaultThreshold, true), new(testpb.Proto3)
-	outer, _ := r.Expect(m)
-	inner, _ := r.Expect(m)
-	r.decodeNumbered(t, m, 1)
-	if first, second := inner.Collect(), outer.Collect(); first.Empty() || !second.Empty() {
-		t.Errorf("the inner call has %d bytes and the outer %d, want the inner to have them all", first.Weight(), second.Weight())
+	if !r.Expect(m, true) || r.Expect(m, false) {
+		t.Fatal("want the outer of two interceptors to be the receiver")
 	}
-	alone, _ := r.Expect(m)
-	r.decodeNumbered(t, m, 2)
-	if loan := alone.Collect(); loan.Empty() {
-		t.Error("a later call has no loan")
+	r.decodeNumbered(t, m, 1)
+	if loan, decoded := r.Collect(m); loan.Empty() || !decoded {
+		t.Errorf("the receiver has %d bytes and decoded = %v, want a payload", loan.Weight(), decoded)
+	}
+	r.Expect(m, true)
+	if _, decoded := r.Collect(m); decoded {
+		t.Error("a message that was not decoded is reported as decoded")
 	}
 	before := r.heap.Borrowed()
-	if r.decodeNumbered(t, m, 3); r.heap.Borrowed() > before {
-		t.Error("a message that nobody expects was lent memory")
+	r.Expect(m, false)
+	r.decodeNumbered(t, m, 2)
+	r.Collect(m)
+	r.decodeNumbered(t, m, 3)
+	if r.heap.Borrowed() > before {
+		t.Error("a message that nobody wants to borrow for was lent memory")
 	}
 }
 
@@ -68,7 +71,7 @@ func TestLateLoanGoesToNoOtherMessage(t *testing.T) {
 	r := newRig(defaultThreshold, true)
 	for id := range 2000 {
 		m := new(testpb.Proto3)
-		receipt, _ := r.Expect(m)
+		r.Expect(m, true)
 		var decoding sync.WaitGroup
 		started := make(chan struct{})
 		decoding.Go(func() {
@@ -76,7 +79,7 @@ func TestLateLoanGoesToNoOtherMessage(t *testing.T) {
 			r.decodeNumbered(t, m, id)
 		})
 		<-started
-		loan := receipt.Collect()
+		loan, _ := r.Collect(m)
 		decoding.Wait()
 		if !loan.Empty() && loan.Weight() != loanSize+id {
 			t.Fatalf("message %d has a loan of %d bytes", id, loan.Weight())

@@ -3,7 +3,6 @@ package codec
 import (
 	"sync/atomic"
 
-	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rebuf/rebuf/internal/address"
@@ -20,56 +19,22 @@ type senders [1 << senderBits]struct {
 	method  atomic.Pointer[block.Method]
 }
 
-func (s *senders) put(key uintptr, method *block.Method) {
-	slot := &s[address.Spread(key, senderBits)]
+// Sending has the next encoding of v counted for a method.
+func (e *Engine) Sending(v any, method *block.Method) {
+	key := address.OfObject(v)
+	slot := &e.links.senders[address.Spread(key, senderBits)]
 	if slot.method.Load() != method {
 		slot.method.Store(method)
 	}
 	slot.message.Store(key)
 }
 
-func (s *senders) take(key uintptr) *block.Method {
-	if slot := &s[address.Spread(key, senderBits)]; slot.message.Load() == key && slot.message.CompareAndSwap(key, 0) {
-		return slot.method.Load()
+func (s *senders) take(m proto.Message) *block.Method {
+	key := address.OfObject(m)
+	slot := &s[address.Spread(key, senderBits)]
+	if slot.message.Load() != key {
+		return nil
 	}
-	return nil
+	slot.message.Store(0)
+	return slot.method.Load()
 }
-
-// Sending has the next encoding of v counted for a method.
-func (e *Engine) Sending(v any, method *block.Method) {
-	e.loans.senders.put(address.OfObject(v), method)
-}
-
-// A Response is a unary call that waits for its response to be encoded.
-type Response interface {
-	// NeedsServerCodec reports whether encodings by other Codecs do not count.
-	NeedsServerCodec() bool
-	// Encoding is called at most once, before the message is read. It returns the
-	// method to count it for, and a listener, or nil, to tie to one of the pieces.
-	Encoding() (*block.Method, block.Listener)
-}
-
-// Responding has response told of the next encoding of m, which no other call may use.
-func (e *Engine) Responding(m proto.Message, response Response) {
-	e.loans.responses.put(m, response)
-}
-
-func (c *Codec) encodeScoped(m proto.Message, p *plan) (mem.BufferSlice, error) {
-	method := c.loans.senders.take(address.OfObject(m))
-	var listener block.Listener
-	if c.role != Client {
-		if response := c.loans.responses.take(m, c.serves); response != nil {
-			method, listener = response.Encoding()
-		}
-	}
-	pieces, shared, err := c.encode(m, p, listener)
-	if method != nil {
-		method.Copied.Add(pieces.Len() - shared)
-		if shared > 0 {
-			method.Shared.Add(shared)
-		}
-	}
-	return pieces, err
-}
-
-func (c *Codec) serves(r Response) bool { return c.role == Server || !r.NeedsServerCodec() }

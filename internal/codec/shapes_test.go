@@ -108,7 +108,7 @@ func TestShallowCopyEqualsTheOriginal(t *testing.T) {
 			if proto.Unmarshal(input, m) != nil {
 				continue
 			}
-			if shadow := rigs[0].ShallowCopy(m); shadow == m || !bytes.Equal(canonical(shadow), canonical(m)) {
+			if shadow := rigs[0].ShallowCopy(m).(proto.Message); shadow == m || !bytes.Equal(canonical(shadow), canonical(m)) {
 				t.Errorf("%s, %s: the copy differs", name, schemaName(schema))
 			}
 		}

@@ -104,6 +104,14 @@ var OfMethod = []Metric[rebuf.MethodStats]{{
 	Help:   "Payload bytes received into borrowed memory.",
 	Series: only(func(m *rebuf.MethodStats) int64 { return int64(m.LiftedBytes) }),
 }, {
+	Name: "rebuf.method.lent", Kind: Counter, Unit: Bytes,
+	Help:  "Bytes that were lent, by what became of them.",
+	Label: "result",
+	Series: []Series[rebuf.MethodStats]{
+		{"recycled", func(m *rebuf.MethodStats) int64 { return int64(m.RecycledBytes) }},
+		{"abandoned", func(m *rebuf.MethodStats) int64 { return int64(m.AbandonedBytes) }},
+	},
+}, {
 	Name: "rebuf.method.sent", Kind: Counter, Unit: Bytes,
 	Help:  "Bytes sent, by copy or by reference.",
 	Label: "mode",

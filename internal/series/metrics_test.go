@@ -87,6 +87,8 @@ func TestEachMethodFieldHasItsSeries(t *testing.T) {
 		"Abandoned.Overflowed":      "rebuf.method.calls.abandoned overflowed",
 		"Abandoned.UnscopedHandler": "rebuf.method.calls.abandoned unscoped_handler",
 		"LiftedBytes":               "rebuf.method.lifted",
+		"RecycledBytes":             "rebuf.method.lent recycled",
+		"AbandonedBytes":            "rebuf.method.lent abandoned",
 		"CopiedBytes":               "rebuf.method.sent copy",
 		"ReferencedBytes":           "rebuf.method.sent reference",
 	})

@@ -3,8 +3,8 @@
 package settings
 
 import (
-	"github.com/rebuf/rebuf/autopool"
 	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/reclaim"
 	"github.com/rebuf/rebuf/pool"
 )
 
@@ -17,6 +17,6 @@ type Settings struct {
 	Threshold     int
 	VTProto       bool
 	VTAliasing    bool
-	NewReclaim    func() *autopool.Bytes // called by each New
+	NewReclaim    func() *reclaim.Bytes // called by each New
 	Watcher       block.Watcher
 }

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"sync"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/rebuf/rebuf/internal/testpb"
@@ -49,14 +51,17 @@ func (s *site) call(ctx context.Context, p *plan) error {
 		ctx, cancel = context.WithTimeout(ctx, p.delay)
 		defer cancel()
 	}
+	ctx = metadata.AppendToOutgoingContext(ctx, numberKey, strconv.FormatInt(p.number, 10))
 	e := &endpoint{site: s, plan: p, side: "client", incoming: p.responses}
 	if p.clientScope {
 		ctx, e.scope = s.recycler.NewScope(ctx)
 		defer e.scope.Close()
 	}
+	e.ctx = ctx
 
 	err := e.exchange(ctx, testpb.NewBlobsClient(l.conn))
 	e.recheckLatest()
+	e.passLoansOn()
 	result, explained := e.explain(err, l.severed.Load())
 	switch {
 	case explained:
@@ -79,6 +84,8 @@ func (e *endpoint) explain(err error, severed bool) (result outcome, explained b
 		return canceled, true
 	case fault == deadline && (code == codes.DeadlineExceeded || code == codes.Canceled):
 		return timedOut, true // the server's timer may cancel the stream first
+	case fault == impatientLayer && code == codes.DeadlineExceeded:
+		return timedOut, true
 	default:
 		return cutOff, severed && (code == codes.Unavailable || code == codes.Canceled)
 	}

@@ -1,5 +1,5 @@
-// Soak drives rebuf with mixed calls and injected faults on loopback TCP, and
-// checks every byte of every payload at its sender and at its receiver.
+// Soak drives rebuf with mixed calls, random interceptors and injected faults on
+// loopback TCP, and checks every byte of every payload at its sender and its receiver.
 //
 //	go run ./internal/soak                                # a few seconds
 //	go run ./internal/soak -calls 1000000 -duration 10m

@@ -56,12 +56,14 @@ const (
 	forcedCollection
 	poolChurn
 	killSwitch
+	impatientLayer
 )
 
 var faults = [...]choice{
-	noFault: {"none", 878}, cancellation: {"cancellation", 35}, deadline: {"deadline", 35}, handlerError: {"handler error", 35},
+	noFault: {"none", 838}, cancellation: {"cancellation", 35}, deadline: {"deadline", 35}, handlerError: {"handler error", 35},
 	killedConnection: {"killed connection", 3}, serverStop: {"restart by Stop", 1}, serverGracefulStop: {"restart by GracefulStop", 1},
 	forcedCollection: {"forced collection", 3}, poolChurn: {"pool churn", 3}, killSwitch: {"kill switch", 6},
+	impatientLayer: {"impatient layer", 40},
 }
 
 // A source is where a sender gets a payload's memory.
@@ -77,6 +79,7 @@ const (
 	fromReadAll
 	fromWrap
 	fromWrapSlice
+	fromBackend
 	fromChunks  // for all of a stream's messages, or none
 	fromRequest // a response that passes on the payload it received
 )
@@ -84,7 +87,7 @@ const (
 var sources = [...]choice{
 	fromPlain: {"plain", 2}, fromMake: {"Make", 2}, fromAlloc: {"Alloc", 3}, fromBuffer: {"Buffer", 2},
 	fromSlice: {"Slice", 1}, fromSplit: {"Split", 1}, fromReadAll: {"ReadAll", 1},
-	fromWrap: {"Wrap", 1}, fromWrapSlice: {"slice of Wrap", 1},
+	fromWrap: {"Wrap", 1}, fromWrapSlice: {"slice of Wrap", 1}, fromBackend: {"backend", 2},
 	fromChunks: {name: "Chunks"}, fromRequest: {name: "echo"},
 }
 
@@ -97,14 +100,19 @@ type plan struct {
 	clientScope         bool
 	compressor          string // empty for none
 	requests, responses []message
+	layers              [mostLayers]behaviour
 	fault               fault
 	delay               time.Duration // until a cancellation or a deadline
 	variant             int           // picks among the forms of the fault
 }
 
 func (p *plan) String() string {
-	return fmt.Sprintf("call %d (%s; server scopes %t, client scope %t, compressor %q, fault %s)",
-		p.number, methods[p.method].name, p.site == 0, p.clientScope, p.compressor, faults[p.fault].name)
+	var layers []string
+	for _, b := range p.layers {
+		layers = append(layers, behaviours[b].name)
+	}
+	return fmt.Sprintf("call %d (%s; server scopes %t, client scope %t, compressor %q, fault %s, layers %q)",
+		p.number, methods[p.method].name, p.site == 0, p.clientScope, p.compressor, faults[p.fault].name, layers)
 }
 
 // A message is the plan for one payload.
@@ -112,7 +120,8 @@ type message struct {
 	content []byte // part of the corpus, which rebuf never sees
 	source  source
 	held    bool // a Buffer goes to Scope.Hold, and is not released by the sender
-	kept    bool // the receiver keeps it after the call
+	kept    bool // the receiver abandons its scope, and keeps it after the call
+	loaned  bool // the receiver keeps it with a Loan
 }
 
 const (
@@ -143,6 +152,9 @@ func (pl *planner) plan(number int64) *plan {
 		fault: draw[fault](random, faults[:]), variant: random.IntN(1 << 20),
 		delay: time.Duration(logUniform(random, 20_000, 20_000_000)),
 	}
+	for i := range p.layers {
+		p.layers[i] = draw[behaviour](random, behaviours[:])
+	}
 	if random.IntN(4) == 0 {
 		p.site = 1
 	}
@@ -171,7 +183,7 @@ func (pl *planner) messages(random *rand.Rand, count int) []message {
 	for i := range messages {
 		messages[i] = message{
 			content: pl.excerpt(random, payloadSize(random)), source: draw[source](random, sources[:]),
-			held: random.IntN(3) == 0, kept: random.IntN(12) == 0,
+			held: random.IntN(3) == 0, kept: random.IntN(20) == 0, loaned: random.IntN(5) == 0,
 		}
 	}
 	if count > 1 && random.IntN(5) == 0 {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/internal/testpb"
 )
 
@@ -20,11 +21,34 @@ func (e *endpoint) accept(blob *testpb.Blob) {
 	e.received++
 	e.latest = blob.GetData()
 	e.verify("a payload just received from "+sources[m.source].name, e.latest, m.content)
+	if m.loaned {
+		e.takeLoan(blob, m.content)
+	}
 	if m.kept {
 		if e.plan.method != unscopedUnary {
 			e.scope.Abandon()
 		}
 		e.keepLatest()
+	}
+}
+
+// takeLoan keeps the latest message with a Loan.
+func (e *endpoint) takeLoan(blob *testpb.Blob, want []byte) {
+	loan := e.scope.Keep(blob)
+	switch {
+	case e.side == "client":
+		e.loans = append(e.loans, keepsake{e.plan, blob.GetData(), want, loan})
+	case e.plan.variant%3 == 0:
+		loan.Release() // the call needs the message for a while yet
+	default:
+		e.keepLoan(blob.GetData(), want, loan)
+	}
+}
+
+// passLoansOn gives a client's Loans to the keeper, which may release them at once.
+func (e *endpoint) passLoansOn() {
+	for _, k := range e.loans {
+		e.keepLoan(k.data, k.want, k.loan)
 	}
 }
 
@@ -34,8 +58,8 @@ func (e *endpoint) receive(recv func() (*testpb.Blob, error)) error {
 	blob, err := recv()
 	if err == nil {
 		e.accept(blob)
-	} else if e.plan.variant%4 == 0 {
-		e.keepLatest() // a stream's last message stays valid for good
+	} else if e.plan.variant%4 == 0 && e.received > 0 && !e.incoming[e.received-1].loaned {
+		e.keepLatest() // a stream's last message stays valid for good, unless it was kept
 	}
 	return err
 }
@@ -86,7 +110,7 @@ func (t *tally) compare(got, want []byte) error {
 	return fmt.Errorf("wrong length: %d bytes, want %d", len(got), len(want))
 }
 
-// A keeper holds payloads that have no expiry, as a cache would, for long enough
+// A keeper holds payloads past their calls, as a cache would, for long enough
 // that collections and churn come between their calls and their last check.
 type keeper struct {
 	mu    sync.Mutex // guards the rest
@@ -97,6 +121,7 @@ type keeper struct {
 type keepsake struct {
 	plan       *plan // nil in an empty slot
 	data, want []byte
+	loan       rebuf.Loan // empty if the data has no expiry
 }
 
 // swap stores k in place of the oldest, which it returns.
@@ -108,13 +133,21 @@ func (r *keeper) swap(k keepsake) keepsake {
 	return k
 }
 
-func (e *endpoint) keep(data, want []byte) { e.checkKept(e.kept.swap(keepsake{e.plan, data, want})) }
+func (e *endpoint) keep(data, want []byte) { e.keepLoan(data, want, rebuf.Loan{}) }
+
+func (e *endpoint) keepLoan(data, want []byte, loan rebuf.Loan) {
+	e.checkKept(e.kept.swap(keepsake{e.plan, data, want, loan}))
+}
 
 func (s *soak) checkKept(k keepsake) {
 	if k.plan == nil {
 		return
 	}
+	defer k.loan.Release()
 	s.tally.kept.Add(1)
+	if k.loan != (rebuf.Loan{}) {
+		s.tally.loans.Add(1)
+	}
 	if err := s.tally.compare(k.data, k.want); err != nil {
 		s.fail(fmt.Errorf("a payload kept from %v: %w", k.plan, err))
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -17,13 +18,15 @@ import (
 type endpoint struct {
 	*site
 	plan  *plan
+	ctx   context.Context
 	scope *rebuf.Scope // may be nil
 	side  string
 
 	// The receiving goroutine owns the rest.
 	incoming []message
 	received int
-	latest   []byte // valid until the next successful Recv
+	latest   []byte     // valid until the next successful Recv
+	loans    []keepsake // a client's, until the call is over
 }
 
 func (e *endpoint) report(err error) { e.fail(fmt.Errorf("%v, on the %s: %w", e.plan, e.side, err)) }
@@ -78,7 +81,10 @@ func (e *endpoint) sendOne(i int, m message, data []byte, send func(int, *testpb
 // respond returns a unary handler's response, which nothing can release afterwards.
 func (e *endpoint) respond(m message) *testpb.Blob {
 	m.held = true
-	data, _ := e.produce(m)
+	data, release := e.produce(m)
+	if m.source == fromBackend {
+		release() // Close passes the reply to the handler's scope
+	}
 	if m.source == fromRequest {
 		data = e.latest
 	}
@@ -102,6 +108,8 @@ func (e *endpoint) produce(m message) (data []byte, release func()) {
 		}
 	case fromAlloc:
 		data = e.fill(e.scope.Alloc(len(m.content)), m.content)
+	case fromBackend:
+		return e.fetch(m)
 	default:
 		buf := e.buffer(m)
 		if !m.held {

@@ -30,7 +30,7 @@ type service struct {
 // begin finds a call's plan from its first message, and checks that message.
 func (s *service) begin(ctx context.Context, first *testpb.Blob) *endpoint {
 	p := s.site.planner.plan(first.GetId())
-	e := &endpoint{site: s.site, plan: p, scope: rebuf.ScopeFrom(ctx), side: "server", incoming: p.requests}
+	e := &endpoint{site: s.site, plan: p, ctx: ctx, scope: rebuf.ScopeFrom(ctx), side: "server", incoming: p.requests}
 	e.accept(first)
 	return e
 }

@@ -19,6 +19,9 @@ type site struct {
 	*soak
 	recycler *rebuf.Recycler
 	scoped   []string
+	backend  *backend
+	// runaways are the handlers that layers run on goroutines of their own.
+	runaways sync.WaitGroup
 
 	faultMu sync.Mutex // held throughout a fault; guards server and address
 	server  *grpc.Server
@@ -37,12 +40,18 @@ type link struct {
 	severed atomic.Bool
 }
 
-func (s *site) open() error {
+func (s *site) open() (err error) {
+	s.backend, err = openBackend(s.recycler)
+	if err != nil {
+		return err
+	}
 	if err := s.serve(); err != nil {
+		s.backend.close()
 		return err
 	}
 	if _, err := s.relink(); err != nil {
 		s.server.Stop()
+		s.backend.close()
 		return err
 	}
 	return nil
@@ -52,7 +61,9 @@ func (s *site) open() error {
 func (s *site) close() {
 	s.link.close()
 	s.server.Stop()
-	s.link, s.server = nil, nil
+	s.runaways.Wait()
+	s.backend.close()
+	s.link, s.server, s.backend = nil, nil, nil
 }
 
 // serve starts a server on a new port, and leaves the old one to the caller.
@@ -61,7 +72,8 @@ func (s *site) serve() error {
 	if err != nil {
 		return err
 	}
-	server := grpc.NewServer(append(s.recycler.ServerOptions(), grpc.WaitForHandlers(true))...)
+	opts := stack(s, s.recycler.ServerOptions(), layer.serverOptions)
+	server := grpc.NewServer(append(opts, grpc.WaitForHandlers(true))...)
 	testpb.RegisterBlobsServer(server, s.handlers(&service{site: s}))
 	go server.Serve(listener) //nolint:errcheck // a failure shows in the calls
 	s.server, s.address = server, listener.Addr().String()
@@ -81,7 +93,8 @@ func (s *site) relink() (old *link, err error) {
 		}
 		return socket, nil
 	}
-	conn, err := grpc.NewClient("passthrough:///"+s.address, append(s.recycler.DialOptions(),
+	opts := stack(s, s.recycler.DialOptions(), layer.dialOptions)
+	conn, err := grpc.NewClient("passthrough:///"+s.address, append(opts,
 		grpc.WithContextDialer(dialOnce), grpc.WithTransportCredentials(insecure.NewCredentials()))...)
 	if err != nil {
 		socket.Close()

@@ -44,6 +44,10 @@ func TestShortRunCoversEverything(t *testing.T) {
 	wantSome(methods[:], counts.methods[:])
 	wantSome(faults[:], counts.faults[:])
 	wantSome(sources[:], counts.sources[:])
+	wantSome(behaviours[:], counts.behaviours[:])
+	if counts.doubled.Load() == 0 || counts.loans.Load() == 0 {
+		t.Errorf("the run lacked doubled options or Loans:\n%s", &out)
+	}
 	if counts.outcomes[succeeded].Load() < 2000 || counts.kept.Load() == 0 || counts.holds.Load() == 0 || counts.compressed.Load() == 0 {
 		t.Errorf("the run did too little:\n%s", &out)
 	}

@@ -14,8 +14,12 @@ type tally struct {
 	faults   [len(faults)]atomic.Int64
 	sources  [len(sources)]atomic.Int64
 
+	behaviours      [len(behaviours)]atomic.Int64
+	stacks, doubled atomic.Int64
+
 	verifiedBytes           atomic.Int64
 	compressed, holds, kept atomic.Int64
+	loans                   atomic.Int64
 	wraps, wrapsDone        atomic.Int64
 }
 
@@ -35,8 +39,11 @@ func (s *soak) summarize(out io.Writer, residues []residue) {
 	line("calls", fmt.Sprintf("%d in %v: %s; %d compressed", s.lastCall.Load(), s.elapsed(), list(methods[:], t.methods[:]), t.compressed.Load()))
 	line("outcomes", list(outcomes[:], t.outcomes[:]))
 	line("faults", list(faults[noFault+1:], t.faults[noFault+1:]))
+	line("layers", fmt.Sprintf("%s; in %d stacks, %d with rebuf's options twice",
+		list(behaviours[:], t.behaviours[:]), t.stacks.Load(), t.doubled.Load()))
 	line("payloads", fmt.Sprintf("%s; %d through Hold", list(sources[:], t.sources[:]), t.holds.Load()))
-	line("verified", fmt.Sprintf("%s in all checks; %d kept payloads checked again later", mebibytes(t.verifiedBytes.Load()), t.kept.Load()))
+	line("verified", fmt.Sprintf("%s in all checks; %d kept payloads checked again later, %d of them Loans",
+		mebibytes(t.verifiedBytes.Load()), t.kept.Load(), t.loans.Load()))
 	line("wraps", fmt.Sprintf("%d made, %d callbacks", t.wraps.Load(), t.wrapsDone.Load()))
 	line("reuse", fmt.Sprintf("%d scopes recycled, %s reused through the collector", recycled, mebibytes(int64(reclaimed))))
 	if len(residues) > 0 {

@@ -11,9 +11,10 @@ const Dirt = 0xdd
 func Churn(p *pool.Pool) {
 	var taken []*[]byte
 	for _, class := range p.Stats().Classes {
-		for range class.IdleBytes / class.Size {
+		for left := class.IdleBytes; left > 0; {
 			buf := p.GetDirty(class.Size)
 			data := (*buf)[:cap(*buf)]
+			left -= len(data)
 			data[0] = Dirt
 			for n := 1; n < len(data); n *= 2 {
 				copy(data[n:], data[:n])

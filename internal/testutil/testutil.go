@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"runtime/metrics"
 	"strings"
 	"testing"
 	"time"
@@ -37,6 +38,17 @@ func CollectUntil(t testing.TB, what string, done func() bool) {
 		flushStoppedTimers()
 		runtime.GC()
 		return done()
+	})
+}
+
+// RunFinalizers runs one collection, and the finalizers that it queues.
+func RunFinalizers(t testing.TB) {
+	t.Helper()
+	runtime.GC()
+	samples := []metrics.Sample{{Name: "/gc/finalizers/queued:finalizers"}, {Name: "/gc/finalizers/executed:finalizers"}}
+	Eventually(t, "the finalizers have run", func() bool {
+		metrics.Read(samples)
+		return samples[0].Value.Uint64() == samples[1].Value.Uint64()
 	})
 }
 

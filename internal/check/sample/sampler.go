@@ -20,7 +20,7 @@ import (
 
 const (
 	quarantineTime = 10 * time.Second
-	patrolInterval = quarantineTime / 2
+	sweepInterval  = quarantineTime / 2
 
 	// Sampling pauses while the quarantine is at either of these.
 	maxQuarantineBytes   = 32 << 20
@@ -44,9 +44,6 @@ const (
 // Config holds a Sampler's settings.
 type Config struct {
 	OneIn int // positive
-	// EndsCall reports whether a release's stack is the end of a server's call,
-	// after which none of the handler's variables exist.
-	EndsCall func(release *check.Stack) bool
 	// Report is called with no lock held, and never twice at once.
 	Report func(Kind, *check.History)
 }
@@ -59,9 +56,9 @@ type Sampler struct {
 	mu              sync.Mutex // guards the rest, and the state of every sample
 	quarantine      []*sample  // oldest first
 	quarantineBytes int
-	patrolling      bool // whether a patrol is due or running
+	sweeping        bool // whether a sweep is due or running
 
-	watchlist watchlist // belongs to the running patrol
+	watchlist watchlist // belongs to the running sweep
 }
 
 // New returns a Sampler.
@@ -100,6 +97,7 @@ type sample struct {
 	sum          uint64 // from the freeze, and then from the end
 	frozenBroken bool   // whether those two differed
 	ended        time.Time
+	callEnded    bool // whether the end of a served call released the last handle
 }
 
 func (*sample) Claim() block.Claim { return nil }
@@ -108,10 +106,11 @@ func (*sample) Claim() block.Claim { return nil }
 // only End reads what it writes.
 func (p *sample) Freeze() { p.frozen, p.sum = true, check.Sum(p.data) }
 
-func (p *sample) Release(method string) {
+func (p *sample) Release(method string, callEnded bool) {
 	p.sampler.mu.Lock()
 	defer p.sampler.mu.Unlock()
 	p.history.NoteRelease(method)
+	p.callEnded = callEnded
 }
 
 func (p *sample) End(abandoned bool) {
@@ -128,17 +127,17 @@ func (p *sample) End(abandoned bool) {
 	p.frozenBroken, p.sum, p.ended = p.frozen && sum != p.sum, sum, time.Now()
 	s.quarantine = append(s.quarantine, p)
 	s.quarantineBytes += len(p.data)
-	if !s.patrolling {
-		s.schedulePatrol()
+	if !s.sweeping {
+		s.scheduleSweep()
 	}
 }
 
-func (s *Sampler) schedulePatrol() {
-	s.patrolling = true
+func (s *Sampler) scheduleSweep() {
+	s.sweeping = true
 	self := weak.Make(s)
-	time.AfterFunc(patrolInterval, func() {
+	time.AfterFunc(sweepInterval, func() {
 		if s := self.Value(); s != nil {
-			s.patrol()
+			s.sweep()
 		}
 	})
 }
@@ -151,15 +150,15 @@ type site struct {
 
 func siteOf(h *check.History) site { return site{h.Method, h.Allocated} }
 
-// A finding is what a patrol reports, once however many samples show it.
+// A finding is what a sweep reports, once however many samples show it.
 type finding struct {
 	kind Kind
 	site site
 }
 
-// patrol moves the samples on, and reports what they show.
-func (s *Sampler) patrol() {
-	defer s.finishPatrol()
+// sweep moves the samples on, and reports what they show.
+func (s *Sampler) sweep() {
+	defer s.finishSweep()
 	for f, history := range s.inspect() {
 		s.config.Report(f.kind, history)
 	}
@@ -178,7 +177,7 @@ func (s *Sampler) inspect() map[finding]*check.History {
 		}
 		s.watchlist.add(p)
 	}
-	for _, history := range s.watchlist.review(&s.config) {
+	for _, history := range s.watchlist.review(s.config.OneIn) {
 		note(KeptAfterRelease, history)
 	}
 	return findings
@@ -197,10 +196,10 @@ func (s *Sampler) discharge() []*sample {
 	return served
 }
 
-func (s *Sampler) finishPatrol() {
+func (s *Sampler) finishSweep() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.patrolling = false; len(s.quarantine) > 0 || !s.watchlist.empty() {
-		s.schedulePatrol()
+	if s.sweeping = false; len(s.quarantine) > 0 || !s.watchlist.empty() {
+		s.scheduleSweep()
 	}
 }

@@ -46,22 +46,23 @@ type watchlist struct {
 }
 
 type suspect struct {
-	array   weak.Pointer[byte]
-	history *check.History
-	ended   time.Time
+	array     weak.Pointer[byte]
+	history   *check.History
+	ended     time.Time
+	callEnded bool
 }
 
 func (w *watchlist) empty() bool { return len(w.newcomers)+len(w.round) == 0 }
 
 func (w *watchlist) add(p *sample) {
 	if len(w.newcomers) < maxSuspects {
-		w.newcomers = append(w.newcomers, suspect{weak.Make(&p.data[0]), p.history, p.ended})
+		w.newcomers = append(w.newcomers, suspect{weak.Make(&p.data[0]), p.history, p.ended, p.callEnded})
 	}
 }
 
 // review ends the round if it is over, and returns a history for each site that
 // is at fault.
-func (w *watchlist) review(c *Config) (kept []*check.History) {
+func (w *watchlist) review(oneIn int) (kept []*check.History) {
 	expired := func(s suspect) bool { return time.Since(s.ended) > maxWatch }
 	w.newcomers, w.round = slices.DeleteFunc(w.newcomers, expired), slices.DeleteFunc(w.round, expired)
 	if len(w.round) > 0 && collections() < w.roundEnd {
@@ -69,11 +70,12 @@ func (w *watchlist) review(c *Config) (kept []*check.History) {
 	}
 
 	survivors := slices.DeleteFunc(w.round, func(s suspect) bool { return s.array.Value() == nil })
-	excusable := mostSampled(deadSlices*w.goroutines, c.OneIn)
+	excusable := mostSampled(deadSlices*w.goroutines, oneIn)
 	counts, guilty := make(map[site]int), make(map[site]bool)
 	for _, s := range survivors {
 		site := siteOf(s.history)
-		if counts[site]++; !guilty[site] && (counts[site] > excusable || c.EndsCall(&s.history.Released)) {
+		counts[site]++
+		if !guilty[site] && (counts[site] > excusable || s.callEnded) {
 			guilty[site] = true
 			kept = append(kept, s.history)
 		}

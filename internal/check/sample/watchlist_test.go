@@ -29,7 +29,6 @@ func TestMostSampledIsRarelyExceeded(t *testing.T) {
 func TestWatchlistIsBoundedAndExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var w watchlist
-		config := Config{OneIn: 1, EndsCall: func(*check.Stack) bool { return false }}
 		kept := make([]byte, minArray)
 		for round := range 4 {
 			for i := range 2 * maxSuspects { // each from a site of its own, and so excused
@@ -38,12 +37,12 @@ func TestWatchlistIsBoundedAndExpires(t *testing.T) {
 			for range roundCycles {
 				runtime.GC()
 			}
-			if w.review(&config); len(w.round) == 0 || len(w.round) > 2*maxSuspects {
+			if w.review(1); len(w.round) == 0 || len(w.round) > 2*maxSuspects {
 				t.Fatalf("round %d has %d suspects", round, len(w.round))
 			}
 		}
 		<-time.After(maxWatch + time.Second)
-		if w.review(&config); !w.empty() {
+		if w.review(1); !w.empty() {
 			t.Error("suspects are watched for ever")
 		}
 		runtime.KeepAlive(kept)

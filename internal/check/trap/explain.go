@@ -27,7 +27,7 @@ func explain(crashOutput io.Reader, ledger io.ReaderAt) string {
 	if e == nil {
 		return ""
 	}
-	if e.history.Released.Has("runtime.sigpanic") {
+	if strings.Contains(e.history.Released.String(), "runtime.sigpanic\n") {
 		// Under debug.SetPanicOnFault, a deferred Release ran after the fault.
 		e.kind, e.history.Released = Frozen, check.Stack{}
 	}
@@ -35,7 +35,7 @@ func explain(crashOutput io.Reader, ledger io.ReaderAt) string {
 	switch {
 	case e.kind == Frozen:
 	case e.history.Method != "":
-		headline, advice = e.history.AfterRelease("use of"), "To keep borrowed bytes, copy them with bytes.Clone or call Scope.Abandon."
+		headline, advice = e.history.AfterRelease("use of"), "To keep borrowed bytes, copy them with bytes.Clone, or call Scope.Keep or Scope.Abandon."
 	default:
 		headline, advice = e.history.AfterRelease("use of"), "Release or Close after the last use. A unary handler returns a Buffer's bytes through Scope.Hold."
 	}

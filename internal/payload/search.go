@@ -1,4 +1,4 @@
-package codec
+package payload
 
 import (
 	"reflect"
@@ -7,11 +7,11 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// A glance looks for a frozen payload in a generated message's Go struct. It
+// A search looks for a frozen payload in a generated message's Go struct. It
 // spares messages that have none the allocations of protobuf's reflection. It
 // is only a filter: a wrong answer costs a copy or a search, nothing more.
-type glance struct {
-	*Engine
+type search struct {
+	*Coder
 	budget int // how many more values to look at
 }
 
@@ -50,8 +50,8 @@ func locate(m protoreflect.Message, desc protoreflect.FieldDescriptor) location 
 	return location{}
 }
 
-// message reports whether the struct m may hold a frozen payload.
-func (g *glance) message(m reflect.Value, p *plan) bool {
+// mayHoldFrozen reports whether the struct m may hold a frozen payload.
+func (s *search) mayHoldFrozen(m reflect.Value, p *Plan) bool {
 	if p.lazy {
 		return false
 	}
@@ -61,38 +61,39 @@ func (g *glance) message(m reflect.Value, p *plan) bool {
 		}
 		value := m.Field(f.index)
 		if f.wrapper != nil {
-			if value = value.Elem(); !value.IsValid() || value.Type() != f.wrapper || value.IsNil() {
+			value = value.Elem()
+			if !value.IsValid() || value.Type() != f.wrapper || value.IsNil() {
 				continue
 			}
 			value = value.Elem().Field(0)
 		}
-		if g.value(value, f) {
+		if s.value(value, f) {
 			return true
 		}
 	}
 	return false
 }
 
-func (g *glance) value(v reflect.Value, f *field) bool {
-	if g.budget <= 0 {
+func (s *search) value(v reflect.Value, f *field) bool {
+	if s.budget <= 0 {
 		return false
 	}
 	switch v.Kind() {
 	case reflect.Pointer:
-		return !v.IsNil() && g.value(v.Elem(), f)
+		return !v.IsNil() && s.value(v.Elem(), f)
 	case reflect.Struct:
-		g.budget--
-		return g.message(v, f.message)
+		s.budget--
+		return s.mayHoldFrozen(v, f.message)
 	case reflect.Map:
-		return v.Len() > 0 && v.Len() <= g.budget && g.entries(v, f.message.fields[0])
+		return v.Len() > 0 && v.Len() <= s.budget && s.entries(v, f.message.fields[0])
 	case reflect.Slice:
 		if f.message == nil && v.Type().Elem().Kind() == reflect.Uint8 {
-			g.budget--
-			return v.Len() >= g.shareThreshold && g.heap.Find(v.Bytes()).Drop()
+			s.budget--
+			return v.Len() >= s.shareThreshold && s.heap.Find(v.Bytes()).Drop()
 		}
-		if v.Len() <= g.budget {
+		if v.Len() <= s.budget {
 			for i := range v.Len() {
-				if g.value(v.Index(i), f) {
+				if s.value(v.Index(i), f) {
 					return true
 				}
 			}
@@ -105,7 +106,7 @@ func (g *glance) value(v reflect.Value, f *field) bool {
 // cells take the values of a map of bytes, for each of which Value would allocate.
 var cells = sync.Pool{New: func() any { return new([]byte) }}
 
-func (g *glance) entries(entries reflect.Value, f *field) bool {
+func (s *search) entries(entries reflect.Value, f *field) bool {
 	var data reflect.Value
 	if f.message == nil && entries.CanInterface() {
 		cell := cells.Get().(*[]byte)
@@ -122,7 +123,7 @@ func (g *glance) entries(entries reflect.Value, f *field) bool {
 		} else {
 			value = iter.Value()
 		}
-		if g.value(value, f) {
+		if s.value(value, f) {
 			return true
 		}
 	}

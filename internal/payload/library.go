@@ -1,4 +1,4 @@
-package codec
+package payload
 
 import (
 	"fmt"
@@ -17,7 +17,7 @@ type (
 )
 
 // size measures m. With warm set, it trusts the sizes cached in m's parts.
-func (p *plan) size(m proto.Message, warm bool) int {
+func (p *Plan) size(m proto.Message, warm bool) int {
 	if p.vtMarshal {
 		return m.(vtMarshaler).SizeVT()
 	}
@@ -26,7 +26,7 @@ func (p *plan) size(m proto.Message, warm bool) int {
 
 // marshal encodes m, just measured as len(dst) bytes. The result starts where
 // dst does unless m has changed since.
-func (p *plan) marshal(dst []byte, m proto.Message) ([]byte, error) {
+func (p *Plan) marshal(dst []byte, m proto.Message) ([]byte, error) {
 	if p.vtMarshal {
 		return marshalVT(dst, m.(vtMarshaler))
 	}
@@ -47,7 +47,7 @@ func marshalVT(dst []byte, m vtMarshaler) (data []byte, err error) {
 }
 
 // unmarshal resets m and decodes into it. It keeps no reference to data.
-func (p *plan) unmarshal(data []byte, m proto.Message) error {
+func (p *Plan) unmarshal(data []byte, m proto.Message) error {
 	if p.vtUnmarshal {
 		proto.Reset(m) // not ResetVT, which keeps old slices and overwrites them
 		return m.(vtUnmarshaler).UnmarshalVT(data)

@@ -1,4 +1,4 @@
-package codec
+package payload
 
 import (
 	"encoding/binary"

@@ -1,4 +1,4 @@
-package codec
+package payload
 
 import (
 	"reflect"
@@ -15,9 +15,8 @@ import (
 	"github.com/rebuf/rebuf/internal/address"
 )
 
-// A plan says where a type can hold payloads. It is constant once cached, but
-// for unaryRequest.
-type plan struct {
+// A Plan says where a type can hold payloads. It is constant once cached.
+type Plan struct {
 	goType reflect.Type
 	desc   protoreflect.MessageDescriptor // nil for a map entry, or a value that is not protobuf-go's
 	// foreign means that the type, or one inside it, is not protobuf-go's own.
@@ -33,16 +32,22 @@ type plan struct {
 	// fields lead to payloads. Groups and extensions are left out.
 	fields []*field
 	layout *layout // nil unless the type is a struct with exported fields
-	// unaryRequest means that a scoped unary method takes this type.
-	unaryRequest atomic.Bool
+	// copyType returns the struct that ShallowCopy allocates.
+	copyType func() reflect.Type
 }
+
+// Foreign reports whether the type must be left to another codec.
+func (p *Plan) Foreign() bool { return p.foreign }
+
+// Name returns the full name of a type that is not foreign.
+func (p *Plan) Name() protoreflect.FullName { return p.desc.FullName() }
 
 type field struct {
 	desc   protoreflect.FieldDescriptor
 	number uint64
 	// message is nil for bytes. For a map it is the plan of an entry, whose one
 	// field is the value.
-	message *plan
+	message *Plan
 	location
 }
 
@@ -65,12 +70,11 @@ type planCache struct {
 	vtProto, vtAliasing bool
 
 	// front holds the first plan to hash to each entry, and spares it the map.
-	front [1 << frontBits]atomic.Pointer[plan]
-	plans sync.Map // planKey to *plan
+	front [1 << frontBits]atomic.Pointer[Plan]
+	plans sync.Map // planKey to *Plan
 
-	mu            sync.Mutex // held while building; guards the rest
-	dynamicPlans  int
-	unaryRequests map[protoreflect.FullName]bool
+	mu           sync.Mutex // held while building; guards the rest
+	dynamicPlans int
 }
 
 type planKey struct {
@@ -82,10 +86,10 @@ var (
 	dynamicType    = reflect.TypeFor[*dynamicpb.Message]()
 	stateType      = reflect.TypeFor[emptypb.Empty]().Field(0).Type
 	reflectionType = reflect.TypeOf(new(emptypb.Empty).ProtoReflect())
-	foreignPlan    = &plan{foreign: true}
+	foreignPlan    = &Plan{foreign: true}
 )
 
-func (c *planCache) of(v any) *plan {
+func (c *planCache) of(v any) *Plan {
 	goType := reflect.TypeOf(v)
 	front := &c.front[address.Spread(address.OfType(v), frontBits)]
 	if p := front.Load(); p != nil && p.goType == goType {
@@ -105,13 +109,13 @@ func keyOf(v any) planKey {
 	return planKey{goType: reflect.TypeOf(v)}
 }
 
-func (c *planCache) lookUp(v any) *plan {
+func (c *planCache) lookUp(v any) *Plan {
 	key := keyOf(v)
 	if key.goType == nil || key.goType == dynamicType && key.desc == nil {
 		return foreignPlan
 	}
 	if p, ok := c.plans.Load(key); ok {
-		return p.(*plan)
+		return p.(*Plan)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -123,7 +127,7 @@ func (c *planCache) lookUp(v any) *plan {
 			}
 		}
 	}
-	b := planBuilder{cache: c, keyed: make(map[planKey]*plan)}
+	b := planBuilder{cache: c, keyed: make(map[planKey]*Plan)}
 	p := b.visit(v)
 	b.settle()
 	for key, p := range b.keyed {
@@ -135,39 +139,24 @@ func (c *planCache) lookUp(v any) *plan {
 	return p
 }
 
-// markUnaryRequest sets unaryRequest on the plans of a message, now and later.
-func (c *planCache) markUnaryRequest(name protoreflect.FullName) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.unaryRequests == nil {
-		c.unaryRequests = make(map[protoreflect.FullName]bool)
-	}
-	c.unaryRequests[name] = true
-	for _, p := range c.plans.Range {
-		if p := p.(*plan); p.desc != nil && p.desc.FullName() == name {
-			p.unaryRequest.Store(true)
-		}
-	}
-}
-
 // A planBuilder makes the plans of all the types that one type can reach.
 type planBuilder struct {
 	cache *planCache
-	keyed map[planKey]*plan
-	built []*plan // those in keyed, and map entries
+	keyed map[planKey]*Plan
+	built []*Plan // those in keyed, and map entries
 }
 
 // visit returns v's plan. Until settle, a new one lists every field that is
 // bytes or a message.
-func (b *planBuilder) visit(v any) *plan {
+func (b *planBuilder) visit(v any) *Plan {
 	key := keyOf(v)
 	if p, ok := b.cache.plans.Load(key); ok {
-		return p.(*plan)
+		return p.(*Plan)
 	}
 	if p := b.keyed[key]; p != nil {
 		return p
 	}
-	p := &plan{goType: key.goType, dynamic: key.desc != nil}
+	p := &Plan{goType: key.goType, dynamic: key.desc != nil}
 	b.keyed[key] = p
 	m := newNative(v)
 	if m == nil {
@@ -182,7 +171,7 @@ func (b *planBuilder) visit(v any) *plan {
 		_, p.vtAlias = v.(vtAliaser)
 	}
 	p.desc = m.Descriptor()
-	p.unaryRequest.Store(b.cache.unaryRequests[p.desc.FullName()])
+	p.copyType = sync.OnceValue(func() reflect.Type { return newCopyType(p.goType) })
 	p.mayLack = p.dynamic || p.desc.RequiredNumbers().Len() > 0 || p.desc.ExtensionRanges().Len() > 0
 	fields := m.Descriptor().Fields()
 	for i := range fields.Len() {
@@ -192,7 +181,7 @@ func (b *planBuilder) visit(v any) *plan {
 		}
 		switch {
 		case desc.IsMap():
-			entry := new(plan)
+			entry := new(Plan)
 			b.addField(entry, desc.MapValue(), m.NewField(desc).Map().NewValue)
 			b.built = append(b.built, entry)
 			p.fields = append(p.fields, &field{desc: desc, number: uint64(desc.Number()), message: entry})
@@ -212,7 +201,7 @@ func (b *planBuilder) visit(v any) *plan {
 	return p
 }
 
-func (b *planBuilder) addField(p *plan, desc protoreflect.FieldDescriptor, newValue func() protoreflect.Value) {
+func (b *planBuilder) addField(p *Plan, desc protoreflect.FieldDescriptor, newValue func() protoreflect.Value) {
 	f := &field{desc: desc, number: uint64(desc.Number())}
 	if desc.Message() != nil {
 		f.message = b.visit(newValue().Message().Interface())
@@ -246,13 +235,13 @@ func newNative(v any) protoreflect.Message {
 // settle spreads foreignness, required fields and payloads up through the new
 // plans, which may form cycles, and drops the fields that lead to no payload.
 func (b *planBuilder) settle() {
-	barren := make(map[*plan]bool, len(b.built))
+	withoutPayloads := make(map[*Plan]bool, len(b.built))
 	for _, p := range b.built {
-		barren[p] = true
+		withoutPayloads[p] = true
 	}
 	leadsNowhere := func(f *field) bool {
 		return f.message != nil &&
-			(f.desc.Kind() == protoreflect.GroupKind || barren[f.message] || len(f.message.fields) == 0)
+			(f.desc.Kind() == protoreflect.GroupKind || withoutPayloads[f.message] || len(f.message.fields) == 0)
 	}
 	for changed := true; changed; {
 		changed = false
@@ -264,8 +253,8 @@ func (b *planBuilder) settle() {
 				if !p.mayLack && f.message != nil && f.message.mayLack {
 					p.mayLack, changed = true, true
 				}
-				if barren[p] && !leadsNowhere(f) {
-					barren[p], changed = false, true
+				if withoutPayloads[p] && !leadsNowhere(f) {
+					withoutPayloads[p], changed = false, true
 				}
 			}
 		}

@@ -1,4 +1,4 @@
-package codec
+package payload
 
 import (
 	"reflect"
@@ -8,7 +8,6 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/wire"
 )
 
@@ -34,13 +33,14 @@ type layout struct {
 }
 
 // newLayout returns nil if the type's fields are not exported.
-func newLayout(p *plan) *layout {
+func newLayout(p *Plan) *layout {
 	l, t := new(layout), p.goType.Elem()
 	for i := 1; i < t.NumField(); i++ {
-		switch kind := t.Field(i).Type.Kind(); {
-		case t.Field(i).IsExported() && t.Field(i).Tag.Get("protobuf")+t.Field(i).Tag.Get("protobuf_oneof") != "":
+		tag, kind := t.Field(i).Tag, t.Field(i).Type.Kind()
+		switch {
+		case t.Field(i).IsExported() && tag.Get("protobuf")+tag.Get("protobuf_oneof") != "":
 			l.exported = append(l.exported, i)
-		case t.Field(i).Tag != "":
+		case tag != "":
 			return nil
 		case kind == reflect.Slice || kind == reflect.Map:
 			l.hidden = append(l.hidden, i)
@@ -78,14 +78,14 @@ type directPieces struct {
 }
 
 // encodeDirect returns nil pieces unless m is such a message and its payload is frozen.
-func (e *Engine) encodeDirect(m proto.Message, p *plan, size int, listener block.Listener) (_ mem.BufferSlice, shared int) {
+func (c *Coder) encodeDirect(m proto.Message, p *Plan, size int) (_ mem.BufferSlice, shared int) {
 	src := reflect.ValueOf(m).Elem()
 	for _, f := range p.layout.direct {
 		data := src.Field(f.index).Bytes()
-		if len(data) < max(e.shareThreshold, size-maxRest) {
+		if len(data) < max(c.shareThreshold, size-maxRest) {
 			continue
 		}
-		payload := e.heap.Find(data)
+		payload := c.heap.Find(data)
 		if !payload.Found() {
 			break
 		}
@@ -94,7 +94,7 @@ func (e *Engine) encodeDirect(m proto.Message, p *plan, size int, listener block
 			payload.Drop()
 			break
 		}
-		out.pieces = [3]mem.Buffer{&out.head, payload.Piece(listener), &out.tail}
+		out.pieces = [3]mem.Buffer{&out.head, payload.Piece(), &out.tail}
 		if len(out.tail) == 0 {
 			return out.pieces[:2], len(data)
 		}
@@ -105,7 +105,7 @@ func (e *Engine) encodeDirect(m proto.Message, p *plan, size int, listener block
 
 // encodeRest sets the head and tail. It encodes a copy of the message whose
 // payload is cut so short that its real length can be written over it.
-func (out *directPieces) encodeRest(src reflect.Value, p *plan, f *field, payload []byte, size int) bool {
+func (out *directPieces) encodeRest(src reflect.Value, p *Plan, f *field, payload []byte, size int) bool {
 	shadow := p.layout.shadows.Get().(proto.Message)
 	dst := reflect.ValueOf(shadow).Elem()
 	defer func() {
@@ -124,9 +124,10 @@ func (out *directPieces) encodeRest(src reflect.Value, p *plan, f *field, payloa
 	rest, err := p.marshal(rest[:size], shadow)
 	for at := 0; err == nil; {
 		number, _, n := protowire.ConsumeField(rest[at:])
-		if at += n; n < 0 {
+		if n < 0 {
 			break
 		}
+		at += n
 		if uint64(number) == f.number {
 			out.head = protowire.AppendVarint(rest[:at-maxLengthSize:at], uint64(len(payload)))
 			out.tail = rest[at:]
@@ -137,7 +138,7 @@ func (out *directPieces) encodeRest(src reflect.Value, p *plan, f *field, payloa
 }
 
 // decodeDirect reports false unless data is such a message, and valid.
-func (d *decoder) decodeDirect(data mem.BufferSlice, size int, m proto.Message, p *plan) bool {
+func (d *decoder) decodeDirect(data mem.BufferSlice, size int, m proto.Message, p *Plan) bool {
 	var target *field
 	var found payload
 	var prefix int
@@ -154,7 +155,8 @@ func (d *decoder) decodeDirect(data mem.BufferSlice, size int, m proto.Message, 
 				return false
 			}
 		case head.Length >= max(d.threshold, size-room) && !head.InGroup:
-			if target = fieldNumbered(p.layout.direct, head.Number); target == nil {
+			target = fieldNumbered(p.layout.direct, head.Number)
+			if target == nil {
 				return false
 			}
 			found, prefix = payload{r, head.Length}, head.Prefix

@@ -1,4 +1,4 @@
-package codec
+package payload
 
 import (
 	"bytes"
@@ -18,7 +18,7 @@ const bytesPerLook = 1024
 
 // An encoder is the scratch space for sending one message's payloads by reference.
 type encoder struct {
-	*Engine
+	*Coder
 	total       int
 	sizesCached bool
 	budget      int // how many more values to look at
@@ -39,37 +39,39 @@ var encoders = sync.Pool{New: func() any { return new(encoder) }}
 
 // encodeByReference returns pieces that include m's frozen payloads. It returns
 // nil if copying is the better way, and on an error, which copying will report.
-func (e *Engine) encodeByReference(m proto.Message, p *plan, size int, listener block.Listener) (_ mem.BufferSlice, shared int) {
+func (c *Coder) encodeByReference(m proto.Message, p *Plan, size int) (_ mem.BufferSlice, shared int) {
 	if p.layout != nil {
-		if pieces, shared := e.encodeDirect(m, p, size, listener); pieces != nil {
+		if pieces, shared := c.encodeDirect(m, p, size); pieces != nil {
 			return pieces, shared
 		}
 	}
 	budget := 64 + size/bytesPerLook
-	if g := (glance{e, budget}); !p.dynamic && !g.message(reflect.ValueOf(m).Elem(), p) {
+	quick := search{c, budget}
+	if !p.dynamic && !quick.mayHoldFrozen(reflect.ValueOf(m).Elem(), p) {
 		return nil, 0
 	}
 	enc := encoders.Get().(*encoder)
 	defer enc.recycle()
-	enc.Engine, enc.total, enc.budget = e, size, budget
+	enc.Coder, enc.total, enc.budget = c, size, budget
 	enc.sizesCached = !p.dynamic && !p.vtMarshal
 	shadow := enc.shadow(m.ProtoReflect(), p)
 	// What is not shared gets copied twice, so it has to be the smaller part.
 	if shadow == nil || enc.sharedBytes < size/2 {
 		return nil, 0
 	}
-	buf := e.heap.Get(p.size(shadow.Interface(), true))
-	defer e.heap.Put(buf)
-	var err error
-	if enc.skeleton, err = p.marshal(*buf, shadow.Interface()); err != nil {
+	buf := c.heap.Get(p.size(shadow.Interface(), true))
+	defer c.heap.Put(buf)
+	skeleton, err := p.marshal(*buf, shadow.Interface())
+	if err != nil {
 		return nil, 0
 	}
+	enc.skeleton = skeleton
 	enc.seekPlaceholder(0)
 	growth, ok := enc.measure(0, len(enc.skeleton))
 	if !ok || enc.placed != len(enc.payloads) {
 		return nil, 0
 	}
-	return enc.cut(len(enc.skeleton)+growth-enc.sharedBytes, listener), enc.sharedBytes
+	return enc.cut(len(enc.skeleton) + growth - enc.sharedBytes), enc.sharedBytes
 }
 
 func (e *encoder) recycle() {
@@ -84,7 +86,7 @@ func (e *encoder) share(data []byte) []byte {
 	if len(data) < e.shareThreshold {
 		return nil
 	}
-	piece := e.heap.Find(data).Piece(nil)
+	piece := e.heap.Find(data).Piece()
 	if piece == nil {
 		return nil
 	}
@@ -119,7 +121,8 @@ func (e *encoder) measure(at, end int) (growth int, ok bool) {
 		if valueSize < 0 {
 			return 0, false
 		}
-		if at = prefix + valueSize; at <= e.next {
+		at = prefix + valueSize
+		if at <= e.next {
 			continue
 		}
 		contents, _ := protowire.ConsumeBytes(e.skeleton[prefix:at])
@@ -141,9 +144,9 @@ func (e *encoder) measure(at, end int) (growth int, ok bool) {
 
 // cut writes all but the payloads, which comes to size bytes, to one buffer. It
 // returns views of that buffer with the payloads between them.
-func (e *encoder) cut(size int, listener block.Listener) mem.BufferSlice {
+func (e *encoder) cut(size int) mem.BufferSlice {
 	buf := e.heap.Get(max(size, block.MinPiece))
-	whole := e.heap.Piece(buf, size, listener)
+	whole := e.heap.Piece(buf, size)
 	defer whole.Free()
 
 	pieces := make(mem.BufferSlice, 0, 2*len(e.payloads)+1)
@@ -159,7 +162,8 @@ func (e *encoder) cut(size int, listener block.Listener) mem.BufferSlice {
 			read, viewed = read+placeholderSize, len(written)
 		}
 	}
-	if written = append(written, e.skeleton[read:]...); len(written) != size {
+	written = append(written, e.skeleton[read:]...)
+	if len(written) != size {
 		panic("rebuf: internal error: a skeleton's length was miscounted")
 	}
 	if viewed < size {

@@ -1,40 +1,13 @@
-package codec
+package payload
 
 import (
-	"reflect"
-
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// ShallowCopy returns a new message whose fields share memory with m's.
-func (e *Engine) ShallowCopy(m proto.Message) proto.Message {
-	if src, l := reflect.ValueOf(m).Elem(), e.plans.of(m).layout; l != nil && src.IsValid() {
-		if dst := reflect.New(src.Type()); l.copyFields(dst.Elem(), src) {
-			return dst.Interface().(proto.Message)
-		}
-	}
-	return shallowCopy(m.ProtoReflect(), nil).Interface()
-}
-
-// shallowCopy leaves out the field except, unless that is nil.
-func shallowCopy(m protoreflect.Message, except protoreflect.FieldDescriptor) protoreflect.Message {
-	shadow := m.New()
-	m.Range(func(desc protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		if desc != except {
-			shadow.Set(desc, value)
-		}
-		return true
-	})
-	if unknown := m.GetUnknown(); len(unknown) > 0 {
-		shadow.SetUnknown(unknown[:len(unknown):len(unknown)])
-	}
-	return shadow
-}
-
 // shadow returns a shallow copy of m with placeholders for its frozen payloads,
 // or nil if it found none. It only reads m.
-func (e *encoder) shadow(m protoreflect.Message, p *plan) (shadow protoreflect.Message) {
+func (e *encoder) shadow(m protoreflect.Message, p *Plan) (shadow protoreflect.Message) {
 	// A dynamic message may hold any message of the right name.
 	if p.lazy || p.dynamic && m.Descriptor() != p.desc {
 		return nil
@@ -54,7 +27,8 @@ func (e *encoder) shadow(m protoreflect.Message, p *plan) (shadow protoreflect.M
 		}
 		if value.IsValid() {
 			if shadow == nil {
-				shadow = shallowCopy(m, f.desc)
+				shadow = m.New()
+				copyFields(shadow, m, f.desc)
 			}
 			shadow.Set(f.desc, value)
 		}
@@ -65,7 +39,8 @@ func (e *encoder) shadow(m protoreflect.Message, p *plan) (shadow protoreflect.M
 // shadowValue, shadowList and shadowMap return what stands in for a value in
 // the skeleton, or an invalid Value if it stays as it is.
 func (e *encoder) shadowValue(value protoreflect.Value, f *field) protoreflect.Value {
-	if e.budget--; e.budget < 0 {
+	e.budget--
+	if e.budget < 0 {
 		return protoreflect.Value{}
 	}
 	if f.message == nil {
@@ -108,7 +83,8 @@ func (e *encoder) shadowMap(m protoreflect.Message, f *field) (shadow protorefle
 		return shadow
 	}
 	for key, value := range entries.Range {
-		if value = e.shadowValue(value, f.message.fields[0]); value.IsValid() {
+		value = e.shadowValue(value, f.message.fields[0])
+		if value.IsValid() {
 			if !shadow.IsValid() {
 				shadow = m.NewField(f.desc)
 			}

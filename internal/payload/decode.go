@@ -1,4 +1,4 @@
-package codec
+package payload
 
 import (
 	"sync"
@@ -12,17 +12,20 @@ import (
 	"github.com/rebuf/rebuf/internal/wire"
 )
 
-// decode fills m from data. Payloads go in recycled memory, added to loan, or
+// Decode fills m from data. Payloads go in recycled memory, added to loan, or
 // in ordinary memory if loan is nil.
-func (e *Engine) decode(data mem.BufferSlice, m proto.Message, p *plan, loan *block.List) error {
-	if p.vtAlias && loan == nil && !e.heap.Off() {
+func (c *Coder) Decode(data mem.BufferSlice, m proto.Message, p *Plan, loan *block.List) error {
+	if p.vtAlias && loan == nil && !c.heap.Off() {
 		proto.Reset(m)
-		return m.(vtAliaser).UnmarshalVTUnsafe(e.gather(data))
+		return m.(vtAliaser).UnmarshalVTUnsafe(c.gather(data))
 	}
 	// From one piece into ordinary memory, the library copies just once as well.
 	if len(p.fields) > 0 && (loan != nil || len(data) > 1) {
-		if size := data.Len(); size > e.threshold && !e.heap.Off() && e.lift(data, size, m, p, loan) {
-			return nil
+		if size := data.Len(); size > c.threshold && !c.heap.Off() {
+			lifted := c.lift(data, size, m, p, loan)
+			if lifted {
+				return nil
+			}
 		}
 	}
 	// After a failed lift too, so that the error and the message are the library's.
@@ -32,24 +35,24 @@ func (e *Engine) decode(data mem.BufferSlice, m proto.Message, p *plan, loan *bl
 	case 1:
 		return p.unmarshal(data[0].ReadOnlyData(), m)
 	}
-	flat := e.heap.Get(data.Len())
+	flat := c.heap.Get(data.Len())
 	data.CopyTo(*flat)
 	err := p.unmarshal(*flat, m)
-	e.heap.Put(flat)
+	c.heap.Put(flat)
 	return err
 }
 
 // gather copies data into ordinary memory.
-func (e *Engine) gather(data mem.BufferSlice) []byte {
+func (c *Coder) gather(data mem.BufferSlice) []byte {
 	d := decoders.Get().(*decoder)
 	defer d.recycle()
-	d.Engine = e
+	d.Coder = c
 	return d.copyOut(payload{wire.NewReader(data), data.Len()})
 }
 
 // A decoder is the scratch space for lifting the payloads of one message.
 type decoder struct {
-	*Engine
+	*Coder
 	reader wire.Reader
 	// budget is how many more fields to look at. Where fields are tiny, going
 	// through them all would cost more than a payload behind them could repay.
@@ -86,22 +89,29 @@ var decoders = sync.Pool{New: func() any { return new(decoder) }}
 
 // lift decodes data with its payloads copied straight from the pieces. It reports
 // false if there is no payload, the rest is invalid, or a placeholder went missing.
-func (e *Engine) lift(data mem.BufferSlice, size int, m proto.Message, p *plan, loan *block.List) bool {
+func (c *Coder) lift(data mem.BufferSlice, size int, m proto.Message, p *Plan, loan *block.List) bool {
 	d := decoders.Get().(*decoder)
 	defer d.recycle()
-	d.Engine, d.lends = e, loan != nil
-	lifted := p.layout != nil && len(p.layout.direct) > 0 && d.decodeDirect(data, size, m, p) || d.decodeSkeleton(data, size, m, p)
+	d.Coder, d.lends = c, loan != nil
+	lifted := false
+	if p.layout != nil && len(p.layout.direct) > 0 {
+		lifted = d.decodeDirect(data, size, m, p)
+	}
+	if !lifted {
+		lifted = d.decodeSkeleton(data, size, m, p)
+	}
 	if lifted && loan != nil {
 		*loan = d.loan
 	}
 	return lifted
 }
 
-func (d *decoder) decodeSkeleton(data mem.BufferSlice, size int, m proto.Message, p *plan) bool {
+func (d *decoder) decodeSkeleton(data mem.BufferSlice, size int, m proto.Message, p *Plan) bool {
 	d.reader, d.budget = wire.NewReader(data), minBudget+size/256
 	d.paths = append(d.paths, path{})
 	growth := d.scan(p, size, 0, protowire.DefaultRecursionLimit)
-	if d.unplaced = len(d.payloads); d.unplaced == 0 {
+	d.unplaced = len(d.payloads)
+	if d.unplaced == 0 {
 		return false
 	}
 	skeleton := d.heap.Get(size + growth)
@@ -110,7 +120,8 @@ func (d *decoder) decodeSkeleton(data mem.BufferSlice, size int, m proto.Message
 	if err != nil {
 		return false
 	}
-	if d.place(m.ProtoReflect(), 0); d.unplaced > 0 {
+	d.place(m.ProtoReflect(), 0)
+	if d.unplaced > 0 {
 		// Most likely a later field overwrote it, which no usual encoder does.
 		// Starting again makes sure that it is not hiding somewhere else.
 		proto.Reset(m)
@@ -121,13 +132,16 @@ func (d *decoder) decodeSkeleton(data mem.BufferSlice, size int, m proto.Message
 }
 
 func (d *decoder) recycle() {
-	*d = decoder{edits: emptied(d.edits), payloads: emptied(d.payloads), paths: emptied(d.paths), runs: emptied(d.runs), rest: d.rest[:0]}
+	*d = decoder{
+		edits: emptied(d.edits), payloads: emptied(d.payloads), paths: emptied(d.paths),
+		runs: emptied(d.runs), rest: d.rest[:0],
+	}
 	decoders.Put(d)
 }
 
 // scan records the payloads in the message that ends at the given offset, and
 // returns how many bytes longer its skeleton is.
-func (d *decoder) scan(p *plan, end, parent, depth int) (growth int) {
+func (d *decoder) scan(p *Plan, end, parent, depth int) (growth int) {
 	for fields := d.reader.Fields(end); depth > 0; {
 		head, ok := fields.Next(d.threshold, &d.budget)
 		if !ok {
@@ -229,7 +243,7 @@ func (d *decoder) fill(value protoreflect.Value, node int) (protoreflect.Value, 
 
 func (d *decoder) copyOut(p payload) []byte {
 	if d.lends {
-		handle := d.heap.Dirty(p.length)
+		handle := d.heap.Payload(p.length)
 		data := p.from.Append(handle.Bytes()[:0], p.length)
 		d.loan.Add(handle, nil)
 		return data
@@ -243,5 +257,5 @@ func (d *decoder) copyOut(p payload) []byte {
 		d.runs = append(d.runs, run)
 		left -= len(run)
 	}
-	return d.reclaim.Join(d.runs) // unlike make, it does not zero first
+	return d.heap.Reclaim().Join(d.runs) // unlike make, it does not zero first
 }

@@ -1,0 +1,106 @@
+package intercept
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+
+	"github.com/rebuf/rebuf/internal/codec"
+	"github.com/rebuf/rebuf/internal/scope"
+)
+
+// A client holds a client connection's interceptors.
+type client struct {
+	*Config
+	forceCodec grpc.CallOption
+}
+
+// DialOptions returns the options that choose each call's codec, and lend to it.
+func (c *Config) DialOptions() []grpc.DialOption {
+	cl := &client{c, grpc.ForceCodecV2(c.Engine.Codec(codec.Client))}
+	return []grpc.DialOption{
+		grpc.WithChainUnaryInterceptor(cl.interceptUnary),
+		grpc.WithChainStreamInterceptor(cl.interceptStream),
+	}
+}
+
+// A clientCall is what the interceptors decide before a call starts.
+type clientCall struct {
+	sender
+	lender scope.Lender // set if the sender has a method
+	opts   []grpc.CallOption
+}
+
+func (c *client) newCall(ctx context.Context, opts []grpc.CallOption) clientCall {
+	call := clientCall{sender: sender{engine: c.Engine, scope: scope.Carried(ctx)}}
+	call.opts, call.otherCodec = c.chooseCodec(opts)
+	return call
+}
+
+// admit counts a call, and sets its method and lender if it may borrow.
+func (c *client) admit(ctx context.Context, call *clientCall, name string) {
+	if call.scope == nil {
+		return
+	}
+	m := c.Methods[name]
+	if m == nil {
+		return
+	}
+	lender, found := call.scope.LenderFor(ctx, grpc.Method)
+	if found && m.Admit(c.UserHeap()) {
+		call.method, call.lender = m, lender
+	}
+}
+
+func (c *client) interceptUnary(
+	ctx context.Context, name string, req, reply any, conn *grpc.ClientConn,
+	invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
+) error {
+	call := c.newCall(ctx, opts)
+	c.admit(ctx, &call, name)
+	req = call.prepare(req)
+	if call.method == nil {
+		return invoke(ctx, name, req, reply, conn, call.opts...)
+	}
+	waiting, borrows := call.lender.AwaitReply(ctx, call.method, reply)
+	return receive(c.Engine, waiting, reply, borrows, func() error {
+		return invoke(ctx, name, req, reply, conn, call.opts...)
+	})
+}
+
+func (c *client) interceptStream(
+	ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, name string,
+	open grpc.Streamer, opts ...grpc.CallOption,
+) (grpc.ClientStream, error) {
+	call := c.newCall(ctx, opts)
+	stream, err := open(ctx, desc, conn, name, call.opts...)
+	if err != nil || call.scope == nil && len(c.Methods) == 0 {
+		return stream, err
+	}
+	c.admit(ctx, &call, name)
+	wrapper := &clientStream{ClientStream: stream, sender: call.sender}
+	if call.method != nil {
+		wrapper.messages = call.lender.OpenStream(call.method, desc.ServerStreams)
+	}
+	return wrapper, nil
+}
+
+type clientStream struct {
+	grpc.ClientStream
+	sender   sender
+	messages scope.Stream // set if the sender has a method
+}
+
+func (s *clientStream) SendMsg(m any) error { return s.ClientStream.SendMsg(s.sender.prepare(m)) }
+
+func (s *clientStream) RecvMsg(m any) error {
+	if s.sender.method == nil {
+		return s.ClientStream.RecvMsg(m)
+	}
+	borrows := s.messages.Await(m)
+	err := receive(s.sender.engine, &s.messages, m, borrows, func() error { return s.ClientStream.RecvMsg(m) })
+	if err != nil { // on a client, any error ends the stream
+		s.messages.Finish()
+	}
+	return err
+}

@@ -1,0 +1,140 @@
+package intercept
+
+import (
+	"context"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+
+	"github.com/rebuf/rebuf/internal/scope"
+)
+
+// A server holds a server's interceptors.
+type server struct{ *Config }
+
+// ServerOptions returns the options that give a server's calls their scopes.
+func (c *Config) ServerOptions() []grpc.ServerOption {
+	if len(c.Methods) == 0 {
+		return nil
+	}
+	for name := range c.Methods {
+		if request, ok := unaryRequest(name); ok {
+			c.Engine.LendRequests(request)
+		}
+	}
+	s := server{c}
+	return []grpc.ServerOption{
+		grpc.StatsHandler(newCallTracker(c)),
+		grpc.ChainUnaryInterceptor(s.interceptUnary),
+		grpc.ChainStreamInterceptor(s.interceptStream),
+	}
+}
+
+// unaryRequest returns the request type of a unary method whose descriptor is linked
+// into the program.
+func unaryRequest(method string) (_ protoreflect.FullName, ok bool) {
+	name := protoreflect.FullName(strings.ReplaceAll(method[1:], "/", "."))
+	found, _ := protoregistry.GlobalFiles.FindDescriptorByName(name)
+	desc, ok := found.(protoreflect.MethodDescriptor)
+	if !ok || desc.IsStreamingClient() || desc.IsStreamingServer() {
+		return "", false
+	}
+	return desc.Input().FullName(), true
+}
+
+// enter starts run, and reports false if the handler gets no scope.
+func (s server) enter(ctx context.Context, run *scope.Run, m *scope.Method) bool {
+	call := scope.CallOf(ctx) // nil if an interceptor has dropped the context's values
+	return call != nil && call.Enter(ctx, run, m, s.UserHeap())
+}
+
+// runHandler runs handle, and ends run however that ends. It reports whether memory
+// waits for the response.
+func runHandler(run *scope.Run, handle func() error) (waits bool, err error) {
+	outcome := scope.Failed // if the handler panics
+	defer func() { waits = run.Return(outcome) }()
+	err = handle()
+	outcome = run.Judge(err)
+	return false, err
+}
+
+func (s server) interceptUnary(
+	ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler,
+) (resp any, _ error) {
+	m := s.Methods[info.FullMethod]
+	if m == nil {
+		return handler(ctx, req)
+	}
+	run := new(scope.Run)
+	if !s.enter(ctx, run, m) {
+		return handler(ctx, req)
+	}
+	s.Engine.LendRequestsLike(req) // for later calls, if the method's descriptor is not linked in
+	waits, err := runHandler(run, func() (err error) {
+		resp, err = handler(run.Context(), req)
+		return err
+	})
+	switch {
+	case err != nil || !s.Engine.Native(resp):
+	case waits:
+		resp = s.respond(run.Call(), resp)
+	default:
+		s.Engine.Sending(resp, &m.Method)
+	}
+	return resp, err
+}
+
+// respond returns the response to pass on, whose encoding call will hear of.
+func (s server) respond(call *scope.Call, resp any) any {
+	// The codec knows a response by its address alone, and other calls may be
+	// returning the same one. An interceptor of ours further in may have seen to that.
+	if !call.IsResponse(resp) {
+		resp = s.Engine.ShallowCopy(resp)
+	}
+	s.Engine.ExpectResponse(resp, call)
+	call.Respond(resp, s.Engine)
+	return resp
+}
+
+func (s server) interceptStream(
+	srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler,
+) error {
+	unscoped := sendingStream{stream, sender{engine: s.Engine}}
+	m := s.Methods[info.FullMethod]
+	if m == nil {
+		return handler(srv, &unscoped)
+	}
+	scoped := &serverStream{sendingStream: unscoped}
+	if !s.enter(stream.Context(), &scoped.run, m) {
+		return handler(srv, &scoped.sendingStream)
+	}
+	scoped.sender.scope, scoped.sender.method = scoped.run.Scope(), m
+	scoped.messages = scoped.run.Scope().NewStream(m, info.IsClientStream)
+	_, err := runHandler(&scoped.run, func() error { return handler(srv, scoped) })
+	return err
+}
+
+// A sendingStream is any served stream. One that is not scoped may still be given
+// another call's response to send.
+type sendingStream struct {
+	grpc.ServerStream
+	sender sender
+}
+
+func (s *sendingStream) SendMsg(m any) error { return s.ServerStream.SendMsg(s.sender.prepare(m)) }
+
+// A serverStream is a served stream with a scope.
+type serverStream struct {
+	sendingStream
+	run      scope.Run
+	messages scope.Stream
+}
+
+func (s *serverStream) Context() context.Context { return s.run.Context() }
+
+func (s *serverStream) RecvMsg(m any) error {
+	borrows := s.messages.Await(m)
+	return receive(s.sender.engine, &s.messages, m, borrows, func() error { return s.ServerStream.RecvMsg(m) })
+}

@@ -1,0 +1,65 @@
+package intercept
+
+import (
+	"context"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/stats"
+	"google.golang.org/grpc/status"
+
+	"github.com/rebuf/rebuf/internal/scope"
+)
+
+// A callTracker is the stats handler that reports each served RPC to its scope.Call.
+type callTracker struct {
+	*Config
+	// lastNames are those of the scoped methods. A service may be registered under an
+	// alias, and then only the interceptors see a method's real name.
+	lastNames map[string]bool
+}
+
+func newCallTracker(c *Config) *callTracker {
+	t := &callTracker{Config: c, lastNames: make(map[string]bool)}
+	for name := range c.Methods {
+		t.lastNames[lastName(name)] = true
+	}
+	return t
+}
+
+func lastName(method string) string { return method[strings.LastIndexByte(method, '/')+1:] }
+
+func (t *callTracker) TagRPC(ctx context.Context, info *stats.RPCTagInfo) context.Context {
+	return scope.Tag(ctx, info.FullMethodName, t.lastNames[lastName(info.FullMethodName)], t.UserHeap())
+}
+
+func (t *callTracker) HandleRPC(ctx context.Context, event stats.RPCStats) {
+	call := scope.CallOf(ctx)
+	if call == nil { // another stats handler has dropped the context's values
+		return
+	}
+	switch event := event.(type) {
+	case *stats.Begin:
+		call.Begin(!event.IsClientStream && !event.IsServerStream)
+	case *stats.InPayload:
+		call.Request(event.Payload, t.Engine.CollectRequest(event.Payload))
+	case *stats.OutPayload:
+		call.Sent(event.Payload)
+	case *stats.End:
+		call.End(verdictOf(event.Error))
+	}
+}
+
+func verdictOf(err error) scope.Outcome {
+	switch code := status.Code(err); {
+	case err == nil:
+		return scope.Recycled
+	case code == codes.Canceled || code == codes.DeadlineExceeded:
+		return scope.Canceled
+	}
+	return scope.Failed
+}
+
+func (*callTracker) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Context { return ctx }
+
+func (*callTracker) HandleConn(context.Context, stats.ConnStats) {}

@@ -1,0 +1,57 @@
+package payload
+
+import (
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rebuf/rebuf/internal/address"
+	"github.com/rebuf/rebuf/internal/block"
+)
+
+// Encode returns m's pieces, which the caller frees, and how many of their bytes are
+// m's own. It only reads m.
+func (c *Coder) Encode(m proto.Message, p *Plan) (_ mem.BufferSlice, shared int, _ error) {
+	size := p.size(m, false)
+	if size < block.MinPiece {
+		data, err := p.marshal(make([]byte, size), m)
+		if err != nil {
+			return nil, 0, err
+		}
+		return Unpooled(data), 0, nil
+	}
+	if size > c.shareThreshold && len(p.fields) > 0 && c.heap.MayFind() {
+		if pieces, shared := c.encodeByReference(m, p, size); pieces != nil {
+			return pieces, shared, nil
+		}
+	}
+	buf := c.heap.Get(max(size, block.MinPiece))
+	data, err := p.marshal((*buf)[:size], m)
+	if err != nil {
+		c.heap.Put(buf)
+		return nil, 0, err
+	}
+	return c.Pooled(buf, data), 0, nil
+}
+
+// Pooled returns data, which was appended to buf, as pieces that own buf. If it
+// is elsewhere, it is copied: that memory is not ours to recycle or hold on to.
+func (c *Coder) Pooled(buf *[]byte, data []byte) mem.BufferSlice {
+	if address.OfBytes(data) != address.OfBytes(*buf) {
+		moved := c.heap.Get(max(len(data), block.MinPiece))
+		copy(*moved, data)
+		c.heap.Put(buf)
+		buf = moved
+	}
+	return mem.BufferSlice{c.heap.Piece(buf, len(data))}
+}
+
+// Unpooled returns data as pieces, with one allocation where the obvious
+// expression has two.
+func Unpooled(data []byte) mem.BufferSlice {
+	single := &struct {
+		pieces [1]mem.Buffer
+		data   mem.SliceBuffer
+	}{data: data}
+	single.pieces[0] = &single.data
+	return single.pieces[:]
+}

@@ -1,0 +1,223 @@
+package scope
+
+import (
+	"context"
+	"slices"
+
+	"github.com/rebuf/rebuf/internal/block"
+)
+
+// A Call is a served RPC, from before its first interceptor until the transport has
+// finished with its messages. Its adapter calls, in this order:
+//
+//	Tag and Begin
+//	Request, if the call is unary
+//	Enter, for each Run
+//	Encoding and Sent, if the call is unary
+//	End
+type Call struct {
+	carrier // of the scope for code outside any Run
+	held    holdings
+
+	// These are constant from Begin on.
+	name        string
+	mayBeScoped bool
+	begun       bool
+	unary       bool
+
+	// The lock of held guards the rest.
+
+	// methods are those that have counted the call: one for each Recycler.
+	methods       []*Method
+	inlineMethods [1]*Method
+	// lender is the Scope of the first Run, or nil.
+	lender  *Scope
+	request *entry // nil unless a request waits to be counted for a method
+	running int    // how many Runs have not returned
+	// failed means that a Run ended badly, or that its response cannot be followed.
+	// Something may then use the call's memory for any length of time.
+	failed bool
+
+	response response
+}
+
+// A response is what a unary call's memory waits for.
+type response struct {
+	message       any // a pointer that no other call uses, or nil
+	encoded, sent bool
+	// codecs expect the message, until End withdraws it.
+	codecs       []Codec
+	inlineCodecs [1]Codec
+}
+
+// A Codec is told when a response that it expected will not be encoded any more.
+type Codec interface{ WithdrawResponse(message any) }
+
+// Tag returns the context for a served RPC, which carries its Call. It makes no second
+// Call if it is repeated before Begin, as when a server has several sets of options.
+// The handler can get a scope only if one of those says that it may be scoped.
+func Tag(ctx context.Context, name string, mayBeScoped bool, heap *block.Heap) context.Context {
+	parent := Carried(ctx)
+	if parent != nil && parent.call != nil && !parent.call.begun {
+		parent.call.mayBeScoped = parent.call.mayBeScoped || mayBeScoped
+		return ctx
+	}
+	c := &Call{name: name, mayBeScoped: mayBeScoped}
+	c.methods, c.response.codecs = c.inlineMethods[:0], c.response.inlineCodecs[:0]
+	c.carry(ctx, Scope{kind: outside, heap: heap, held: &c.held, parent: parent, call: c})
+	return &c.carrier
+}
+
+// CallOf returns the Call that ctx belongs to, or nil.
+func CallOf(ctx context.Context) *Call {
+	if s := Carried(ctx); s != nil {
+		return s.call
+	}
+	return nil
+}
+
+// Begin notes that the RPC has a handler. From here on, End must follow.
+func (c *Call) Begin(unary bool) { c.begun, c.unary = true, unary }
+
+// Request takes over what the codec lent to a message before any Run expected it. It
+// recycles that only if the message is the request of a unary Run that succeeds.
+func (c *Call) Request(message any, memory block.List) {
+	if !c.unary || !c.mayBeScoped {
+		memory.Abandon()
+		return
+	}
+	c.held.mu.Lock()
+	defer c.held.mu.Unlock()
+	if c.request != nil || c.lender != nil { // a hand-written handler has decoded twice, or late
+		memory.Abandon()
+		return
+	}
+	c.request = c.held.newEntry()
+	c.held.fill(c.request, message, &memory, true)
+}
+
+// admit counts the call for m, once, and reports whether it may borrow. The caller
+// holds the lock.
+func (c *Call) admit(m *Method, heap *block.Heap) bool {
+	if !slices.Contains(c.methods, m) {
+		c.methods = append(c.methods, m)
+		if !m.Admit(heap) {
+			return false
+		}
+		c.held.join(m)
+	}
+	return !m.isOff(heap)
+}
+
+// handlerSucceeded reports whether every Run has returned, and none has failed. The
+// handler of a failed call may run on, behind an interceptor that gave up on it.
+func (c *Call) handlerSucceeded() bool {
+	c.held.mu.Lock()
+	defer c.held.mu.Unlock()
+	return c.running == 0 && !c.failed
+}
+
+// fail abandons the call. The caller holds the lock.
+func (c *Call) fail(reason Outcome) {
+	c.failed = true
+	c.held.abandon(reason)
+}
+
+// Respond has the call's memory wait until message has been encoded and sent. The
+// message is a pointer that no other call uses, and codec expects it.
+func (c *Call) Respond(message any, codec Codec) {
+	c.held.mu.Lock()
+	defer c.held.mu.Unlock()
+	r := &c.response
+	if c.held.ended || r.message != nil && r.message != message {
+		// The handler is late, or has run twice, or an interceptor has replaced its
+		// response. Whoever has the other one is not bound to this call.
+		codec.WithdrawResponse(message)
+		c.fail(OtherCodec)
+		return
+	}
+	r.message = message
+	r.codecs = append(r.codecs, codec)
+}
+
+// IsResponse reports whether Respond was given message.
+func (c *Call) IsResponse(message any) bool {
+	c.held.mu.Lock()
+	defer c.held.mu.Unlock()
+	return c.response.is(message)
+}
+
+func (r *response) is(message any) bool { return r.message != nil && r.message == message }
+
+// Encoding notes that rebuf's codec is about to read the response. The handler and the
+// interceptors have finished writing, so the call's memory can be sent by reference.
+// It returns the method to count the response for.
+func (c *Call) Encoding() *block.Method {
+	c.held.mu.Lock()
+	defer c.held.mu.Unlock()
+	c.response.encoded = true
+	if c.running > 0 { // a hedged Run may be writing still
+		return c.lender.method
+	}
+	for e := c.held.newest; e != nil; e = e.next {
+		// A stream's message, and a kept one, may be written to after the call.
+		if held := e.contents(); held != nil && !e.ofStream && !held.kept {
+			held.memory.Freeze()
+		}
+	}
+	return c.lender.method
+}
+
+// Sent notes that the transport has sent a message on this call.
+func (c *Call) Sent(message any) {
+	if !c.unary {
+		return
+	}
+	c.held.mu.Lock()
+	defer c.held.mu.Unlock()
+	c.response.sent = c.response.is(message)
+}
+
+// End ends the call, once the transport and every interceptor that it waits for have
+// finished. The verdict is how the transport saw it: Recycled, Failed or Canceled.
+// Further calls do nothing.
+func (c *Call) End(verdict Outcome) {
+	c.held.mu.Lock()
+	defer c.held.mu.Unlock()
+	if c.held.ended {
+		return
+	}
+	if outcome := c.judge(verdict); outcome != Recycled {
+		c.fail(outcome)
+	}
+	for _, codec := range c.response.codecs {
+		codec.WithdrawResponse(c.response.message)
+	}
+	c.response.message, c.request = nil, nil
+	if c.failed {
+		c.held.wraps = nil // so that their cleanup releases them, once the call is gone
+	}
+	ending := c.lender
+	if ending == nil {
+		ending = &c.scope
+	}
+	ending.recycle()
+}
+
+// judge returns Recycled if nothing can use the call's memory any more.
+func (c *Call) judge(verdict Outcome) Outcome {
+	r := &c.response
+	switch {
+	case c.running > 0: // an interceptor has answered without waiting for the handler
+		return Canceled
+	case r.encoded && r.sent:
+		return Recycled
+	case verdict != Recycled:
+		return verdict
+	case c.unary && (c.held.holdsMemory() || c.held.wraps != nil):
+		// Another codec may have sent the bytes without copying them, or an
+		// interceptor has replaced the response and may keep the first.
+		return OtherCodec
+	}
+	return Recycled
+}

@@ -1,0 +1,119 @@
+package scope
+
+import (
+	"context"
+
+	"github.com/rebuf/rebuf/internal/address"
+)
+
+// A Lender is the scope that a client call may borrow from.
+type Lender struct {
+	scope *Scope
+	// beforeCall means that the call is made in a served call that began after the
+	// scope, and may outlive it.
+	beforeCall bool
+}
+
+// LenderFor returns the Lender for a call made with ctx, which carries s. It reports
+// false if there is none.
+func (s *Scope) LenderFor(ctx context.Context, transport Transport) (_ Lender, found bool) {
+	lender := s
+	for lender != nil && lender.kind == outside {
+		lender = lender.parent
+	}
+	if lender == nil {
+		return Lender{}, false
+	}
+	return Lender{lender, lender != s || lender.predates(ctx, transport)}, true
+}
+
+// OpenStream returns the Stream for a call of m that has been admitted.
+func (l Lender) OpenStream(m *Method, many bool) Stream {
+	h := l.scope.held
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.join(m)
+	return l.scope.NewStream(m, many)
+}
+
+// A Reply is a unary call that waits for its reply.
+type Reply struct {
+	scope  *Scope
+	method *Method
+	entry  *entry
+	// unscopedHandler means that the reply may end up in a response that no scope covers.
+	unscopedHandler bool
+}
+
+// AwaitReply comes before a call of m that has been admitted, and reports whether the
+// reply may borrow. Received or Failed must follow.
+func (l Lender) AwaitReply(ctx context.Context, m *Method, message any) (_ Reply, borrows bool) {
+	s := l.scope
+	r := Reply{scope: s, method: m, unscopedHandler: l.beforeCall || s.kind == inUnscopedCall}
+	borrows = !r.unscopedHandler && s.isOwn(ctx) && s.lends()
+	s.held.mu.Lock()
+	defer s.held.mu.Unlock()
+	r.entry = s.held.newEntry()
+	r.entry.awaited = address.OfObject(message)
+	return r, borrows
+}
+
+// isOwn reports whether ctx is s's own context, as far as replies go.
+//
+// A handler that gives a call a cancellation of its own may not wait for it, and the
+// reply would then expire before it could even be copied. Adding values is harmless.
+func (s *Scope) isOwn(ctx context.Context) bool {
+	if s.kind == standalone || ctx == context.Context(s.own) {
+		return true
+	}
+	done := ctx.Done()
+	if done != s.own.Done() {
+		return false
+	}
+	// An interceptor may have detached the handler's context, or tied it to the
+	// server's lifetime. A background call's would then have the same channel.
+	_, hasDeadline := s.own.Deadline()
+	return done != nil && (hasDeadline || s.closable() || done == s.call.Done())
+}
+
+// Received has the scope hold the reply's memory until it ends.
+func (r Reply) Received(message any, a Arrival) {
+	r.method.countReceived(&a.Memory)
+	h := r.scope.held
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if r.unscopedHandler {
+		r.method.outcomes[UnscopedHandler].Add(1)
+	} else {
+		h.join(r.method)
+	}
+	r.entry.awaited = 0
+	// A reply that borrowed nothing is recorded only for Keep to know it.
+	h.fill(r.entry, a.known(message), &a.Memory, r.scope.pins() && !a.Memory.Empty())
+}
+
+// Failed ends a call that returned an error. The program may still look at the reply.
+func (r Reply) Failed(a Arrival) {
+	r.method.countReceived(&a.Memory)
+	a.Memory.Abandon()
+	r.method.outcomes[Failed].Add(1)
+	h := r.scope.held
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	r.entry.awaited = 0
+}
+
+// Finish notes that a client's stream is over. Its last message is then recycled as soon
+// as it has been kept and released, unless a response may hold it.
+func (s *Stream) Finish() {
+	if s.scope.kind == unaryRun || s.scope.kind == inUnaryRun || s.scope.kind == inUnscopedCall {
+		return
+	}
+	h := s.scope.held
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if c := s.latest.contents(); c != nil && s.lending() {
+		c.finished = true
+		c.releaseIfKept()
+	}
+}

@@ -1,0 +1,195 @@
+package scope
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/rebuf/rebuf/internal/block"
+)
+
+const (
+	// maxBytes is the amount past which holdings abandon themselves.
+	maxBytes = 64 << 20
+	// recentEntries is how many of the newest entries a pruning always leaves.
+	recentEntries = 64
+)
+
+// holdings lists what a Call, or a Scope from New, has lent.
+type holdings struct {
+	// These count the calls of Scope.claim: all that reached the holdings, and those
+	// that began here and not in a nested scope.
+	claims, directClaims atomic.Uint32
+
+	mu sync.Mutex // guards the rest, and the entries
+
+	stopped bool    // it lends no more
+	ended   bool    // it has no entries, and takes none
+	outcome Outcome // Recycled, or the first reason for abandoning
+	// abandoned covers everything. After a mere overflow, streams go on recycling.
+	abandoned bool
+
+	newest *entry
+	count  int // of entries
+	pruned int // how many entries the last pruning left
+	weight int // about how many bytes it has taken, apart from streams' messages
+	wraps  *heldWraps
+	calls  tally
+
+	// A call's request and its one Alloc then take no allocation.
+	inline     [2]entry
+	inlineUsed int
+}
+
+// newEntry returns an empty entry, which is listed unless h has ended.
+func (h *holdings) newEntry() *entry {
+	var e *entry
+	if h.inlineUsed < len(h.inline) {
+		e = &h.inline[h.inlineUsed]
+		h.inlineUsed++
+	} else {
+		e = new(entry)
+	}
+	h.list(e)
+	return e
+}
+
+// list adds e, unless it is listed or h has ended.
+func (h *holdings) list(e *entry) {
+	if e.listed || h.ended {
+		return
+	}
+	if h.count >= 2*max(h.pruned, recentEntries) {
+		h.prune()
+	}
+	e.listed, e.next = true, h.newest
+	h.newest = e
+	h.count++
+}
+
+// prune drops the older entries that have no memory to release, so that a scope can
+// live through any number of calls.
+func (h *holdings) prune() {
+	h.count = 0
+	for link := &h.newest; *link != nil; {
+		e := *link
+		if h.count < recentEntries || e.inUse() {
+			h.count++
+			link = &e.next
+			continue
+		}
+		*link = e.next
+		e.reset()
+	}
+	h.pruned = h.count
+}
+
+// lending is asked before each loan that lasts until h ends. Holdings that are full
+// are most likely a long stream's, so they let go of everything and pin nothing.
+func (h *holdings) lending() bool {
+	if !h.stopped && h.outcome == Recycled && h.weight >= maxBytes {
+		h.overflow()
+	}
+	return !h.stopped && h.outcome == Recycled
+}
+
+func (h *holdings) overflow() {
+	h.outcome = Overflowed
+	h.calls.settle(h.outcome)
+	for e := h.newest; e != nil; e = e.next {
+		if !e.ofStream {
+			e.abandon()
+		}
+	}
+}
+
+// add takes over memory that belongs to no message.
+func (h *holdings) add(memory *block.List, pin bool) {
+	if !h.lending() {
+		memory.Abandon()
+		return
+	}
+	h.fill(h.newEntry(), nil, memory, pin)
+}
+
+// fill has e, which is new, record a message and take over its memory. That is
+// abandoned if h has stopped lending.
+func (h *holdings) fill(e *entry, message any, memory *block.List, pin bool) {
+	if !h.lending() {
+		memory.Abandon()
+	}
+	if h.ended {
+		return
+	}
+	h.weight += memory.Weight()
+	c := e.record(message, pin)
+	memory.MoveTo(&c.memory)
+}
+
+// holdsMemory reports whether ending h could release anything but Wraps.
+func (h *holdings) holdsMemory() bool {
+	for e := h.newest; e != nil; e = e.next {
+		if c := e.contents(); c != nil && !c.memory.Empty() && (c.kept || !e.ofStream) {
+			return true
+		}
+	}
+	return false
+}
+
+// abandonMemory leaves what h has now to the collector.
+func (h *holdings) abandonMemory() {
+	for e := h.newest; e != nil; e = e.next {
+		e.abandon()
+	}
+}
+
+// abandon is abandonMemory, and has h lend no more.
+func (h *holdings) abandon(reason Outcome) {
+	if h.outcome == Recycled {
+		h.outcome = reason
+	}
+	h.abandoned = true
+	h.calls.settle(h.outcome)
+	h.abandonMemory()
+}
+
+// join has a call of m share h's outcome.
+func (h *holdings) join(m *Method) {
+	h.calls.add(m)
+	if h.stopped || h.outcome != Recycled {
+		h.calls.settle(h.outcome)
+	}
+}
+
+// settle counts the calls that have waited for h, which lent from heap, to be recycled.
+func (h *holdings) settle(heap *block.Heap) {
+	if heap.Off() {
+		h.calls.settle(Disabled)
+	}
+	h.calls.settle(Recycled)
+}
+
+// moveTo passes h's messages and memory to other, but for the unkept messages of streams.
+func (h *holdings) moveTo(other *holdings) {
+	for e := h.newest; e != nil; e = e.next {
+		c := e.contents()
+		if c == nil || e.ofStream && !c.kept {
+			continue
+		}
+		moved := other.newEntry()
+		other.fill(moved, c.message, &c.memory, true)
+		moved.contents().kept = c.kept
+	}
+}
+
+// end empties h for good. Finish must empty the memory of the contents that it is given.
+func (h *holdings) end(finish func(c *contents, ofStream bool)) {
+	h.stopped, h.ended = true, true
+	for h.newest != nil {
+		e := h.newest
+		h.newest = e.next
+		if c := e.contents(); c != nil {
+			finish(c, e.ofStream)
+		}
+		e.reset()
+	}
+}

@@ -1,0 +1,126 @@
+package scope
+
+import (
+	"sync/atomic"
+
+	"github.com/rebuf/rebuf/internal/address"
+	"github.com/rebuf/rebuf/internal/block"
+)
+
+// A Loan has handles of its own to a message's memory, which is therefore recycled
+// only when both the Loan and the scope have let go. A nil Loan is empty.
+type Loan struct {
+	released atomic.Bool
+	watch    block.Claim // nil unless a watcher follows the Loan
+
+	// These belong to whoever sets released.
+	memory block.List
+	lender *Scope // nil if there is no memory
+	claims uint32 // the lender's count at the time of Keep
+}
+
+// A finding is what holdings know of a message. Later ones override earlier ones.
+type finding uint8
+
+const (
+	unknown finding = iota
+	// known means that the Loan now has all of the message's memory.
+	known
+	// forgotten means that the collector took the record of a message at this address.
+	// It is most likely the same one, but the address could have been reused.
+	forgotten
+	// arriving means that the message is still being received, and its memory is yet
+	// to come.
+	arriving
+)
+
+// Keep returns a Loan of what s, or a scope around it, lent to a received message. If
+// it cannot tell what that is, it leaves whatever it may be to the collector.
+func (s *Scope) Keep(message any) *Loan {
+	if s.absent() || address.OfObject(message) == 0 {
+		return nil
+	}
+	loan, found := new(Loan), unknown
+	var watcher block.FullWatcher
+	for around := s; around != nil; around = around.parent {
+		if watcher == nil {
+			watcher = around.heap.Watcher()
+		}
+		if around.parent == nil || around.parent.held != around.held { // a Call's scopes share theirs
+			found = max(found, around.share(message, loan))
+		}
+	}
+	switch found {
+	case unknown, arriving:
+		s.Abandon(Requested)
+	case forgotten:
+		s.abandonMemory() // a long stream can go on recycling
+	case known:
+	}
+	if watcher != nil {
+		loan.watch = watcher.Loan()
+	}
+	return loan
+}
+
+// share gives loan a handle to all that s's holdings have for message.
+func (s *Scope) share(message any, loan *Loan) (found finding) {
+	h, key := s.held, address.OfObject(message)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for e := h.newest; e != nil; e = e.next {
+		if e.awaited == key {
+			return arriving
+		}
+		if e.address != key {
+			continue
+		}
+		c := e.contents()
+		switch {
+		case c == nil:
+			found = max(found, forgotten)
+		case address.OfType(c.message) != address.OfType(message): // a struct that starts with it
+		case c.leftOver || c.memory.Empty():
+			found = max(found, known)
+		default:
+			found = max(found, known)
+			c.memory.ShareWith(&loan.memory)
+			c.kept = true
+			c.releaseIfKept()
+			loan.lender, loan.claims = s, h.claims.Load()
+		}
+	}
+	return found
+}
+
+// abandonMemory is Abandon for what has been lent so far. The scopes go on lending.
+func (s *Scope) abandonMemory() {
+	s.claim()
+	for ; s != nil; s = s.parent {
+		s.held.mu.Lock()
+		s.held.abandonMemory()
+		s.held.mu.Unlock()
+	}
+}
+
+// Release ends the Loan. A second Release panics.
+func (l *Loan) Release() {
+	if l == nil {
+		return
+	}
+	if l.released.Swap(true) {
+		message := "rebuf: Release of a Loan that was already released"
+		if l.watch != nil {
+			message += l.watch.Stale("Release")
+		}
+		panic(message)
+	}
+	if l.watch != nil {
+		l.watch.Close()
+	}
+	if s := l.lender; s != nil && (s.held.claims.Load() != l.claims || s.claimedFromOutside()) {
+		l.memory.Abandon()
+	}
+	l.memory.Release()
+	l.lender = nil // so that a released Loan does not keep its call
+}

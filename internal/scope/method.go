@@ -1,0 +1,85 @@
+package scope
+
+import "github.com/rebuf/rebuf/internal/block"
+
+// A Method is one whose calls may borrow, with its counts.
+type Method struct {
+	block.Method
+	calls    block.Counter
+	outcomes [outcomeCount]block.Counter
+}
+
+// An Outcome is what became of a call's memory.
+type Outcome uint8
+
+// Every outcome but Recycled is a reason for abandoning. Package rebuf's AbandonStats
+// describes them.
+const (
+	Recycled Outcome = iota
+	Failed
+	Canceled
+	Requested
+	Disabled
+	OtherCodec
+	Overflowed
+	UnscopedHandler
+	outcomeCount
+)
+
+// NewMethod returns the Method of the given full name.
+func NewMethod(name string) *Method { return &Method{Method: block.Method{Name: name}} }
+
+// Calls returns how many calls have started.
+func (m *Method) Calls() uint64 { return uint64(m.calls.Load()) }
+
+// Count returns how many calls have had the given outcome.
+func (m *Method) Count(o Outcome) uint64 { return uint64(m.outcomes[o].Load()) }
+
+// Admit counts a call, and reports whether it may borrow from heap.
+func (m *Method) Admit(heap *block.Heap) bool {
+	m.calls.Add(1)
+	if m.isOff(heap) {
+		m.outcomes[Disabled].Add(1)
+		return false
+	}
+	return true
+}
+
+func (m *Method) isOff(heap *block.Heap) bool { return m.Off.Load() || heap.Off() }
+
+// countReceived counts the memory of a received message as lent to a call of m.
+func (m *Method) countReceived(memory *block.List) {
+	if !memory.Empty() {
+		m.Lifted.Add(memory.LendTo(&m.Method))
+	}
+}
+
+// A tally holds the calls that wait to learn their outcome from some holdings.
+type tally struct {
+	method *Method
+	count  int
+	others *tally // most scopes see one method
+}
+
+func (t *tally) add(m *Method) {
+	for t.method != nil && t.method != m {
+		if t.others == nil {
+			t.others = new(tally)
+		}
+		t = t.others
+	}
+	t.method = m
+	t.count++
+}
+
+// settle counts the waiting calls, and forgets them.
+func (t *tally) settle(o Outcome) {
+	for calls := t; calls != nil && calls.method != nil; calls = calls.others {
+		if o == Recycled && calls.method.Off.Load() {
+			calls.method.outcomes[Disabled].Add(calls.count)
+		} else {
+			calls.method.outcomes[o].Add(calls.count)
+		}
+	}
+	*t = tally{}
+}
