@@ -136,6 +136,31 @@ func ExampleRecycler_Make() {
 	// Output: 1048576 1048576 0
 }
 
+// A writeBehind answers at once, and leaves its requests to a worker.
+type writeBehind struct {
+	pb.UnimplementedBlobsServer
+	queue chan func()
+}
+
+func (w writeBehind) Call(ctx context.Context, req *pb.Blob) (*pb.Blob, error) {
+	loan := rebuf.ScopeFrom(ctx).Keep(req)
+	w.queue <- func() {
+		defer loan.Release() // req.Data is valid until here
+		fmt.Printf("stored %s\n", req.Data)
+	}
+	return new(pb.Blob), nil
+}
+
+func ExampleScope_Keep() {
+	service := writeBehind{queue: make(chan func(), 1)}
+	if _, err := service.Call(context.Background(), &pb.Blob{Data: []byte("hello")}); err != nil {
+		log.Fatal(err)
+	}
+	store := <-service.queue
+	store()
+	// Output: stored hello
+}
+
 func ExampleRecycler_NewScope() {
 	r := rebuf.New()
 	ctx, scope := r.NewScope(context.Background())

@@ -13,8 +13,8 @@ type Stats struct {
 	Disabled bool
 	// Pool covers all who use the pool, if it is shared.
 	Pool pool.Stats
-	// BorrowedBytes is the pooled memory in Buffers and scopes. What is never
-	// released leaves the figure when it is collected.
+	// BorrowedBytes is the pooled memory in Buffers, Loans and scopes. What is
+	// never released leaves the figure when it is collected.
 	BorrowedBytes int64
 	// Reclaim describes the memory that the collector hands back.
 	Reclaim autopool.Stats
@@ -53,7 +53,7 @@ type AbandonStats struct {
 	Canceled   uint64 // its context had ended when the handler returned
 	Requested  uint64 // the program called Scope.Abandon
 	Disabled   uint64 // recycling was turned off
-	OtherCodec uint64 // rebuf's codec did not encode what the call sent
+	OtherCodec uint64 // rebuf's codec did not encode what the handler or caller sent
 	Overflowed uint64 // its scope was asked for more than it may hold
 	// UnscopedHandler counts the unary calls made in a handler that had no scope of
 	// its own, or had returned by the time of Close.
