@@ -1,11 +1,14 @@
-# The workspace builds against the newest grpc-go. With GOWORK=off, a module
-# builds against the oldest that rebuf supports.
+# The workspace builds against the newest grpc-go, klauspost/compress, client_golang and
+# otel. With GOWORK=off, a module builds against the oldest that rebuf supports.
 
-MODULES  := . bench interop
+MODULES  := . bench interop tools/newest
 PACKAGES := $(addsuffix /...,$(addprefix ./,$(filter-out .,$(MODULES))) .)
 TOOLS    := $(CURDIR)/.tools
+# RELEASES are the commits whose API must keep working.
+RELEASES := 9b55140
+OLDEST_GO := go1.25.0
 
-.PHONY: test race oldest vet lint cross soak python test-install api check-api check-tidy generate
+.PHONY: test race oldest vet lint cross soak python test-install api check-api check-releases check-tidy generate
 
 test:
 	go test $(PACKAGES)
@@ -14,7 +17,7 @@ race:
 	go test -race $(PACKAGES)
 
 oldest:
-	GOWORK=off go test ./...
+	GOWORK=off GOTOOLCHAIN=$(OLDEST_GO) go test ./...
 	GOWORK=off go test -race ./...
 	GOWORK=off go test -C interop ./...
 	GOWORK=off go test -C interop -race ./...
@@ -48,14 +51,17 @@ test-install:
 # api.txt lists the public API, so that no change to it is an accident.
 LIST_API := mkdir -p $(TOOLS) && GOWORK=off go run -C tools/api . $(CURDIR) >$(TOOLS)/api.txt
 
-api:
+api: check-releases
 	$(LIST_API)
 	cp $(TOOLS)/api.txt api.txt
 
-check-api:
+check-api: check-releases
 	GOWORK=off go test -C tools/api .
 	$(LIST_API)
 	@diff -u api.txt $(TOOLS)/api.txt || { echo 'The public API changed. If that is meant, run: make api' >&2; exit 1; }
+
+check-releases: $(TOOLS)/apidiff
+	scripts/check-releases.sh $(TOOLS)/apidiff $(RELEASES)
 
 check-tidy:
 	@for module in $(MODULES) tools/*/; do \
@@ -69,6 +75,10 @@ generate: $(TOOLS)/buf
 
 $(TOOLS)/golangci-lint: tools/lint/go.mod
 	cd tools/lint && GOWORK=off GOBIN=$(TOOLS) go install tool
+	touch $@
+
+$(TOOLS)/apidiff: tools/apidiff/go.mod
+	cd tools/apidiff && GOWORK=off GOBIN=$(TOOLS) go install tool
 	touch $@
 
 # protoc-gen-go comes from the root module, to match the runtime that it requires.

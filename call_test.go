@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/stats"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/dynamicpb"
@@ -61,6 +62,7 @@ func TestLifetimeFanOutAndCancel(t *testing.T) {
 
 func TestLifetimeResponseIsWrittenAfterItWasFannedOut(t *testing.T) {
 	g := newRig(t)
+	g.r = rebuf.New(rebuf.WithPool(g.pool), rebuf.WithScopes(callMethod))
 	g.pauseCollector()
 	subscribers := make(chan chatStream, 1)
 	g.outside(func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) {
@@ -74,7 +76,6 @@ func TestLifetimeResponseIsWrittenAfterItWasFannedOut(t *testing.T) {
 		subscribers <- stream
 		return each(stream, nil)
 	}})
-	g.must(g.r.Disable(chatMethod))
 	subscriber := g.chat(t.Context())
 	reply := g.call(t.Context(), newBlob(1, stallSize))
 	got, err := subscriber.Recv()
@@ -381,4 +382,36 @@ func TestLifetimeMethodRenamedByAnInterceptor(t *testing.T) {
 	g.must(err)
 	g.awaitEnded(1)
 	g.check("a cached response", <-kept)
+}
+
+func TestContextWithoutItsValuesMeansNoScope(t *testing.T) {
+	for name, drop := range map[string]func(*rig){
+		"an interceptor": func(g *rig) {
+			g.outside(func(_ context.Context, req any, next grpc.UnaryHandler) (any, error) { return next(t.Context(), req) })
+		},
+		"a stats handler": func(g *rig) { g.after = append(g.after, grpc.StatsHandler(forgetfulHandler{inspector{g}})) },
+	} {
+		g, kept := newRig(t), make(chan *blob, 1)
+		drop(g)
+		g.start(handlers{call: func(_ context.Context, req *blob) (*blob, error) { kept <- req; return req, nil }})
+		g.call(t.Context(), newBlob(1, payloadSize))
+		g.awaitEnded(1)
+		g.check("behind "+name, <-kept)
+	}
+}
+
+type forgetfulHandler struct{ inspector }
+
+func (h forgetfulHandler) TagRPC(context.Context, *stats.RPCTagInfo) context.Context {
+	return h.g.Context()
+}
+
+func TestLifetimeNativeMessageThroughACallsOwnCodecAbandons(t *testing.T) {
+	g := newRig(t).start(handlers{call: echo})
+	ctx, scope := g.r.NewScope(t.Context())
+	req := filled(0, scope.Alloc(payloadSize))
+	_, err := g.Call(ctx, req, grpc.ForceCodecV2(passingCodec{encoding.GetCodecV2("proto")}))
+	g.must(err)
+	scope.Close()
+	g.check("what another codec was given", req)
 }

@@ -10,6 +10,8 @@ import (
 	"os"
 	"strings"
 
+	"google.golang.org/grpc"
+
 	"github.com/rebuf/rebuf/internal/block"
 )
 
@@ -28,23 +30,107 @@ func (r *Recycler) Chunks(src io.Reader, size int) iter.Seq2[[]byte, error] {
 		panic(fmt.Sprintf("rebuf: chunk size %d is not positive", size))
 	}
 	return func(yield func([]byte, error) bool) {
+		c := chunker{r: r, src: src, size: size, expected: min(size, firstRead)}
+		defer func() { c.reusable.Release() }()
 		for more := true; more; {
-			more = r.yieldChunk(src, size, yield)
+			more = c.yieldNext(yield)
 		}
 	}
 }
 
-func (r *Recycler) yieldChunk(src io.Reader, size int, yield func([]byte, error) bool) (more bool) {
-	chunk := r.allocateFor(src, size)
-	defer chunk.Release()
-	n, err := fill(src, chunk.Bytes())
-	if n > 0 && !yield(chunk.Freeze()[:n:n], nil) {
+const (
+	// firstRead is the room that a source of unknown length gets at first. A short one
+	// then costs little, however large its chunks could be.
+	firstRead = 8 << 10
+	// chunkGrowth is the factor by which that room grows.
+	chunkGrowth = 8
+)
+
+// A chunker is the state of one loop over Chunks.
+type chunker struct {
+	r        *Recycler
+	src      io.Reader
+	size     int
+	expected int // how much room the next chunk starts with
+
+	// While recycling is off, one buffer serves every chunk, as in a loop written by hand.
+	reusable     block.Handle
+	reusableData []byte
+}
+
+func (c *chunker) yieldNext(yield func([]byte, error) bool) (more bool) {
+	var data []byte
+	var err error
+	if c.r.userHeap().Off() && !grpc.EnableTracing { // which keeps messages, to show them later
+		data, err = c.readReusing()
+	} else {
+		var chunk block.Handle
+		chunk, err = c.r.readUpTo(c.src, c.expected, c.size, chunkGrowth)
+		defer chunk.Release()
+		data = chunk.Freeze()
+	}
+	c.expected = c.size
+	if len(data) > 0 && !yield(data, nil) {
 		return false
 	}
 	if broken(err) {
 		yield(nil, err)
 	}
 	return err == nil
+}
+
+func (c *chunker) readReusing() ([]byte, error) {
+	if len(c.reusableData) < c.expected || !c.reusable.Alone() {
+		c.replaceReusable(c.expected)
+	}
+	n, err := fill(c.src, c.reusableData)
+	if err == nil && n < c.size { // the source is not a short one
+		start := c.reusableData
+		c.replaceReusable(c.size)
+		copy(c.reusableData, start)
+		n, err = fill(c.src, c.reusableData[len(start):])
+		n += len(start)
+	}
+	return c.reusableData[:n:n], err
+}
+
+// replaceReusable makes a buffer that counts as frozen. So a codec that passes a chunk on
+// takes a reference, and the next chunk goes elsewhere until gRPC has dropped that.
+func (c *chunker) replaceReusable(size int) {
+	c.reusable.Release()
+	c.reusable = c.r.userHeap().Unpooled(size)
+	c.reusableData = c.reusable.Freeze()
+}
+
+// readUpTo reads until it has limit bytes, or src returns an error, which it passes on. It
+// starts with the given room, and multiplies that by growth as needed. The caller releases
+// the result, even with an error.
+func (r *Recycler) readUpTo(src io.Reader, room, limit, growth int) (block.Handle, error) {
+	buf := r.allocateFor(src, room)
+	defer func() { buf.Release() }() // on a panic too
+	length, err := fill(src, buf.Bytes())
+	for err == nil && length < limit {
+		larger := r.userHeap().Dirty(length + min(min(length, math.MaxInt/growth)*(growth-1), limit-length))
+		copy(larger.Bytes(), buf.Bytes())
+		buf.Release()
+		buf = larger
+		if !onlyOverwrites(src) {
+			clear(buf.Bytes()[length:])
+		}
+		var n int
+		n, err = fill(src, buf.Bytes()[length:])
+		length += n
+	}
+	// Small contents must not pin a large buffer.
+	if length < buf.Len()/2 {
+		fitted := r.userHeap().Dirty(length)
+		copy(fitted.Bytes(), buf.Bytes())
+		return fitted, err
+	}
+	buf.Truncate(length)
+	result := buf
+	buf = block.Handle{}
+	return result, err
 }
 
 // allocateFor returns memory for src to read into. Most readers may look at what
@@ -90,29 +176,15 @@ func (r *Recycler) ReadAllLimit(src io.Reader, hint, limit int) (Buffer, error) 
 		largestHint = 64 << 20
 	)
 	// One byte more than is expected lets the same read find the end.
-	buf := r.allocateFor(src, min(max(hint, smallest-1), largestHint, limit)+1)
-	for length := 0; ; {
-		n, err := fill(src, buf.Bytes()[length:])
-		length += n
-		if length > limit && !broken(err) {
-			err = fmt.Errorf("%w of %d bytes", ErrTooLarge, limit)
-		}
-		if broken(err) {
-			defer buf.Release()
-			return Buffer{block.Plain(bytes.Clone(buf.Bytes()[:length]))}, err
-		}
-		if err != nil {
-			buf.Truncate(length)
-			return Buffer{buf}, nil
-		}
-		larger := r.userHeap().Dirty(length + min(length, limit-length) + 1)
-		copy(larger.Bytes(), buf.Bytes())
-		if !onlyOverwrites(src) {
-			clear(larger.Bytes()[length:])
-		}
-		buf.Release()
-		buf = larger
+	buf, err := r.readUpTo(src, min(max(hint, smallest-1), largestHint, limit)+1, min(limit, math.MaxInt-1)+1, 2)
+	if buf.Len() > limit && !broken(err) {
+		err = fmt.Errorf("%w of %d bytes", ErrTooLarge, limit)
 	}
+	if broken(err) {
+		defer buf.Release()
+		return Buffer{block.Plain(bytes.Clone(buf.Bytes()))}, err
+	}
+	return Buffer{buf}, nil
 }
 
 // broken reports whether a reader's error is other than the end. Only io.EOF

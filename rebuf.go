@@ -24,6 +24,7 @@ import (
 	"github.com/rebuf/rebuf/internal/codec"
 	"github.com/rebuf/rebuf/internal/intercept"
 	"github.com/rebuf/rebuf/internal/payload"
+	"github.com/rebuf/rebuf/internal/poolconfig"
 	"github.com/rebuf/rebuf/internal/scope"
 	"github.com/rebuf/rebuf/pool"
 )
@@ -52,7 +53,12 @@ func New(opts ...Option) *Recycler {
 		opt(&c)
 	}
 	if c.Pool == nil {
-		c.Pool, _ = pool.New() // only options can fail
+		// Without scopes, payloads are garbage and collections are frequent.
+		followHeap := func(p *poolconfig.Config) error {
+			p.FollowsHeap = len(c.Scoped) == 0
+			return nil
+		}
+		c.Pool, _ = pool.New(followHeap) // which cannot fail
 	}
 	r := &Recycler{
 		pool: c.Pool, heap: block.NewHeap(c.Pool, c.NewReclaim(), c.Watcher),
@@ -83,7 +89,7 @@ func (r *Recycler) ServerOptions() []grpc.ServerOption {
 		return nil
 	}
 	opts := []grpc.ServerOption{experimental.BufferPool(r.heap)}
-	if !r.withoutCodec {
+	if !r.withoutCodec && r.engine.ForcesOnServers() {
 		opts = append(opts, grpc.ForceServerCodecV2(r.engine.Codec(codec.Server)))
 	}
 	if r.bulk {

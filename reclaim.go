@@ -9,7 +9,8 @@ import (
 // [Recycler.Make] and by payloads received outside scopes. Peak memory rises by
 // about as much. The budget is 0, for off, or at least 16 KiB.
 //
-// By default it follows the heap: a fifth of the collector's goal, up to 256 MiB.
+// By default it follows the heap: a fifth of the collector's goal, up to 256 MiB,
+// which the process's Recyclers share. It shrinks as the heap nears GOMEMLIMIT.
 func WithReclaim(budgetBytes int) Option {
 	newReclaim := func() *reclaim.Bytes {
 		arrays, err := reclaim.NewBytes(budgetBytes, 0)
@@ -23,7 +24,7 @@ func WithReclaim(budgetBytes int) Option {
 }
 
 func defaultReclaim() *reclaim.Bytes {
-	arrays, _ := reclaim.NewBytes(256<<20, 0.2) // valid constants
+	arrays, _ := reclaim.NewShared(256<<20, 0.2) // valid constants
 	return arrays
 }
 

@@ -60,6 +60,9 @@ func TestSurvivingPartsOfPayloadsNeverChange(t *testing.T) {
 }
 
 func TestRequestsAndRepliesAreReclaimed(t *testing.T) {
+	if !inOwnProcess(t, withoutSubtypes) {
+		return
+	}
 	r := rebuf.New(rebuf.WithReclaim(8 << 20))
 	g := (&rig{T: t, r: r}).start(handlers{call: echo})
 	g.call(t.Context(), newBlob(1, payloadSize))

@@ -130,7 +130,7 @@ func samplingWriteLate(r *rebuf.Recycler) {
 	data[samplingSize-1]++
 }
 
-func samplingCaptureLog(t *testing.T) *bytes.Buffer {
+func captureLog(t *testing.T) *bytes.Buffer {
 	logger, output, flags := slog.Default(), log.Writer(), log.Flags()
 	t.Cleanup(func() {
 		slog.SetDefault(logger)
@@ -340,7 +340,7 @@ func TestSamplingGoesWithItsRecycler(t *testing.T) {
 }
 
 func TestSamplingReportMayDoAnything(t *testing.T) {
-	logged := samplingCaptureLog(t)
+	logged := captureLog(t)
 	synctest.Test(t, func(t *testing.T) {
 		var r *rebuf.Recycler
 		var scope *rebuf.Scope
@@ -364,7 +364,7 @@ func TestSamplingReportMayDoAnything(t *testing.T) {
 }
 
 func TestSamplingLogsByDefault(t *testing.T) {
-	logged := samplingCaptureLog(t)
+	logged := captureLog(t)
 	synctest.Test(t, func(*testing.T) {
 		r := rebuf.New(rebuf.WithSampling(1, nil))
 		samplingWriteLate(r)

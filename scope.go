@@ -80,15 +80,16 @@ func (s *Scope) Hold(buf Buffer) []byte { return s.inner().Hold(buf.handle) }
 // response may still hold them. That goes for a stream's last message too, which is
 // otherwise valid for good.
 //
-// Keep is always safe. A nil or disabled Scope returns an empty Loan. For a message
-// that the Scope does not know, such as an interceptor's copy, Keep is [Scope.Abandon].
-// It does not cover bytes that the program has put in the message since.
+// Keep is always safe on the Scope of the context that the message came with, and on
+// those nested in it. A nil or disabled Scope returns an empty Loan. For a message that
+// the Scope does not know, such as an interceptor's copy, Keep is [Scope.Abandon]. It
+// does not cover bytes that the program has put in the message since.
 func (s *Scope) Keep(msg any) Loan { return Loan{s.inner().Keep(msg)} }
 
 // Abandon leaves everything borrowed so far to the collector, so that it stays
 // valid for as long as it is used, and stops the scope from lending. Call it before
 // a goroutine that will outlive the scope, or a Recv loop that keeps messages. It
-// covers the scopes that this one is nested in, and those that are open inside it.
+// covers the scopes that this one is nested in.
 func (s *Scope) Abandon() { s.inner().Abandon(scope.Requested) }
 
 // Close ends a scope from NewScope, and recycles what it lent. Further calls do

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"runtime"
 	"testing"
+	"weak"
+
+	"google.golang.org/grpc"
 
 	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/internal/address"
@@ -196,4 +199,17 @@ func (g *rig) fillPoolWithOddBuffers() {
 			g.pool.Put(&odd[i])
 		}
 	}
+}
+
+func TestScopeDoesNotKeepACancelledStream(t *testing.T) {
+	g := newRig(t).start(handlers{chat: echoStream})
+	ctx, scope := g.r.NewScope(t.Context())
+	defer scope.Close()
+	ctx, cancel := context.WithCancel(ctx)
+	stream, err := g.conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, chatMethod)
+	g.must(err)
+	g.must(errors.Join(stream.SendMsg(newBlob(1, payloadSize)), stream.RecvMsg(new(blob))))
+	cancel()
+	ref := weak.Make(testutil.Object(stream))
+	testutil.CollectUntil(t, "the stream, with its unread data, is collected", func() bool { return ref.Value() == nil })
 }

@@ -5,9 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
+	"log"
+	"os"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -32,8 +34,16 @@ func appendJSON(dst []byte, v any) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-func init() {
-	encoding.RegisterCodecV2(rebuf.New().AppendCodec("json", appendJSON, json.Unmarshal))
+// withoutSubtypes is for a process of its own that is to have no codec but "proto".
+const withoutSubtypes = "REBUF_TEST_SUBTYPES=none"
+
+func TestMain(m *testing.M) {
+	if !slices.Contains(os.Environ(), withoutSubtypes) {
+		encoding.RegisterCodecV2(rebuf.New().AppendCodec("json", appendJSON, json.Unmarshal))
+		encoding.RegisterCodec(rawCodec{})
+	}
+	log.SetOutput(io.Discard) // each scoped Recycler says that it replaces those
+	m.Run()
 }
 
 func TestEverySizeAroundAClassBoundary(t *testing.T) {
@@ -146,12 +156,16 @@ func TestContentTypeNeverChanges(t *testing.T) {
 	}
 }
 
-func TestOtherSubtypeOnAForcedCodecNamesTheCure(t *testing.T) {
+func TestOtherSubtypeOnAForcedCodecLogsTheCure(t *testing.T) {
+	logged := captureLog(t)
 	g := newRig(t).start(handlers{call: echo})
 	for _, req := range []*blob{{}, newBlob(1, payloadSize)} {
-		if _, err := g.Call(t.Context(), req, grpc.CallContentSubtype("json")); err == nil || !strings.Contains(err.Error(), "WithoutCodec") {
-			t.Errorf("error = %v", err)
+		if _, err := g.Call(t.Context(), req, grpc.CallContentSubtype("json")); err == nil {
+			t.Error("a JSON call succeeded")
 		}
+	}
+	if !bytes.Contains(logged.Bytes(), []byte("WithoutCodec")) {
+		t.Errorf("the log does not name the cure:\n%s", logged)
 	}
 }
 
@@ -241,7 +255,7 @@ func TestBinaryLogging(t *testing.T) {
 	served := make(chan context.Context, 1)
 	// The worst case: compressing frees the pieces early, and the client cancels.
 	setups["gzip"](g)
-	log := &binaryLog{g: g, beforeResponse: func() {
+	sink := &binaryLog{g: g, beforeResponse: func() {
 		cancel()
 		<-(<-served).Done()
 		for range 1000 {
@@ -249,14 +263,14 @@ func TestBinaryLogging(t *testing.T) {
 		}
 		testutil.Churn(g.pool)
 	}}
-	binarylog.SetSink(log)
+	binarylog.SetSink(sink)
 	g.start(handlers{call: func(ctx context.Context, req *blob) (*blob, error) {
 		served <- ctx
 		return req, nil
 	}})
 	_, _ = g.Call(ctx, newBlob(1, payloadSize)) // the cancellation may lose the race
 	g.awaitBorrowed(0)
-	if got := log.messages.Load(); got != 2 {
+	if got := sink.messages.Load(); got != 2 {
 		t.Errorf("%d messages were logged", got)
 	}
 }
@@ -334,8 +348,6 @@ type rawCodec struct{ frameCodec }
 
 func (rawCodec) Name() string   { return "raw" }
 func (rawCodec) String() string { return "raw" }
-
-func init() { encoding.RegisterCodec(rawCodec{}) }
 
 // A wrappingCodec passes a frame through in a buffer that looks counted.
 type wrappingCodec struct{ encoding.CodecV2 }

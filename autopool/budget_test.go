@@ -22,7 +22,7 @@ func TestWithCollectionOff(t *testing.T) {
 		}
 	}
 	wantStats(t, p.Stats(), autopool.Stats{Misses: 100, ArmedBytes: mib, BudgetBytes: mib})
-	collect(t)
+	testutil.RunFinalizers(t)
 	wantStats(t, p.Stats(), autopool.Stats{Misses: 100, ReturnedBytes: mib, IdleBytes: mib, BudgetBytes: mib})
 }
 
@@ -91,13 +91,13 @@ func TestReuseLastsBesideAGrowingCache(t *testing.T) {
 func TestIdleMemoryIsFreedAndNeverLive(t *testing.T) {
 	collectOnlyOnRequest(t)
 	p := newBytes(t, 16*mib)
-	collect(t)
+	testutil.RunFinalizers(t)
 	before := testutil.LiveHeap()
 	churn(t, p, 16, mib)
 	if idle := p.Stats().IdleBytes; idle != 16*mib {
 		t.Fatalf("%d bytes are idle, want all", idle)
 	}
-	collect(t)
+	testutil.RunFinalizers(t)
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
 	if grown := int(live[0].Value.Uint64()) - before; grown > mib/2 {
@@ -142,7 +142,7 @@ func TestInsideSynctestBubble(t *testing.T) {
 func fill(t *testing.T, p *autopool.Bytes) int {
 	t.Helper()
 	p.Make(mib) // a pool follows the heap only while it is in use
-	collect(t)
+	testutil.RunFinalizers(t)
 	var slices [][]byte
 	for range 32 {
 		slices = append(slices, p.Make(mib))

@@ -22,7 +22,7 @@ func TestArrayComesBack(t *testing.T) {
 	p := newBytes(t, mib)
 	first := address.OfBytes(p.Make(33000))
 	wantStats(t, p.Stats(), autopool.Stats{Misses: 1, ArmedBytes: 40 * kib, BudgetBytes: mib})
-	collect(t)
+	testutil.RunFinalizers(t)
 	wantStats(t, p.Stats(), autopool.Stats{Misses: 1, ReturnedBytes: 40 * kib, IdleBytes: 40 * kib, BudgetBytes: mib})
 
 	const rounds = 10 // longer than any one loan may last
@@ -30,7 +30,7 @@ func TestArrayComesBack(t *testing.T) {
 		if again := address.OfBytes(p.Make(33000)); again != first {
 			t.Fatalf("Make returned %#x, want the array at %#x", again, first)
 		}
-		collect(t)
+		testutil.RunFinalizers(t)
 	}
 	wantStats(t, p.Stats(), autopool.Stats{
 		Hits: rounds, Misses: 1,
@@ -99,7 +99,7 @@ func TestSurvivorKeepsItsBytes(t *testing.T) {
 			read := keep(data)
 			want := bytes.Clone(read())
 			for range 6 {
-				collect(t)
+				testutil.RunFinalizers(t)
 				for range 4 {
 					if address.OfBytes(scribble(p.Make(size))) == array {
 						t.Error("the survivor's array was handed out again")
@@ -135,7 +135,7 @@ func TestWeakPointerNeverSeesTheNextOwner(t *testing.T) {
 	collectOnlyOnRequest(t)
 	p := newBytes(t, mib)
 	ref := weak.Make(&p.Make(64 * kib)[0])
-	collect(t)
+	testutil.RunFinalizers(t)
 	next := p.Make(64 * kib)
 	if p.Stats().Hits != 1 || ref.Value() != nil {
 		t.Errorf("weak pointer = %p, with %+v; want nil and a hit", ref.Value(), p.Stats())

@@ -2,9 +2,7 @@ package autopool_test
 
 import (
 	"bytes"
-	"runtime"
 	"runtime/debug"
-	"runtime/metrics"
 	"testing"
 
 	"github.com/rebuf/rebuf/autopool"
@@ -40,17 +38,6 @@ func collectOnlyOnRequest(t *testing.T) {
 	t.Cleanup(func() { debug.SetGCPercent(previous) })
 }
 
-// collect runs one collection, and the finalizers that it queues.
-func collect(t *testing.T) {
-	t.Helper()
-	runtime.GC()
-	testutil.Eventually(t, "the finalizers have run", func() bool {
-		samples := []metrics.Sample{{Name: "/gc/finalizers/queued:finalizers"}, {Name: "/gc/finalizers/executed:finalizers"}}
-		metrics.Read(samples)
-		return samples[0].Value.Uint64() == samples[1].Value.Uint64()
-	})
-}
-
 // scribble sets every byte of data, and returns it.
 func scribble(data []byte) []byte {
 	if len(data) > 0 {
@@ -70,7 +57,7 @@ func churn(t *testing.T, p *autopool.Bytes, count, size int) {
 	for range count {
 		scribble(p.Make(size))
 	}
-	collect(t)
+	testutil.RunFinalizers(t)
 }
 
 func held(stats autopool.Stats) int { return stats.ArmedBytes + stats.IdleBytes }

@@ -36,7 +36,7 @@ func TestReusedMessageIsAsNew(t *testing.T) {
 		t.Fatal(err)
 	}
 	escaped := message.Value
-	collect(t)
+	testutil.RunFinalizers(t)
 
 	message = p.Get()
 	if p.Stats().Hits != 1 || !proto.Equal(message, &anypb.Any{}) {
@@ -54,7 +54,7 @@ func TestPointerToAFieldKeepsTheObject(t *testing.T) {
 	field := &p.Get().data
 	*field = []byte("kept")
 	for range 6 {
-		collect(t)
+		testutil.RunFinalizers(t)
 		p.Get().data = []byte("other")
 	}
 	if string(*field) != "kept" || p.Stats().Hits != 5 {
@@ -73,7 +73,7 @@ func TestResetKeepsSlices(t *testing.T) {
 		t.Fatal(err)
 	}
 	*p.Get() = record{id: 1, data: make([]byte, kib)}
-	collect(t)
+	testutil.RunFinalizers(t)
 	if resets != 0 {
 		t.Error("reset ran outside Get")
 	}
@@ -86,11 +86,11 @@ func TestObjectAndItsSliceBothComeBack(t *testing.T) {
 	collectOnlyOnRequest(t)
 	objects, slices := newObjects[record](t, mib, 64*kib), newBytes(t, mib)
 	objects.Get().data = slices.Make(64 * kib)
-	collect(t)
+	testutil.RunFinalizers(t)
 	if objects.Stats().IdleBytes == 0 || slices.Stats().IdleBytes != 0 {
 		t.Errorf("objects %+v, slices %+v; want only the object back", objects.Stats(), slices.Stats())
 	}
-	collect(t)
+	testutil.RunFinalizers(t)
 	if slices.Stats().IdleBytes != 64*kib {
 		t.Errorf("slices %+v, want the slice back", slices.Stats())
 	}
@@ -99,12 +99,12 @@ func TestObjectAndItsSliceBothComeBack(t *testing.T) {
 func TestReferencedBytesCountAgainstTheBudget(t *testing.T) {
 	collectOnlyOnRequest(t)
 	p := newObjects[record](t, 4*mib, mib)
-	collect(t)
+	testutil.RunFinalizers(t)
 	before := testutil.LiveHeap()
 	for range 16 {
 		p.Get().data = make([]byte, mib)
 	}
-	collect(t)
+	testutil.RunFinalizers(t)
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
 	if grown := int(memory.HeapAlloc) - before; grown > 4*mib {
@@ -119,7 +119,7 @@ func TestObjectInACycleIsFreed(t *testing.T) {
 	r.next = &record{next: r}
 	ref := weak.Make(r)
 	for range 4 {
-		collect(t)
+		testutil.RunFinalizers(t)
 	}
 	if ref.Value() != nil || held(p.Stats()) != 0 {
 		t.Errorf("the object is at %p with %+v, want it gone", ref.Value(), p.Stats())
@@ -151,7 +151,7 @@ func testType[T comparable](t *testing.T, dirty T) {
 				kept = append(kept, object)
 			}
 		}
-		collect(t)
+		testutil.RunFinalizers(t)
 	}
 	testutil.CollectUntil(t, "the pool is empty", func() bool { return held(p.Stats()) == 0 })
 	for _, object := range kept {

@@ -11,7 +11,8 @@ type Stats struct {
 	ReusedBytes   uint64 // the part of ReturnedBytes that was handed out again
 
 	// ArmedBytes is memory that was handed out and is expected back. IdleBytes is
-	// memory that waits for reuse. Their sum never exceeds BudgetBytes.
+	// memory that waits for reuse. Their sum never exceeds BudgetBytes, which is the
+	// budget in force: under WithHeapShare, it changes with the heap.
 	ArmedBytes  int
 	IdleBytes   int
 	BudgetBytes int

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/rebuf/rebuf/bench/internal/report"
+	"github.com/rebuf/rebuf/bench/internal/shapes"
 	"github.com/rebuf/rebuf/bench/internal/sizes"
 	"github.com/rebuf/rebuf/bench/internal/trial"
 )
@@ -20,6 +21,7 @@ type options struct {
 	suite               string
 	contenders          []string
 	workloads           []trial.Workload
+	shapes              []string
 	sizes               []sizes.Mix
 	requests, responses []sizes.Mix // nil to follow sizes
 	file                string      // empty for the compiler
@@ -72,12 +74,15 @@ func newFlags() (*flag.FlagSet, *options) {
 	for _, s := range suites {
 		suiteNames = append(suiteNames, s.name)
 	}
-	mixes, workloads := listOf(sizes.ParseMix), listOf(oneOf(trial.Unary, trial.PingPong, trial.Stream, trial.File))
+	mixes, workloads := listOf(sizes.ParseMix), listOf(oneOf(trial.Unary, trial.PingPong, trial.Stream, trial.File, trial.Decode, trial.Encode))
+	shapeNames := shapes.Names(shapes.All())
 
 	define(flags, &o.suite, "suite", suites[0].name, oneOf(suiteNames...), "the `name` of a set of flags to start from")
 	define(flags, &o.contenders, "contenders", "stock,no-rules,scoped", listOf(oneOf(trial.Contenders()...)),
 		"a `list` from "+strings.Join(trial.Contenders(), ", "))
-	define(flags, &o.workloads, "workload", "pingpong,file", workloads, "a `list` from unary, pingpong, stream, file")
+	define(flags, &o.workloads, "workload", "pingpong,file", workloads, "a `list` from unary, pingpong, stream, file, decode, encode")
+	define(flags, &o.shapes, "shape", shapeNames[0], listOf(oneOf(shapeNames...)),
+		"for the workloads on whole messages, a `list` from "+strings.Join(shapeNames, ", "))
 	define(flags, &o.sizes, "size", "1KiB,33000,1MiB", mixes,
 		"a `list` of payload sizes, each used both ways: 33000, 32KiB, a weighted mix 1KiB:9+1MiB:1, or a log-uniform 128B..2MiB")
 	define(flags, &o.requests, "request", "", mixes, "a `list` of request sizes, in place of -size")
@@ -162,6 +167,9 @@ func (o *options) checkCombination() error {
 	for _, c := range cases {
 		if slices.Contains(o.contenders, trial.SameRSS) && !trial.Supports(o.matchRSS, c) {
 			return fmt.Errorf("-match-rss %s cannot run %s", o.matchRSS, report.Title(c))
+		}
+		if c.Workload.OnShape() {
+			continue
 		}
 		if c.Connections > c.Concurrency {
 			return fmt.Errorf("-connections %d is more than -concurrency %d can use", c.Connections, c.Concurrency)

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/rebuf/rebuf/bench/internal/report"
+	"github.com/rebuf/rebuf/bench/internal/shapes"
 	"github.com/rebuf/rebuf/bench/internal/trial"
 )
 
@@ -204,4 +205,9 @@ func TestInterruptedRunShowsFinishedCases(t *testing.T) {
 	if !errors.Is(err, context.Canceled) || !strings.Contains(table.String(), "unary 1B") || strings.Contains(table.String(), "unary 2B") {
 		t.Errorf("got %v after:\n%s", err, &table)
 	}
+}
+
+func TestEveryShape(t *testing.T) {
+	names := shapes.Names(shapes.Awkward)
+	measureAll(t, 2*len(names), "-workload decode,encode -contenders no-rules -shape "+strings.Join(names, ",")+tiny)
 }

@@ -24,6 +24,12 @@ func (o *options) cases() []trial.Case {
 				cases = append(cases, trial.Case{Workload: workload, File: o.file, Concurrency: 1, Connections: 1, LiveHeap: liveHeap})
 				continue
 			}
+			if workload.OnShape() {
+				for _, shape := range o.shapes {
+					cases = append(cases, trial.Case{Workload: workload, Shape: shape, Concurrency: 1, LiveHeap: liveHeap})
+				}
+				continue
+			}
 			for _, concurrency := range o.concurrencies {
 				for _, c := range o.payloadCases() {
 					c.Workload, c.Concurrency, c.Connections, c.LiveHeap = workload, concurrency, o.connections, liveHeap

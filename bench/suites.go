@@ -1,5 +1,11 @@
 package main
 
+import (
+	"strings"
+
+	"github.com/rebuf/rebuf/bench/internal/shapes"
+)
+
 // A suite is a named set of flags. Those on the command line override them.
 type suite struct {
 	name, description, flags string
@@ -31,6 +37,22 @@ var suites = []suite{
 		name:        "small",
 		description: "what rebuf costs where it cannot help",
 		flags:       "-contenders stock,stock-again,no-rules,scoped -workload unary,pingpong -size 1B,1KiB -repeats 7" + slicedTiming,
+	},
+	{
+		name:        "shapes",
+		description: "the codec of the options alone on lists, maps, large strings and deep nesting",
+		flags: "-contenders stock,no-rules -workload decode,encode -warmup 200ms -duration 500ms -slice 20ms -live-heap 16MiB" +
+			" -shape " + strings.Join(shapes.Names(shapes.Awkward), ","),
+	},
+	{
+		name:        "off",
+		description: "the kill switch against the program without rebuf",
+		flags:       "-contenders stock,stock-again,off,scoped-off -workload unary,pingpong -size 1KiB,33000,1MiB" + slicedTiming,
+	},
+	{
+		name:        "varied",
+		description: "peak memory with the options alone, as sizes vary",
+		flags:       "-contenders stock,no-rules -workload unary -size 100kB..4MB,64KiB..64MiB -concurrency 1,8 -live-heap 0,128MiB" + steadyTiming,
 	},
 	{
 		name:        "peers",

@@ -2,41 +2,68 @@ package pool
 
 import (
 	"math"
-	"time"
-	"weak"
+	"math/bits"
+
+	"github.com/rebuf/rebuf/internal/idle"
 )
 
-// sweepPeriod is the time between sweeps. A buffer goes at the first sweep that
-// finds it unused for a whole period, so within two.
-const sweepPeriod = 10 * time.Second
+// This file keeps a pool's idle memory under its cap, and lets go of it.
+
+// currentCap returns the cap on idle bytes that is in force.
+func (p *Pool) currentCap() int64 {
+	if p.followsLimit {
+		return min(p.maxIdle, idle.Cap())
+	}
+	return p.maxIdle
+}
+
+const (
+	// A pool that follows the heap keeps one in heapShare of it, or at least minHeapRoom.
+	heapShare   = 4
+	minHeapRoom = 12 << 20
+	// Buffers above maxFrameSized leave half of that to the many that gRPC reads into.
+	maxFrameSized = 32 << 10
+)
+
+// roomFor returns how full the pool may be once it has taken a buffer of the given size.
+func (p *Pool) roomFor(size int64) int64 {
+	if !p.followsHeap {
+		return p.currentCap()
+	}
+	room := max(idle.LiveHeap()/heapShare, minHeapRoom)
+	if size > maxFrameSized {
+		room /= 2
+	}
+	return min(room, p.currentCap())
+}
 
 // extendCredit tries to give home, which is locked, credit for size more bytes
 // of the given class. It may unlock home meanwhile.
 func (p *Pool) extendCredit(home *shard, class int, size int64) bool {
-	if size > p.maxIdle {
+	room := p.roomFor(size)
+	if size > room {
 		return false
 	}
-	if !p.reserve(size - home.credit) {
+	if !p.reserve(size-home.credit, room) {
 		home.mu.Unlock()
-		p.makeRoom(class, size)
+		p.makeRoom(class, size, room)
 		home.mu.Lock()
 		if home.credit >= size {
 			return true
 		}
-		if !p.reserve(size - home.credit) {
-			p.refused.Add(size)
+		if !p.reserve(size-home.credit, room) {
+			p.refusedBytes.Add(size)
 			return false
 		}
 	}
 	home.credit = size
-	p.setTimer()
 	return true
 }
 
-func (p *Pool) reserve(bytes int64) bool {
+func (p *Pool) reserve(bytes, room int64) bool {
 	for {
 		reserved := p.reserved.Load()
-		if bytes > p.maxIdle-reserved {
+		if bytes > room-reserved {
 			return false
 		}
 		if p.reserved.CompareAndSwap(reserved, reserved+bytes) {
@@ -45,64 +72,76 @@ func (p *Pool) reserve(bytes int64) bool {
 	}
 }
 
-// makeRoom calls in the shards' credit. When a full pool keeps refusing
-// buffers, it also evicts unused ones of other classes, so that a change in
-// traffic need not wait for the timer.
-func (p *Pool) makeRoom(class int, size int64) {
-	if refused := p.refused.Load(); refused >= p.maxIdle/16 && p.refused.CompareAndSwap(refused, 0) {
-		p.sweep(class, refused+size)
-		return
-	}
-	for i := range p.shards {
-		s := &p.shards[i]
+// makeRoom calls in the shards' credit. When a full pool keeps refusing buffers, it
+// also evicts unused ones of other classes, so that a change in traffic need not wait
+// for the timer. Averaged over the Puts, neither takes longer for more shards.
+func (p *Pool) makeRoom(class int, size, room int64) {
+	for creditors := p.creditors.Load(); creditors != 0; creditors &= creditors - 1 {
+		s := &p.shards[bits.TrailingZeros64(creditors)]
 		s.mu.Lock()
-		p.returnCredit(s)
+		p.reserved.Add(-s.credit)
+		s.credit = 0
+		p.creditors.And(^s.bit)
 		s.mu.Unlock()
-		if size <= p.maxIdle-p.reserved.Load() {
+		if size <= room-p.reserved.Load() {
 			return
 		}
 	}
-}
-
-func (p *Pool) returnCredit(s *shard) {
-	if s.credit > 0 {
-		p.reserved.Add(-s.credit)
-		s.credit = 0
+	paidFor := p.evictionDebt.Add(-1) <= 0
+	refused := p.refusedBytes.Load()
+	if paidFor && refused >= room/16 && p.refusedBytes.CompareAndSwap(refused, 0) {
+		p.evictionDebt.Store(p.sweep(class, refused+size))
 	}
 }
 
-// sweep frees about limit bytes of the buffers that have gone unused since the
-// last sweep, in every class but spared.
-func (p *Pool) sweep(spared int, limit int64) {
-	for i := range p.shards {
-		s := &p.shards[i]
-		s.mu.Lock()
-		for class := range s.bins {
-			if class != spared {
-				freed := s.bins[class].discardUntouched(limit)
-				s.credit += freed
-				limit -= freed
-			}
+// eachStockedBin calls visit, under the shard's lock, for each bin that may hold buffers.
+func (p *Pool) eachStockedBin(spared int, visit func(class int, b *bin)) {
+	for class := range p.stocked {
+		if class == spared {
+			continue
 		}
-		p.returnCredit(s)
-		s.mu.Unlock()
+		for shards := p.stocked[class].Load(); shards != 0; shards &= shards - 1 {
+			s := &p.shards[bits.TrailingZeros64(shards)]
+			s.mu.Lock()
+			visit(class, &s.bins[class])
+			if len(s.bins[class].idle) == 0 {
+				p.stocked[class].And(^s.bit)
+			}
+			s.mu.Unlock()
+		}
 	}
 }
 
-// setTimer schedules a sweep unless one is due. The timer holds the pool
-// weakly and lapses once the pool is empty, so a dropped pool leaves nothing.
-func (p *Pool) setTimer() {
-	if p.timerSet.Load() || !p.timerSet.CompareAndSwap(false, true) {
-		return
-	}
-	self := weak.Make(p)
-	time.AfterFunc(sweepPeriod, func() {
-		if p := self.Value(); p != nil {
-			p.sweep(-1, math.MaxInt64)
-			p.timerSet.Store(false)
-			if p.reserved.Load() > 0 {
-				p.setTimer()
-			}
+const noClass = -1
+
+// sweep frees about limit bytes of the buffers that have gone unused since the last
+// sweep, in every class but spared. It returns how many bins it visited.
+func (p *Pool) sweep(spared int, limit int64) (visited int64) {
+	p.eachStockedBin(spared, func(_ int, b *bin) {
+		freed := b.discardUntouched(limit)
+		p.reserved.Add(-freed)
+		limit -= freed
+		visited++
+	})
+	return visited
+}
+
+// A holder is a Pool as package idle sees it.
+type holder Pool
+
+func (h *holder) Bytes() (bytes int64) {
+	(*Pool)(h).eachStockedBin(noClass, func(_ int, b *bin) { bytes += int64(b.idleBytes) })
+	return bytes
+}
+
+func (h *holder) Sweep() { (*Pool)(h).sweep(noClass, math.MaxInt64) }
+
+func (h *holder) Yield() {
+	p := (*Pool)(h)
+	p.eachStockedBin(noClass, func(class int, b *bin) {
+		for _, buf := range b.idle {
+			p.spares[class].Add(buf)
 		}
+		p.reserved.Add(-b.discardAll())
 	})
 }

@@ -4,20 +4,20 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
-	"runtime/debug"
+
+	"github.com/rebuf/rebuf/internal/poolconfig"
 )
 
 // largestExponent bounds a class at 1 GiB on 32-bit platforms and at 1 TiB on
 // others, which every Go runtime can express as one slice.
 const largestExponent = 30 + 10*(bits.UintSize/64)
 
+const defaultMaxIdle = 256 << 20
+
 // An Option configures a Pool.
 type Option func(*config) error
 
-type config struct {
-	sizes   []int
-	maxIdle int
-}
+type config = poolconfig.Config
 
 // WithClasses replaces the default classes with classes of the given sizes in
 // bytes. Order and duplicates do not matter, and repeated options add up.
@@ -34,7 +34,7 @@ func WithClasses(sizes ...int) Option {
 				return fmt.Errorf("pool: class size %d is too large for this platform (at most 2^%d)", size, largestExponent)
 			}
 		}
-		c.sizes = append(c.sizes, sizes...)
+		c.Sizes = append(c.Sizes, sizes...)
 		return nil
 	}
 }
@@ -57,18 +57,16 @@ func WithPowersOfTwo(exponents ...int) Option {
 }
 
 // WithMaxIdle caps the total capacity of the buffers that wait in the pool.
-// The default is 256 MiB, or an eighth of the memory limit (GOMEMLIMIT) at the
-// time of New if that is less.
+//
+// The default is 256 MiB, or an eighth of the current memory limit (GOMEMLIMIT) if that
+// is less. Pools with the default also share that eighth, and give way as the heap nears
+// the limit. A pool with this option ignores the limit.
 func WithMaxIdle(bytes int) Option {
 	return func(c *config) error {
 		if bytes < 0 {
 			return fmt.Errorf("pool: idle cap %d is negative", bytes)
 		}
-		c.maxIdle = bytes
+		c.MaxIdle, c.FollowsLimit = bytes, false
 		return nil
 	}
-}
-
-func defaultMaxIdle() int {
-	return int(min(256<<20, debug.SetMemoryLimit(-1)/8))
 }

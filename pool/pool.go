@@ -3,8 +3,8 @@
 //
 // Unlike a sync.Pool, it keeps its buffers across collections, never holds more
 // than a set number of idle bytes, and lets go of whatever has gone unused for
-// 20 seconds, or sooner if its traffic moves on to other sizes. A buffer that is
-// never put back is ordinary garbage.
+// 20 seconds, or sooner if its traffic moves on to other sizes or the heap nears
+// the memory limit. A buffer that is never put back is ordinary garbage.
 package pool
 
 import (
@@ -12,27 +12,36 @@ import (
 	"math/bits"
 	"runtime"
 	"sync/atomic"
+
+	"github.com/rebuf/rebuf/internal/idle"
 )
 
 // A Pool is a set of idle buffers, sorted into size classes. Create one with
 // [New] or [Nop]. It is safe for concurrent use, and needs no closing.
 type Pool struct {
-	classes classTable
-	maxIdle int64
-	shards  []shard
+	classes                   classTable
+	maxIdle                   int64
+	followsLimit, followsHeap bool // see poolconfig.Config
+	shards                    []shard
 
 	// stocked has, for each class, a bit for each shard that may hold a buffer
 	// of it. A bit changes only under its shard's lock. It is cleared by the
 	// first search that it misleads, so a steady Get and Put never write it.
 	stocked []atomic.Uint64
+	// creditors has a bit for each shard that may have credit, and changes as those do.
+	creditors atomic.Uint64
 	// affinity maps goroutines, by a hash of their stacks, to shards.
 	affinity [1 << affinityBits]atomic.Uint32
 
-	// reserved is the idle bytes plus the shards' credit: at most maxIdle.
+	// reserved is the idle bytes plus the shards' credit: at most the cap.
 	reserved atomic.Int64
-	// refused is the bytes dropped for lack of room since the last eviction.
-	refused  atomic.Int64
-	timerSet atomic.Bool
+	// refusedBytes is what was dropped for lack of room since the last eviction.
+	refusedBytes atomic.Int64
+	// evictionDebt is how many more refusals it takes to pay for the last eviction.
+	evictionDebt atomic.Int64
+	// spares has, for each class, the buffers that the heap or the memory limit left no room for.
+	spares   []idle.Spares[[]byte]
+	watch    idle.Watch
 	unpooled atomic.Uint64
 	shift    shiftWatch
 }
@@ -40,15 +49,16 @@ type Pool struct {
 // New returns an empty pool. Its default classes reach 64 MiB, and from 1 KiB
 // up none is more than 25% larger than a size that it serves.
 func New(opts ...Option) (*Pool, error) {
-	c := config{maxIdle: defaultMaxIdle()}
+	c := config{MaxIdle: defaultMaxIdle, FollowsLimit: true}
 	for _, opt := range opts {
 		if err := opt(&c); err != nil {
 			return nil, err
 		}
 	}
-	if c.sizes == nil {
-		c.sizes = defaultClasses()
+	if c.Sizes == nil {
+		c.Sizes = defaultClasses()
 	}
+	idle.ReadLimit()
 	return newPool(c), nil
 }
 
@@ -56,10 +66,13 @@ func New(opts ...Option) (*Pool, error) {
 func Nop() *Pool { return newPool(config{}) }
 
 func newPool(c config) *Pool {
-	p := &Pool{classes: newClassTable(c.sizes), maxIdle: int64(c.maxIdle)}
+	p := &Pool{classes: newClassTable(c.Sizes), maxIdle: int64(c.MaxIdle)}
+	p.followsLimit, p.followsHeap = c.FollowsLimit, c.FollowsHeap
+	p.watch.Init((*holder)(p), c.FollowsLimit)
+	p.spares = make([]idle.Spares[[]byte], p.classes.count)
 	p.stocked = make([]atomic.Uint64, p.classes.count)
 	p.shift.demands = make([]demand, p.classes.count)
-	p.shift.patience.Store(firstPatience)
+	p.shift.getsBeforeEviction.Store(firstGetsBeforeEviction)
 	p.shards = make([]shard, min(2<<bits.Len(uint(runtime.GOMAXPROCS(0)-1)), maxShards))
 	for i := range p.shards {
 		p.shards[i].bit = 1 << i
@@ -99,12 +112,14 @@ func (p *Pool) get(n int) (buf *[]byte, used bool) {
 	}
 	home := p.lockHome()
 	home.gets++
-	if buf = home.pop(class); buf != nil {
+	buf = p.pop(home, class)
+	if buf != nil {
 		home.bins[class].hits++
 	}
 	home.mu.Unlock()
 	if buf == nil {
-		if buf = p.search(home, class, n); buf == nil {
+		buf = p.search(home, class, n)
+		if buf == nil {
 			return allocate(n, p.classes.sizes[class]), false
 		}
 	}
@@ -141,6 +156,12 @@ func (p *Pool) search(home *shard, wanted, n int) *[]byte {
 				return buf
 			}
 		}
+		if buf := p.spares[class].Take(); buf != nil {
+			home.mu.Lock()
+			home.bins[wanted].countReuse(class == wanted)
+			home.mu.Unlock()
+			return buf
+		}
 	}
 	p.missed(home, wanted)
 	return nil
@@ -149,27 +170,20 @@ func (p *Pool) search(home *shard, wanted, n int) *[]byte {
 func (p *Pool) missed(home *shard, class int) {
 	home.mu.Lock()
 	home.bins[class].misses++
-	due := home.gets >= p.shift.patience.Load()
-	if due {
-		home.gets = 0
-	}
+	gets := home.gets
+	home.gets = 0
 	home.mu.Unlock()
-	if due {
-		p.reviewDemand()
-	}
+	p.noteMiss(gets)
 }
 
 func (p *Pool) takeFrom(s *shard, class, wanted int) *[]byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	buf := s.pop(class)
-	switch {
-	case buf == nil:
+	buf := p.pop(s, class)
+	if buf == nil {
 		p.stocked[class].And(^s.bit)
-	case class == wanted:
-		s.bins[wanted].hits++
-	default:
-		s.bins[wanted].borrows++
+	} else {
+		s.bins[wanted].countReuse(class == wanted)
 	}
 	return buf
 }
@@ -190,18 +204,37 @@ func (p *Pool) Put(buf *[]byte) {
 		return
 	}
 	if p.classes.sizes[class] > size {
-		if class--; class < 0 {
+		class--
+		if class < 0 {
 			return
 		}
 	}
 	home := p.lockHome()
-	if home.credit < int64(size) && !p.extendCredit(home, class, int64(size)) {
-		home.bins[class].drops++
-	} else {
-		home.push(class, buf)
-		if stocked := &p.stocked[class]; stocked.Load()&home.bit == 0 {
-			stocked.Or(home.bit)
+	if home.credit < int64(size) {
+		extended := p.extendCredit(home, class, int64(size))
+		if !extended {
+			p.refuse(home, class, buf)
+			return
 		}
 	}
+	home.push(class, buf)
+	if stocked := &p.stocked[class]; stocked.Load()&home.bit == 0 {
+		stocked.Or(home.bit)
+	}
 	home.mu.Unlock()
+	p.watch.Holding()
+}
+
+// refuse leaves buf to the collector, and unlocks home. If the heap or the memory limit is
+// the cause, buf can be reused until the next collection, or the pool would make more
+// garbage than a sync.Pool.
+func (p *Pool) refuse(home *shard, class int, buf *[]byte) {
+	room := p.roomFor(int64(cap(*buf)))
+	if room == p.currentCap() {
+		home.bins[class].drops++
+	}
+	home.mu.Unlock()
+	if room < p.maxIdle {
+		p.spares[class].Add(buf)
+	}
 }

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"math"
 	"slices"
 	"sync"
 
@@ -21,7 +22,7 @@ type shard struct {
 	// credit is room under the idle cap that this shard has reserved and not
 	// filled. It spares Get and Put a counter that all cores would share.
 	credit int64
-	gets   uint64 // since this shard last asked for a review of demand
+	gets   uint64 // since this shard's last miss
 	bins   []bin
 
 	_ [cacheLine]byte
@@ -39,6 +40,15 @@ type bin struct {
 	hits, misses, borrows, drops uint64
 }
 
+// countReuse counts a Get that was served from this class, or else from a larger one.
+func (b *bin) countReuse(sameClass bool) {
+	if sameClass {
+		b.hits++
+	} else {
+		b.borrows++
+	}
+}
+
 // lockHome locks and returns the calling goroutine's shard. Go does not tell
 // which core is running, so the stack stands in for it, and a goroutine that
 // finds its shard busy moves to the next for good.
@@ -53,7 +63,8 @@ func (p *Pool) lockHome() *shard {
 	return s
 }
 
-func (s *shard) pop(class int) *[]byte {
+// pop returns a buffer from s, which is locked, or nil.
+func (p *Pool) pop(s *shard, class int) *[]byte {
 	b := &s.bins[class]
 	top := len(b.idle) - 1
 	if top < 0 {
@@ -65,6 +76,9 @@ func (s *shard) pop(class int) *[]byte {
 	b.untouched = min(b.untouched, top)
 	b.idleBytes -= cap(*buf)
 	s.credit += int64(cap(*buf))
+	if p.creditors.Load()&s.bit == 0 {
+		p.creditors.Or(s.bit)
+	}
 	return buf
 }
 
@@ -87,11 +101,18 @@ func (b *bin) discardUntouched(limit int64) (freed int64) {
 		freed += int64(cap(*b.idle[count]))
 	}
 	if count > 0 {
-		if b.idle = slices.Delete(b.idle, 0, count); len(b.idle) == 0 {
+		b.idle = slices.Delete(b.idle, 0, count)
+		if len(b.idle) == 0 {
 			b.idle = nil
 		}
 		b.idleBytes -= int(freed)
 	}
 	b.untouched = len(b.idle)
 	return freed
+}
+
+// discardAll empties b, and returns the bytes freed.
+func (b *bin) discardAll() (freed int64) {
+	b.untouched = len(b.idle)
+	return b.discardUntouched(math.MaxInt64)
 }

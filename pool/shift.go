@@ -1,24 +1,28 @@
 package pool
 
 import (
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/rebuf/rebuf/internal/idle"
 )
 
 const (
-	firstPatience = 256
-	maxPatience   = 1 << 40
+	firstGetsBeforeEviction = 256
+	maxGetsBeforeEviction   = 1 << 40
 )
 
 // A shiftWatch has a pool that is growing let go of the sizes that its traffic has
 // left, without waiting for the timer. Only a miss wakes it, so it costs a warm
 // pool nothing.
 type shiftWatch struct {
-	// patience is how many Gets must pass a class by before it is emptied. It grows
-	// each time that proves wrong, so traffic that alternates soon keeps all its sizes.
-	patience atomic.Uint64
+	// getsBeforeEviction is how many Gets must pass a class by before it is emptied. It
+	// grows each time that proves wrong, so traffic that alternates soon keeps its sizes.
+	getsBeforeEviction atomic.Uint64
+	// reported counts the Gets that misses have reported since the last review. A
+	// goroutine may change shards at any time, so no one shard's count would do.
+	reported atomic.Uint64
 
 	mu      sync.Mutex // guards demands; taken before a shard's
 	demands []demand   // one for each class
@@ -30,6 +34,13 @@ type demand struct {
 	emptiedAt      time.Time
 }
 
+// noteMiss is told of each miss, with its shard's Gets since the one before.
+func (p *Pool) noteMiss(gets uint64) {
+	if p.shift.reported.Add(gets) >= p.shift.getsBeforeEviction.Load() {
+		p.reviewDemand()
+	}
+}
+
 // reviewDemand empties each class that no Get since the last review could have used.
 func (p *Pool) reviewDemand() {
 	w := &p.shift
@@ -37,10 +48,13 @@ func (p *Pool) reviewDemand() {
 		return
 	}
 	defer w.mu.Unlock()
-	patience := w.patience.Load()
-	if p.countGets() < patience {
+	required := w.getsBeforeEviction.Load()
+	unreviewed := p.countGets()
+	if unreviewed < required {
+		w.reported.Store(unreviewed)
 		return
 	}
+	w.reported.Store(0)
 	now, largestWanted, regretted := time.Now(), 0, false
 	for class := range w.demands {
 		d, size := &w.demands[class], p.classes.sizes[class]
@@ -48,13 +62,14 @@ func (p *Pool) reviewDemand() {
 			d.reviewed, largestWanted = d.gets, size
 		}
 		// A Get borrows from classes up to twice its size.
-		if d.deserted = largestWanted < size-size/2; !d.deserted {
-			regretted = regretted || now.Sub(d.emptiedAt) < 2*sweepPeriod
+		d.deserted = largestWanted < size-size/2
+		if !d.deserted {
+			regretted = regretted || now.Sub(d.emptiedAt) < 2*idle.SweepPeriod
 			d.emptiedAt = time.Time{}
 		}
 	}
 	if regretted {
-		w.patience.Store(min(8*patience, maxPatience))
+		w.getsBeforeEviction.Store(min(8*required, maxGetsBeforeEviction))
 	} else {
 		p.emptyDeserted(now)
 	}
@@ -82,16 +97,10 @@ func (p *Pool) countGets() (unreviewed uint64) {
 }
 
 func (p *Pool) emptyDeserted(now time.Time) {
-	for i := range p.shards {
-		s := &p.shards[i]
-		s.mu.Lock()
-		for class := range s.bins {
-			if b, d := &s.bins[class], &p.shift.demands[class]; d.deserted && len(b.idle) > 0 {
-				b.untouched = len(b.idle)
-				p.reserved.Add(-b.discardUntouched(math.MaxInt64))
-				d.emptiedAt = now
-			}
+	p.eachStockedBin(noClass, func(class int, b *bin) {
+		if d := &p.shift.demands[class]; d.deserted && len(b.idle) > 0 {
+			p.reserved.Add(-b.discardAll())
+			d.emptiedAt = now
 		}
-		s.mu.Unlock()
-	}
+	})
 }

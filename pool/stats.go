@@ -1,5 +1,7 @@
 package pool
 
+import "github.com/rebuf/rebuf/internal/idle"
+
 // Stats is a snapshot of a pool. Its counts run from the pool's creation.
 type Stats struct {
 	// Classes has an entry for each class, smallest first.
@@ -24,9 +26,10 @@ type ClassStats struct {
 
 // Stats returns a consistent snapshot, for which it pauses the pool briefly.
 func (p *Pool) Stats() Stats {
+	idle.ReadLimit()
 	stats := Stats{
 		Classes:      make([]ClassStats, p.classes.count),
-		MaxIdleBytes: int(p.maxIdle),
+		MaxIdleBytes: int(p.currentCap()),
 		Unpooled:     p.unpooled.Load(),
 	}
 	// Nothing else holds two of these locks, so taking all cannot deadlock.
@@ -47,5 +50,7 @@ func (p *Pool) Stats() Stats {
 		}
 		s.mu.Unlock()
 	}
+	// A cap that has just been lowered takes effect at the next collection.
+	stats.MaxIdleBytes = max(stats.MaxIdleBytes, stats.IdleBytes)
 	return stats
 }

@@ -56,6 +56,8 @@ from_git() {
 from_clone() {
 	git -c advice.detachedHead=false clone --quiet "$checkout" ../rebuf
 	go mod edit -require="$module@v0.0.0" -replace="$module=../rebuf"
+	go mod tidy
+	go get google.golang.org/grpc@latest
 }
 
 try from_zip

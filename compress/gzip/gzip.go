@@ -27,7 +27,8 @@ type config struct{ level int }
 // default, which here is 5.
 func WithLevel(level int) Option {
 	return func(c *config) error {
-		if c.level = level; level == gzip.DefaultCompression {
+		c.level = level
+		if level == gzip.DefaultCompression {
 			c.level = defaultLevel
 		}
 		return compressor.CheckLevel(Name, level, gzip.DefaultCompression, gzip.BestCompression)

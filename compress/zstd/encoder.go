@@ -7,13 +7,14 @@ import (
 )
 
 // settings has, for each of the library's levels, the window to send with and
-// the memory that an encoder holds besides its history.
+// the memory that an encoder holds besides its history. Only newer versions of the
+// library have the last.
 var settings = [...]struct{ window, tables int }{
-	zstd.SpeedFastest:           {512 << 10, 2 << 20},
-	zstd.SpeedDefault:           {512 << 10, 3 << 20},
-	zstd.SpeedBetterCompression: {2 << 20, 6 << 20},
-	zstd.SpeedBestCompression:   {4 << 20, 36 << 20},
-	zstd.SpeedUltraCompression:  {4 << 20, 52 << 20},
+	zstd.SpeedFastest:             {512 << 10, 2 << 20},
+	zstd.SpeedDefault:             {512 << 10, 3 << 20},
+	zstd.SpeedBetterCompression:   {2 << 20, 6 << 20},
+	zstd.SpeedBestCompression:     {4 << 20, 36 << 20},
+	zstd.SpeedBestCompression + 1: {4 << 20, 52 << 20},
 }
 
 type encoder struct {

@@ -36,7 +36,8 @@ type config struct {
 
 // WithLevel sets the compression level on the zstd command's scale, from 1, the
 // fastest, to 22, the smallest. The default is 3. Levels 1–2, 3–5, 6–9, 10–17
-// and 18–22 each share one setting.
+// and 18–22 each share one setting. With older versions of klauspost/compress, so do
+// 10–22.
 func WithLevel(level int) Option {
 	return func(c *config) error {
 		c.level = level

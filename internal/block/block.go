@@ -17,7 +17,8 @@ type block struct {
 	data     []byte
 	pooled   *[]byte // what goes back to the pool; nil for other memory
 	wrapped  bool
-	received bool // whether it came from Heap.Payload
+	received bool   // whether it came from Heap.Payload
+	offCount uint32 // the heap's when the block was made
 	watch    Watch
 
 	refs   atomic.Int32
@@ -34,10 +35,11 @@ type block struct {
 var blocks = sync.Pool{New: func() any { return new(block) }}
 
 func newBlock(h *Heap, data []byte) *block {
-	if h != nil && !lent.Load() {
-		lent.Store(true)
-	}
 	b := blocks.Get().(*block)
+	if h != nil {
+		h.noteLending()
+		b.offCount = h.offCount.Load()
+	}
 	b.heap, b.data = h, data[:len(data):len(data)]
 	b.refs.Store(1)
 	return b
@@ -77,7 +79,7 @@ func (b *block) unref() {
 }
 
 func (b *block) recycle() {
-	abandoned := b.abandoned.Load() || b.heap.Off() || b.record.borrowerIsOff()
+	abandoned := b.abandoned.Load() || b.heap.wasOffSince(b.offCount) || b.record.borrowerIsOff()
 	if b.watch != nil {
 		b.watch.End(abandoned)
 	}

@@ -113,6 +113,9 @@ func (h Handle) Wrapped() bool {
 	return s != nil && s.block.wrapped
 }
 
+// Alone reports whether nothing else, gRPC included, has a reference to h's block.
+func (h Handle) Alone() bool { return h.live("Alone").block.refs.Load() == 1 }
+
 // Ref returns a new handle to the same range.
 func (h Handle) Ref() Handle {
 	s := h.live("Ref")

@@ -18,15 +18,26 @@ type Heap struct {
 	watcher Watcher        // or nil
 	full    FullWatcher    // the watcher, if it is one
 	off     atomic.Bool
+	// offCount is how many times the heap has been turned off.
+	offCount atomic.Uint32
+	hasLent  atomic.Bool
 
 	borrowed Counter
 	frozen   index
 	returns  returns
 }
 
-// stockPool is gRPC's own, from before any Install. A Heap that is off uses it
-// for gRPC's buffers, so that off performs as stock gRPC does.
+// stockPool is gRPC's own, from before any Install.
 var stockPool = mem.DefaultBufferPool()
+
+// applicationsPool returns the pool that gRPC would use without rebuf.
+func applicationsPool() mem.BufferPool {
+	p := mem.DefaultBufferPool()
+	if _, installed := p.(clearing); installed {
+		return stockPool
+	}
+	return p
+}
 
 // NewHeap returns a Heap that draws on p. The others may be nil.
 func NewHeap(p *pool.Pool, reclaimed *reclaim.Bytes, watcher Watcher) *Heap {
@@ -35,8 +46,15 @@ func NewHeap(p *pool.Pool, reclaimed *reclaim.Bytes, watcher Watcher) *Heap {
 }
 
 // SetOff stops or resumes recycling. While it is off, new blocks are ordinary
-// memory, released ones are left to the collector, and nothing is shared.
-func (h *Heap) SetOff(off bool) { h.off.Store(off) }
+// memory, and nothing is shared. Those that exist by then are never recycled.
+func (h *Heap) SetOff(off bool) {
+	if off {
+		h.offCount.Add(1)
+	}
+	h.off.Store(off)
+}
+
+func (h *Heap) wasOffSince(offCount uint32) bool { return h.Off() || h.offCount.Load() != offCount }
 
 // Off reports whether recycling is stopped.
 func (h *Heap) Off() bool { return h == nil || h.off.Load() }
@@ -52,10 +70,27 @@ func (h *Heap) Watcher() FullWatcher {
 // Reclaim returns the source of memory that nobody releases. It may be nil.
 func (h *Heap) Reclaim() *reclaim.Bytes { return h.reclaim }
 
-var lent atomic.Bool
+// lenders counts the heaps that have ever made a block.
+var lenders atomic.Int32
 
-// HasLent reports whether any heap has ever made a block.
-func HasLent() bool { return lent.Load() }
+func (h *Heap) noteLending() {
+	if !h.hasLent.Load() && h.hasLent.CompareAndSwap(false, true) {
+		lenders.Add(1)
+	}
+}
+
+// AnyHasLent reports whether any heap has ever made a block.
+func AnyHasLent() bool { return lenders.Load() > 0 }
+
+// AnyMayBeRecycled reports whether memory that exists now might be recycled, unless
+// Find finds it. That is not so if h is off, and no other heap has ever lent.
+func (h *Heap) AnyMayBeRecycled() bool {
+	others := lenders.Load()
+	if h.Off() && h.hasLent.Load() {
+		others--
+	}
+	return others > 0
+}
 
 // Borrowed returns the bytes in pooled blocks that are neither released nor collected.
 func (h *Heap) Borrowed() int64 { return max(h.borrowed.Load(), 0) }
@@ -64,7 +99,7 @@ func (h *Heap) Borrowed() int64 { return max(h.borrowed.Load(), 0) }
 // for transports, which overwrite what they take before they read it.
 func (h *Heap) Get(n int) *[]byte {
 	if h.off.Load() {
-		return stockPool.Get(n)
+		return applicationsPool().Get(n)
 	}
 	return h.pool.GetDirty(n)
 }
@@ -72,7 +107,7 @@ func (h *Heap) Get(n int) *[]byte {
 // Put takes back a buffer from Get.
 func (h *Heap) Put(buf *[]byte) {
 	if h.off.Load() {
-		stockPool.Put(buf)
+		applicationsPool().Put(buf)
 	} else {
 		h.pool.Put(buf)
 	}
@@ -85,7 +120,7 @@ type clearing struct{ *Heap }
 
 func (c clearing) Get(n int) *[]byte {
 	if c.off.Load() {
-		return stockPool.Get(n)
+		return applicationsPool().Get(n)
 	}
 	return c.pool.Get(n)
 }
@@ -150,6 +185,13 @@ func (h *Heap) pooledBlock(buf *[]byte) *block {
 // Plain returns a handle to ordinary memory, which is never recycled.
 func Plain(data []byte) Handle {
 	b := newBlock(nil, data)
+	return newHandle(b, b.data)
+}
+
+// Unpooled returns a handle to n zero bytes of ordinary memory, which Find can find once
+// they are frozen. The heap may be nil.
+func (h *Heap) Unpooled(n int) Handle {
+	b := newBlock(h, make([]byte, n))
 	return newHandle(b, b.data)
 }
 

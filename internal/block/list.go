@@ -48,10 +48,12 @@ func (l *List) ShareWith(other *List) {
 	}
 }
 
-// Freeze freezes every handle's block.
-func (l *List) Freeze() {
+// Freeze freezes the blocks of up to maxSize bytes.
+func (l *List) Freeze(maxSize int) {
 	for s := l.head; s != nil; s = s.next {
-		s.block.freeze()
+		if len(s.block.data) <= maxSize {
+			s.block.freeze()
+		}
 	}
 }
 

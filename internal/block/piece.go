@@ -35,6 +35,13 @@ type Match struct {
 // Find looks for a frozen block that contains data.
 func (h *Heap) Find(data []byte) Match { return Match{h.frozen.find(data), data} }
 
+// IsWrapped reports whether Find finds data in a Wrap.
+func (h *Heap) IsWrapped(data []byte) bool {
+	m := h.Find(data)
+	defer m.Drop()
+	return m.Found() && m.block.wrapped
+}
+
 // Found reports whether there is a reference.
 func (m Match) Found() bool { return m.block != nil }
 

@@ -11,9 +11,6 @@
 package codec
 
 import (
-	"fmt"
-	"sync/atomic"
-
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
@@ -30,10 +27,13 @@ type Config struct {
 
 // An Engine is the state that one Recycler's codecs share.
 type Engine struct {
-	heap      *block.Heap
-	coder     *payload.Coder
-	links     *links // nil without scopes
-	delegated atomic.Uint64
+	heap  *block.Heap
+	coder *payload.Coder
+	links *links // nil without scopes
+	// asked means that the Recycler has an option which needs its codec.
+	asked     bool
+	notices   notices
+	delegated block.Counter
 }
 
 // links are the tables of the package comment.
@@ -47,6 +47,7 @@ type links struct {
 // NewEngine returns an Engine.
 func NewEngine(c Config) *Engine {
 	e := &Engine{heap: c.Heap, coder: payload.New(c.Config)}
+	e.asked = c.Lends || c.Threshold != 0 || c.VTProto
 	if c.Lends {
 		e.links = new(links)
 	}
@@ -57,7 +58,7 @@ func NewEngine(c Config) *Engine {
 func (e *Engine) Native(v any) bool { return !e.coder.PlanOf(v).Foreign() }
 
 // Delegated returns how many messages have gone to another codec.
-func (e *Engine) Delegated() uint64 { return e.delegated.Load() }
+func (e *Engine) Delegated() uint64 { return uint64(e.delegated.Load()) }
 
 // A Role is where a Codec is plugged in.
 type Role int
@@ -83,11 +84,18 @@ type Codec struct {
 
 // Codec returns a new Codec.
 func (e *Engine) Codec(role Role) *Codec {
-	return &Codec{Engine: e, role: role, delegate: delegate{earlier: Registered()}}
+	c := &Codec{Engine: e, role: role, delegate: delegate{earlier: Registered()}}
+	if role == Installed {
+		e.noteReplaced(c.delegate.earlier)
+	}
+	return c
 }
 
 // IsForced reports whether c is a Codec that a client interceptor of rebuf's has forced.
 func IsForced(c encoding.CodecV2) bool {
+	if stream, ok := c.(*streamCodec); ok {
+		c = stream.CodecV2
+	}
 	ours, ok := c.(*Codec)
 	return ok && ours.role == Client
 }
@@ -100,15 +108,36 @@ func (c *Codec) Name() string {
 	return Name
 }
 
+// planOf returns v's Plan, or nil if v must go to the application's codec.
+func (c *Codec) planOf(v any) *payload.Plan {
+	if c.heap.Off() || c.standsAside() {
+		return nil
+	}
+	if p := c.coder.PlanOf(v); !p.Foreign() {
+		return p
+	}
+	return nil
+}
+
 // Marshal encodes v, which it only reads. The caller frees the result.
 func (c *Codec) Marshal(v any) (mem.BufferSlice, error) {
-	p := c.coder.PlanOf(v)
-	if p.Foreign() {
+	pieces, err := c.marshal(v)
+	// Any client stream may be using an installed codec, which cannot tell them apart.
+	if c.role == Installed && messageHeader+pieces.Len() <= DefaultRetryBuffer {
+		c.copyWrapped(pieces)
+	}
+	return pieces, err
+}
+
+func (c *Codec) marshal(v any) (mem.BufferSlice, error) {
+	p := c.planOf(v)
+	if p == nil {
 		return c.marshalForeign(v)
 	}
 	m := v.(proto.Message)
-	method := c.senderOf(m)
-	pieces, shared, err := c.coder.Encode(m, p)
+	size := p.Size(m)
+	method := c.senderOf(m, size)
+	pieces, shared, err := c.coder.Encode(m, p, size)
 	if method != nil {
 		method.Copied.Add(pieces.Len() - shared)
 		if shared > 0 {
@@ -119,23 +148,24 @@ func (c *Codec) Marshal(v any) (mem.BufferSlice, error) {
 }
 
 // senderOf returns the method of the scoped call that is sending m, or nil.
-func (e *Engine) senderOf(m proto.Message) *block.Method {
+func (e *Engine) senderOf(m proto.Message, size int) *block.Method {
 	if e.links == nil {
 		return nil
 	}
 	method := e.links.senders.take(m)
 	if response, found := e.links.responses.remove(m); found {
-		return response.call.Encoding()
+		return response.call.Encoding(size)
 	}
 	return method
 }
 
 // Unmarshal decodes data into v, which keeps no reference to data.
 func (c *Codec) Unmarshal(data mem.BufferSlice, v any) error {
-	p := c.coder.PlanOf(v)
+	p := c.planOf(v)
 	var err error
 	switch {
-	case p.Foreign():
+	case p == nil:
+		c.forgetRequest(v)
 		err = c.foreign().Unmarshal(data, v)
 	case c.links != nil:
 		err = c.decodeLending(data, v.(proto.Message), p)
@@ -143,23 +173,20 @@ func (c *Codec) Unmarshal(data mem.BufferSlice, v any) error {
 		err = c.coder.Decode(data, v.(proto.Message), p, nil)
 	}
 	if err != nil && c.role == Server {
-		return fmt.Errorf("%w (rebuf's codec reads every content subtype as protobuf; to serve others, use rebuf.WithoutCodec)", err)
+		c.noteBadMessage(err)
 	}
 	return err
 }
 
 // decodeLending decodes into borrowed memory if a scope may want m.
 func (c *Codec) decodeLending(data mem.BufferSlice, m proto.Message, p *payload.Plan) error {
-	// A message that is reused must not bring along an earlier loan.
-	earlier := c.CollectRequest(m)
-	earlier.Abandon()
-
+	c.forgetRequest(m)
 	expected, borrows := c.links.noteDecoding(m)
 	switch {
 	case !c.coder.MayHoldPayload(data, p):
 		borrows = false
 	case !expected:
-		borrows = c.role != Client && c.links.requests.lendsTo(p.Name())
+		borrows = c.role != Client && c.links.requests.lendsTo(p.NameOf(m))
 	}
 	if !borrows {
 		return c.coder.Decode(data, m, p, nil)

@@ -66,7 +66,7 @@ type guard struct {
 func (g guard) Marshal(v any) (mem.BufferSlice, error) {
 	heap := g.engine.heap
 	pieces, err := g.CodecV2.Marshal(v)
-	if err != nil || !block.HasLent() {
+	if err != nil || !block.AnyHasLent() {
 		return pieces, err
 	}
 	counted := make(mem.BufferSlice, len(pieces))
@@ -79,33 +79,60 @@ func (g guard) Marshal(v any) (mem.BufferSlice, error) {
 		}
 		switch piece.(type) {
 		case mem.SliceBuffer, *mem.SliceBuffer:
-			counted[i] = mem.Copy(data, heap)
-		default:
-			counted[i] = piece // the codec's own, which it counts itself
+			// Bytes that are too few for Find may be those of a Wrap.
+			if len(data) < block.MinPiece || heap.AnyMayBeRecycled() {
+				counted[i] = mem.Copy(data, heap)
+				continue
+			}
 		}
+		counted[i] = piece // the codec's own, which it counts itself
 	}
 	return counted, nil
 }
 
-// A delegate is the application's codec, for foreign values.
+// A delegate is the application's codec. It gets foreign values, and all others while the
+// kill switch is off or the Codec stands aside.
 type delegate struct {
 	earlier encoding.CodecV2 // what was registered when this Codec was made
-	once    sync.Once
-	chosen  encoding.CodecV2
+
+	// The rest is set at the first message that needs it, by when every init has run.
+	decideOnce sync.Once
+	aside      bool
+	chooseOnce sync.Once
+	chosen     encoding.CodecV2
 }
 
-// foreign returns the codec that is registered at the first call, by when every
-// init has run. If that is c, or hands what it does not know on to c, it returns
-// the earlier one instead.
+// standsAside reports whether c leaves everything to the registered codec. One that the
+// options alone have forced does so, unless that would behave the same.
+func (c *Codec) standsAside() bool {
+	if c.role != Client && c.role != Server {
+		return false
+	}
+	d := &c.delegate
+	d.decideOnce.Do(func() {
+		registered := Registered()
+		if c.asked {
+			c.noteReplaced(registered)
+		} else {
+			d.aside = !c.isReplaceable(registered)
+		}
+	})
+	return d.aside
+}
+
+// foreign returns the registered codec. If that is c, or hands what it does not know on
+// to c, it returns the earlier one instead.
 func (c *Codec) foreign() encoding.CodecV2 {
 	c.delegated.Add(1)
 	d := &c.delegate
-	d.once.Do(func() {
+	d.chooseOnce.Do(func() {
 		d.chosen = Registered()
-		if c.role == Installed || c.isBehind(d.chosen) {
+		if c.role == Installed || c.role == Anywhere && c.isBehind(d.chosen) {
 			d.chosen = d.earlier
 		}
-		d.chosen = c.Guard(d.chosen)
+		if !isStock(d.chosen) { // which always copies
+			d.chosen = c.Guard(d.chosen)
+		}
 	})
 	return d.chosen
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/rebuf/rebuf/internal/block"
@@ -43,9 +44,18 @@ func (e *Engine) LendRequests(name protoreflect.FullName) {
 // LendRequestsLike is LendRequests for v's type, unless that is foreign.
 func (e *Engine) LendRequestsLike(v any) {
 	if p := e.coder.PlanOf(v); !p.Foreign() {
-		e.LendRequests(p.Name())
+		e.LendRequests(p.NameOf(v.(proto.Message)))
 	}
 }
 
 // CollectRequest returns the memory lent to v because of its type. The caller owns it.
 func (e *Engine) CollectRequest(v any) block.List { return e.links.requests.memory.take(v) }
+
+// forgetRequest comes before v is decoded. If v is being reused, it must not bring along
+// an earlier loan.
+func (e *Engine) forgetRequest(v any) {
+	if e.links != nil {
+		earlier := e.CollectRequest(v)
+		earlier.Abandon()
+	}
+}

@@ -8,9 +8,9 @@ import (
 
 // A Responder is a unary call that waits for its response to be encoded.
 type Responder interface {
-	// Encoding is called before the response is read. It returns the method to
-	// count it for.
-	Encoding() *block.Method
+	// Encoding is called before the response, of the given size, is encoded. It returns
+	// the method to count it for.
+	Encoding(size int) *block.Method
 }
 
 type response struct {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
 
 	"github.com/rebuf/rebuf/internal/codec"
 	"github.com/rebuf/rebuf/internal/scope"
@@ -12,12 +13,14 @@ import (
 // A client holds a client connection's interceptors.
 type client struct {
 	*Config
-	forceCodec grpc.CallOption
+	codec      encoding.CodecV2
+	forceCodec grpc.CallOption // of codec
 }
 
 // DialOptions returns the options that choose each call's codec, and lend to it.
 func (c *Config) DialOptions() []grpc.DialOption {
-	cl := &client{c, grpc.ForceCodecV2(c.Engine.Codec(codec.Client))}
+	forced := c.Engine.Codec(codec.Client)
+	cl := &client{c, forced, grpc.ForceCodecV2(forced)}
 	return []grpc.DialOption{
 		grpc.WithChainUnaryInterceptor(cl.interceptUnary),
 		grpc.WithChainStreamInterceptor(cl.interceptStream),
@@ -31,9 +34,9 @@ type clientCall struct {
 	opts   []grpc.CallOption
 }
 
-func (c *client) newCall(ctx context.Context, opts []grpc.CallOption) clientCall {
+func (c *client) newCall(ctx context.Context, opts []grpc.CallOption, stream bool) clientCall {
 	call := clientCall{sender: sender{engine: c.Engine, scope: scope.Carried(ctx)}}
-	call.opts, call.otherCodec = c.chooseCodec(opts)
+	call.opts, call.otherCodec = c.chooseCodec(opts, stream)
 	return call
 }
 
@@ -56,7 +59,7 @@ func (c *client) interceptUnary(
 	ctx context.Context, name string, req, reply any, conn *grpc.ClientConn,
 	invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
 ) error {
-	call := c.newCall(ctx, opts)
+	call := c.newCall(ctx, opts, false)
 	c.admit(ctx, &call, name)
 	req = call.prepare(req)
 	if call.method == nil {
@@ -72,7 +75,7 @@ func (c *client) interceptStream(
 	ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, name string,
 	open grpc.Streamer, opts ...grpc.CallOption,
 ) (grpc.ClientStream, error) {
-	call := c.newCall(ctx, opts)
+	call := c.newCall(ctx, opts, true)
 	stream, err := open(ctx, desc, conn, name, call.opts...)
 	if err != nil || call.scope == nil && len(c.Methods) == 0 {
 		return stream, err

@@ -46,8 +46,11 @@ func unaryRequest(method string) (_ protoreflect.FullName, ok bool) {
 
 // enter starts run, and reports false if the handler gets no scope.
 func (s server) enter(ctx context.Context, run *scope.Run, m *scope.Method) bool {
-	call := scope.CallOf(ctx) // nil if an interceptor has dropped the context's values
-	return call != nil && call.Enter(ctx, run, m, s.UserHeap())
+	call := scope.CallOf(ctx)
+	if call == nil { // recycling was off, or an interceptor has dropped the context's values
+		return m.Admit(nil)
+	}
+	return call.Enter(ctx, run, m, s.UserHeap())
 }
 
 // runHandler runs handle, and ends run however that ends. It reports whether memory

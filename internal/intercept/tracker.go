@@ -35,7 +35,7 @@ func (t *callTracker) TagRPC(ctx context.Context, info *stats.RPCTagInfo) contex
 
 func (t *callTracker) HandleRPC(ctx context.Context, event stats.RPCStats) {
 	call := scope.CallOf(ctx)
-	if call == nil { // another stats handler has dropped the context's values
+	if call == nil { // recycling was off, or another stats handler has dropped the context's values
 		return
 	}
 	switch event := event.(type) {

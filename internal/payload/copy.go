@@ -2,6 +2,7 @@ package payload
 
 import (
 	"reflect"
+	"sync"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -31,11 +32,13 @@ func (c *Coder) ShallowCopy(m proto.Message) proto.Message {
 	return copied
 }
 
-// newCopyType returns the type of what ShallowCopy allocates for a pointer type.
-func newCopyType(pointer reflect.Type) reflect.Type {
-	return reflect.StructOf([]reflect.StructField{
-		{Name: "Copy", Type: pointer.Elem()},
-		{Name: "Original", Type: pointer},
+// lazyCopyType returns a function for the type that ShallowCopy allocates for a pointer type.
+func lazyCopyType(pointer reflect.Type) func() reflect.Type {
+	return sync.OnceValue(func() reflect.Type {
+		return reflect.StructOf([]reflect.StructField{
+			{Name: "Copy", Type: pointer.Elem()},
+			{Name: "Original", Type: pointer},
+		})
 	})
 }
 

@@ -15,17 +15,15 @@ import (
 // Decode fills m from data. Payloads go in recycled memory, added to loan, or
 // in ordinary memory if loan is nil.
 func (c *Coder) Decode(data mem.BufferSlice, m proto.Message, p *Plan, loan *block.List) error {
-	if p.vtAlias && loan == nil && !c.heap.Off() {
+	if p.vtAlias && loan == nil {
 		proto.Reset(m)
 		return m.(vtAliaser).UnmarshalVTUnsafe(c.gather(data))
 	}
 	// From one piece into ordinary memory, the library copies just once as well.
-	if len(p.fields) > 0 && (loan != nil || len(data) > 1) {
-		if size := data.Len(); size > c.threshold && !c.heap.Off() {
-			lifted := c.lift(data, size, m, p, loan)
-			if lifted {
-				return nil
-			}
+	if p.mayHoldPayloads() && (loan != nil || len(data) > 1) {
+		lifted := c.lift(data, m, p, loan)
+		if lifted {
+			return nil
 		}
 	}
 	// After a failed lift too, so that the error and the message are the library's.
@@ -53,7 +51,8 @@ func (c *Coder) gather(data mem.BufferSlice) []byte {
 // A decoder is the scratch space for lifting the payloads of one message.
 type decoder struct {
 	*Coder
-	reader wire.Reader
+	reader    wire.Reader
+	minLength int // of a payload
 	// budget is how many more fields to look at. Where fields are tiny, going
 	// through them all would cost more than a payload behind them could repay.
 	budget   int
@@ -69,8 +68,13 @@ type decoder struct {
 	rest     []byte // for decodeDirect
 }
 
-// minBudget is the fields that a scan may look at in a message of any size.
-const minBudget = 32
+const (
+	// minBudget is the fields that a scan may look at in a message of any size.
+	minBudget = 32
+	// It may look at one more for each so many bytes. Outside scopes there is less to gain.
+	scopedBytesPerField   = 256
+	unscopedBytesPerField = 4096
+)
 
 type payload struct {
 	from   wire.Reader
@@ -89,10 +93,19 @@ var decoders = sync.Pool{New: func() any { return new(decoder) }}
 
 // lift decodes data with its payloads copied straight from the pieces. It reports
 // false if there is no payload, the rest is invalid, or a placeholder went missing.
-func (c *Coder) lift(data mem.BufferSlice, size int, m proto.Message, p *Plan, loan *block.List) bool {
+func (c *Coder) lift(data mem.BufferSlice, m proto.Message, p *Plan, loan *block.List) bool {
+	size, minLength, bytesPerField := data.Len(), c.unscopedThreshold, unscopedBytesPerField
+	if loan != nil {
+		minLength, bytesPerField = c.threshold, scopedBytesPerField
+	}
+	if size <= minLength {
+		return false
+	}
+	p = c.dynamicPlans.detailed(m, p)
 	d := decoders.Get().(*decoder)
 	defer d.recycle()
 	d.Coder, d.lends = c, loan != nil
+	d.minLength, d.budget = minLength, minBudget+size/bytesPerField
 	lifted := false
 	if p.layout != nil && len(p.layout.direct) > 0 {
 		lifted = d.decodeDirect(data, size, m, p)
@@ -107,7 +120,7 @@ func (c *Coder) lift(data mem.BufferSlice, size int, m proto.Message, p *Plan, l
 }
 
 func (d *decoder) decodeSkeleton(data mem.BufferSlice, size int, m proto.Message, p *Plan) bool {
-	d.reader, d.budget = wire.NewReader(data), minBudget+size/256
+	d.reader = wire.NewReader(data)
 	d.paths = append(d.paths, path{})
 	growth := d.scan(p, size, 0, protowire.DefaultRecursionLimit)
 	d.unplaced = len(d.payloads)
@@ -143,7 +156,7 @@ func (d *decoder) recycle() {
 // returns how many bytes longer its skeleton is.
 func (d *decoder) scan(p *Plan, end, parent, depth int) (growth int) {
 	for fields := d.reader.Fields(end); depth > 0; {
-		head, ok := fields.Next(d.threshold, &d.budget)
+		head, ok := fields.Next(d.minLength, &d.budget)
 		if !ok {
 			break
 		}

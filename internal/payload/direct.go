@@ -142,7 +142,7 @@ func (d *decoder) decodeDirect(data mem.BufferSlice, size int, m proto.Message, 
 	var target *field
 	var found payload
 	var prefix int
-	room := min(maxRest, d.threshold) // too little for a second payload
+	room := min(maxRest, d.minLength) // too little for a second payload
 	r, budget := wire.NewReader(data), minBudget
 	for fields := r.Fields(size); ; {
 		head, ok := fields.Next(0, &budget)
@@ -154,7 +154,7 @@ func (d *decoder) decodeDirect(data mem.BufferSlice, size int, m proto.Message, 
 			if head.Number == target.number {
 				return false
 			}
-		case head.Length >= max(d.threshold, size-room) && !head.InGroup:
+		case head.Length >= max(d.minLength, size-room) && !head.InGroup:
 			target = fieldNumbered(p.layout.direct, head.Number)
 			if target == nil {
 				return false

@@ -8,10 +8,12 @@ import (
 	"github.com/rebuf/rebuf/internal/block"
 )
 
+// Size measures m, whose Plan is p, for Encode.
+func (p *Plan) Size(m proto.Message) int { return p.size(m, false) }
+
 // Encode returns m's pieces, which the caller frees, and how many of their bytes are
 // m's own. It only reads m.
-func (c *Coder) Encode(m proto.Message, p *Plan) (_ mem.BufferSlice, shared int, _ error) {
-	size := p.size(m, false)
+func (c *Coder) Encode(m proto.Message, p *Plan, size int) (_ mem.BufferSlice, shared int, _ error) {
 	if size < block.MinPiece {
 		data, err := p.marshal(make([]byte, size), m)
 		if err != nil {
@@ -19,8 +21,8 @@ func (c *Coder) Encode(m proto.Message, p *Plan) (_ mem.BufferSlice, shared int,
 		}
 		return Unpooled(data), 0, nil
 	}
-	if size > c.shareThreshold && len(p.fields) > 0 && c.heap.MayFind() {
-		if pieces, shared := c.encodeByReference(m, p, size); pieces != nil {
+	if size > c.shareThreshold && p.mayHoldPayloads() && c.heap.MayFind() {
+		if pieces, shared := c.encodeByReference(m, c.dynamicPlans.detailed(m, p), size); pieces != nil {
 			return pieces, shared, nil
 		}
 	}
@@ -34,9 +36,10 @@ func (c *Coder) Encode(m proto.Message, p *Plan) (_ mem.BufferSlice, shared int,
 }
 
 // Pooled returns data, which was appended to buf, as pieces that own buf. If it
-// is elsewhere, it is copied: that memory is not ours to recycle or hold on to.
+// is elsewhere, it is copied: that memory is not ours to recycle or hold on to. So is
+// data that is much shorter than buf, which it would pin while it waits to be sent.
 func (c *Coder) Pooled(buf *[]byte, data []byte) mem.BufferSlice {
-	if address.OfBytes(data) != address.OfBytes(*buf) {
+	if address.OfBytes(data) != address.OfBytes(*buf) || max(len(data), block.MinPiece) < len(*buf)/2 {
 		moved := c.heap.Get(max(len(data), block.MinPiece))
 		copy(*moved, data)
 		c.heap.Put(buf)

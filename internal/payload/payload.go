@@ -24,10 +24,12 @@ import (
 )
 
 // These apply when no threshold is set. Borrowing pays from a small size, as it
-// spares the collector; a reference only once it is quicker than a copy.
+// spares the collector. Outside scopes, finding a payload only saves a copy, and so does
+// a reference: each pays once it is quicker than that.
 const (
-	defaultThreshold      = 1 << 10
-	defaultShareThreshold = 16 << 10
+	defaultThreshold         = 1 << 10
+	defaultUnscopedThreshold = 16 << 10
+	defaultShareThreshold    = 16 << 10
 )
 
 // Config holds a Coder's settings.
@@ -42,18 +44,22 @@ type Config struct {
 type Coder struct {
 	heap      *block.Heap
 	threshold int
+	// unscopedThreshold is the size from which a payload is worth finding outside scopes.
+	unscopedThreshold int
 	// shareThreshold is the size from which a frozen payload is sent by reference.
 	shareThreshold int
 	plans          planCache
+	dynamicPlans   dynamicPlans
 }
 
 // New returns a Coder.
 func New(c Config) *Coder {
 	return &Coder{
-		heap:           c.Heap,
-		threshold:      cmp.Or(c.Threshold, defaultThreshold),
-		shareThreshold: max(cmp.Or(c.Threshold, defaultShareThreshold), block.MinPiece),
-		plans:          planCache{vtProto: c.VTProto, vtAliasing: c.VTAliasing},
+		heap:              c.Heap,
+		threshold:         cmp.Or(c.Threshold, defaultThreshold),
+		unscopedThreshold: cmp.Or(c.Threshold, defaultUnscopedThreshold),
+		shareThreshold:    max(cmp.Or(c.Threshold, defaultShareThreshold), block.MinPiece),
+		plans:             planCache{vtProto: c.VTProto, vtAliasing: c.VTAliasing},
 	}
 }
 
@@ -62,5 +68,5 @@ func (c *Coder) PlanOf(v any) *Plan { return c.plans.of(v) }
 
 // MayHoldPayload reports whether data, decoded by p, could hold a payload.
 func (c *Coder) MayHoldPayload(data mem.BufferSlice, p *Plan) bool {
-	return len(p.fields) > 0 && data.Len() > c.threshold
+	return p.mayHoldPayloads() && data.Len() > c.threshold
 }

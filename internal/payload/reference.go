@@ -40,6 +40,9 @@ var encoders = sync.Pool{New: func() any { return new(encoder) }}
 // encodeByReference returns pieces that include m's frozen payloads. It returns
 // nil if copying is the better way, and on an error, which copying will report.
 func (c *Coder) encodeByReference(m proto.Message, p *Plan, size int) (_ mem.BufferSlice, shared int) {
+	// Reflection panics if another goroutine shortens a list meanwhile. That is the
+	// program's fault, but the library would at worst return an error.
+	defer func() { _ = recover() }()
 	if p.layout != nil {
 		if pieces, shared := c.encodeDirect(m, p, size); pieces != nil {
 			return pieces, shared
@@ -146,8 +149,7 @@ func (e *encoder) measure(at, end int) (growth int, ok bool) {
 // returns views of that buffer with the payloads between them.
 func (e *encoder) cut(size int) mem.BufferSlice {
 	buf := e.heap.Get(max(size, block.MinPiece))
-	whole := e.heap.Piece(buf, size)
-	defer whole.Free()
+	rest := e.heap.Piece(buf, size) // the part of buf that is in no view yet
 
 	pieces := make(mem.BufferSlice, 0, 2*len(e.payloads)+1)
 	written, read, viewed := (*buf)[:0:size], 0, 0
@@ -158,7 +160,9 @@ func (e *encoder) cut(size int) mem.BufferSlice {
 		if edit.payload != enclosing {
 			payload := e.payloads[edit.payload]
 			payload.Ref()
-			pieces = append(pieces, whole.Slice(viewed, len(written)), payload)
+			var view mem.Buffer
+			view, rest = mem.SplitUnsafe(rest, len(written)-viewed)
+			pieces = append(pieces, view, payload)
 			read, viewed = read+placeholderSize, len(written)
 		}
 	}
@@ -167,7 +171,8 @@ func (e *encoder) cut(size int) mem.BufferSlice {
 		panic("rebuf: internal error: a skeleton's length was miscounted")
 	}
 	if viewed < size {
-		pieces = append(pieces, whole.Slice(viewed, size))
+		return append(pieces, rest)
 	}
+	rest.Free()
 	return pieces
 }

@@ -87,14 +87,14 @@ func (b *bin[T]) receive(object *T) {
 	l := b.ledger
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.stats.ArmedBytes -= b.size
+	l.count(-b.size, 0)
 	l.stats.ReturnedBytes += uint64(b.size)
 	b.setIdle(append(b.idle, ref))
 }
 
 // setIdle replaces b.idle. The caller holds ledger.mu.
 func (b *bin[T]) setIdle(idle []weak.Pointer[T]) {
-	b.ledger.stats.IdleBytes += (len(idle) - len(b.idle)) * b.size
+	b.ledger.count(0, (len(idle)-len(b.idle))*b.size)
 	b.idle = idle
 	b.stocked.Store(len(idle) > 0)
 }
@@ -124,7 +124,7 @@ func (b *bin[T]) expire() {
 		if object := ref.Value(); object != nil {
 			runtime.SetFinalizer(object, nil)
 			l.mu.Lock()
-			l.stats.ArmedBytes -= b.size
+			l.count(-b.size, 0)
 			l.mu.Unlock()
 		}
 	}

@@ -35,6 +35,16 @@ func NewBytes(budgetBytes int, heapShare float64) (*Bytes, error) {
 	return p, nil
 }
 
+// NewShared is NewBytes for a pool that shares its fraction of the heap with all the
+// others of its kind. Libraries in one process each make a Recycler, but have one heap.
+func NewShared(budgetBytes int, heapShare float64) (*Bytes, error) {
+	p, err := NewBytes(budgetBytes, heapShare)
+	if err == nil {
+		p.ledger.shared = true
+	}
+	return p, err
+}
+
 // Make is make([]byte, n).
 func (p *Bytes) Make(n int) []byte {
 	if n < 0 {

@@ -2,9 +2,11 @@ package reclaim
 
 import (
 	"fmt"
+	"math"
 	"runtime"
 	"runtime/metrics"
 	"sync"
+	"sync/atomic"
 )
 
 // Stats has the fields of autopool.Stats, which describes them.
@@ -21,6 +23,7 @@ type Stats struct {
 // finalizer has run or been removed, and nothing keeps them alive.
 type ledger struct {
 	budget    int
+	shared    bool                    // whether it counts toward sharedBytes
 	heapShare float64                 // 0 for none
 	bins      []interface{ expire() } // constant once the pool is in use
 
@@ -28,8 +31,9 @@ type ledger struct {
 	// finalizer or allocating a large array takes a global one in the runtime.
 	mu        sync.Mutex
 	stats     Stats
-	allowance int  // the part of the budget that may be used for now
-	watching  bool // whether afterCollection is due
+	share     int64 // what all the shared pools may use for now
+	allowance int   // the part of the budget that may be used for now
+	watching  bool  // whether afterCollection is due
 }
 
 // newLedger returns a ledger for allocations that cost at least smallest.
@@ -40,15 +44,32 @@ func newLedger(budget, smallest int, heapShare float64) (*ledger, error) {
 	if budget > 0 && budget < smallest {
 		return nil, fmt.Errorf("autopool: a budget of %d bytes has no room for one allocation of %d; 0 turns recycling off", budget, smallest)
 	}
-	l := &ledger{budget: budget, heapShare: heapShare, stats: Stats{BudgetBytes: budget}}
-	l.allowance = l.currentAllowance()
+	l := &ledger{budget: budget, heapShare: heapShare}
+	l.follow(currentShare(heapShare))
 	return l, nil
 }
 
 func (l *ledger) snapshot() Stats {
+	share := currentShare(l.heapShare)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.stats
+	l.follow(share)
+	stats := l.stats
+	// What was handed out before the allowance shrank takes a collection or two to go.
+	stats.BudgetBytes = max(l.allowance, stats.ArmedBytes+stats.IdleBytes)
+	return stats
+}
+
+// sharedBytes is what the pools from NewShared have armed or idle between them.
+var sharedBytes atomic.Int64
+
+// count changes the bytes that are armed and idle. The caller holds mu.
+func (l *ledger) count(armed, idle int) {
+	l.stats.ArmedBytes += armed
+	l.stats.IdleBytes += idle
+	if l.shared {
+		sharedBytes.Add(int64(armed + idle))
+	}
 }
 
 // charge counts size more bytes as armed, if there is room. The caller holds mu.
@@ -56,7 +77,10 @@ func (l *ledger) charge(size int) bool {
 	if size > l.allowance-l.stats.ArmedBytes-l.stats.IdleBytes {
 		return false
 	}
-	l.stats.ArmedBytes += size
+	if l.shared && sharedBytes.Load()+int64(size) > l.share {
+		return false
+	}
+	l.count(size, 0)
 	return true
 }
 
@@ -67,6 +91,7 @@ func (l *ledger) miss(size int) bool {
 	defer l.mu.Unlock()
 	l.stats.Misses++
 	if !l.watching {
+		l.follow(currentShare(l.heapShare))
 		l.watch() // even if there is no room, since the allowance may grow
 	}
 	return l.charge(size)
@@ -87,11 +112,11 @@ func (l *ledger) afterCollection() {
 	for _, b := range l.bins {
 		b.expire()
 	}
-	allowance := l.currentAllowance()
+	share := currentShare(l.heapShare)
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.allowance = allowance
+	l.follow(share)
 	l.watching = false
 	if l.stats.ArmedBytes+l.stats.IdleBytes > 0 {
 		l.watch()
@@ -101,19 +126,22 @@ func (l *ledger) afterCollection() {
 // baseFootprint is roughly what a small server has resident besides its heap.
 const baseFootprint = 12 << 20
 
-// currentAllowance returns how much of the budget may be used for now.
-func (l *ledger) currentAllowance() int {
-	if l.heapShare == 0 {
-		return l.budget
+// currentShare returns how many bytes come to the given fraction of peak memory, or fewer
+// if the heap is near its limit. A fraction of 0 sets no bound.
+func currentShare(fraction float64) int64 {
+	if fraction == 0 {
+		return math.MaxInt64
 	}
 	samples := []metrics.Sample{{Name: "/gc/heap/goal:bytes"}, {Name: "/gc/gomemlimit:bytes"}}
 	metrics.Read(samples)
 	goal, limit := float64(samples[0].Value.Uint64()), float64(samples[1].Value.Uint64())
 	// The limit also covers stacks and the runtime's own memory, which get the
 	// other half of the room under it.
-	share := min(l.heapShare*(goal+baseFootprint), (limit-goal)/2)
-	if share >= float64(l.budget) {
-		return l.budget
-	}
-	return int(max(share, 0))
+	share := min(fraction*(goal+baseFootprint), (limit-goal)/2)
+	return int64(max(share, 0))
+}
+
+// follow applies a result of currentShare. The caller holds mu.
+func (l *ledger) follow(share int64) {
+	l.share, l.allowance = share, int(min(share, int64(l.budget)))
 }

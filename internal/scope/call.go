@@ -2,8 +2,10 @@ package scope
 
 import (
 	"context"
+	"math"
 	"slices"
 
+	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/block"
 )
 
@@ -62,6 +64,9 @@ func Tag(ctx context.Context, name string, mayBeScoped bool, heap *block.Heap) c
 		parent.call.mayBeScoped = parent.call.mayBeScoped || mayBeScoped
 		return ctx
 	}
+	if parent == nil && heap.Off() {
+		return ctx // the kill switch should cost as little as it can
+	}
 	c := &Call{name: name, mayBeScoped: mayBeScoped}
 	c.methods, c.response.codecs = c.inlineMethods[:0], c.response.inlineCodecs[:0]
 	c.carry(ctx, Scope{kind: outside, heap: heap, held: &c.held, parent: parent, call: c})
@@ -80,7 +85,8 @@ func CallOf(ctx context.Context) *Call {
 func (c *Call) Begin(unary bool) { c.begun, c.unary = true, unary }
 
 // Request takes over what the codec lent to a message before any Run expected it. It
-// recycles that only if the message is the request of a unary Run that succeeds.
+// recycles that only if the message is the request of a unary Run that succeeds. Each
+// Recycler on the server reports the message, with what its own codec lent.
 func (c *Call) Request(message any, memory block.List) {
 	if !c.unary || !c.mayBeScoped {
 		memory.Abandon()
@@ -88,11 +94,12 @@ func (c *Call) Request(message any, memory block.List) {
 	}
 	c.held.mu.Lock()
 	defer c.held.mu.Unlock()
-	if c.request != nil || c.lender != nil { // a hand-written handler has decoded twice, or late
-		memory.Abandon()
+	if c.request == nil && c.lender == nil {
+		c.request = c.held.newEntry()
+	} else if c.request == nil || c.request.address != address.OfObject(message) {
+		memory.Abandon() // a hand-written handler has decoded late, or a second message
 		return
 	}
-	c.request = c.held.newEntry()
 	c.held.fill(c.request, message, &memory, true)
 }
 
@@ -149,10 +156,10 @@ func (c *Call) IsResponse(message any) bool {
 
 func (r *response) is(message any) bool { return r.message != nil && r.message == message }
 
-// Encoding notes that rebuf's codec is about to read the response. The handler and the
-// interceptors have finished writing, so the call's memory can be sent by reference.
-// It returns the method to count the response for.
-func (c *Call) Encoding() *block.Method {
+// Encoding notes that rebuf's codec is about to encode a response of the given size. The
+// handler and the interceptors have finished writing, so the call's memory can be sent by
+// reference. It returns the method to count the response for.
+func (c *Call) Encoding(size int) *block.Method {
 	c.held.mu.Lock()
 	defer c.held.mu.Unlock()
 	c.response.encoded = true
@@ -162,7 +169,8 @@ func (c *Call) Encoding() *block.Method {
 	for e := c.held.newest; e != nil; e = e.next {
 		// A stream's message, and a kept one, may be written to after the call.
 		if held := e.contents(); held != nil && !e.ofStream && !held.kept {
-			held.memory.Freeze()
+			// A small response must not pin a large block while it waits for a slow reader.
+			held.memory.Freeze(min(size, math.MaxInt/4) * 4)
 		}
 	}
 	return c.lender.method
@@ -214,6 +222,8 @@ func (c *Call) judge(verdict Outcome) Outcome {
 		return Recycled
 	case verdict != Recycled:
 		return verdict
+	case c.lender != nil && c.lender.heap.Off():
+		return Disabled // so the application's own codec has had the messages
 	case c.unary && (c.held.holdsMemory() || c.held.wraps != nil):
 		// Another codec may have sent the bytes without copying them, or an
 		// interceptor has replaced the response and may keep the first.

@@ -29,11 +29,14 @@ func (s *Scope) LenderFor(ctx context.Context, transport Transport) (_ Lender, f
 
 // OpenStream returns the Stream for a call of m that has been admitted.
 func (l Lender) OpenStream(m *Method, many bool) Stream {
-	h := l.scope.held
+	stream, h := l.scope.NewStream(m, many), l.scope.held
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.join(m)
-	return l.scope.NewStream(m, many)
+	if l.beforeCall {
+		stream.latest.response = unscopedResponse
+	}
+	return stream
 }
 
 // A Reply is a unary call that waits for its reply.
@@ -104,15 +107,12 @@ func (r Reply) Failed(a Arrival) {
 }
 
 // Finish notes that a client's stream is over. Its last message is then recycled as soon
-// as it has been kept and released, unless a response may hold it.
+// as it has been kept and released.
 func (s *Stream) Finish() {
-	if s.scope.kind == unaryRun || s.scope.kind == inUnaryRun || s.scope.kind == inUnscopedCall {
-		return
-	}
 	h := s.scope.held
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if c := s.latest.contents(); c != nil && s.lending() {
+	if c := s.latest.contents(); c != nil {
 		c.finished = true
 		c.releaseIfKept()
 	}

@@ -18,6 +18,7 @@ type entry struct {
 	next     *entry
 	listed   bool
 	ofStream bool
+	response responseKind // for a stream
 
 	// awaited is the address of the message that is being received, or 0.
 	awaited uintptr
@@ -27,6 +28,17 @@ type entry struct {
 	pinned   *contents
 	unpinned weak.Pointer[contents]
 }
+
+// A responseKind says whether a unary response may come to hold a stream's kept message.
+type responseKind uint8
+
+const (
+	noResponse responseKind = iota
+	// scopedResponse is the response of the Call that the holdings belong or pass to.
+	scopedResponse
+	// unscopedResponse may be encoded at any time, since no scope hears of it.
+	unscopedResponse
+)
 
 type contents struct {
 	message any // nil if there is none, or the scope cannot vouch for it
@@ -47,10 +59,12 @@ var spareContents = sync.Pool{New: func() any {
 	return c
 }}
 
-// releaseIfKept leaves a finished stream's last message to its Loans, if it has any.
+// releaseIfKept leaves a finished stream's last message to its Loans, if it has any. The
+// scope then no longer knows the message, as it has nothing left to share.
 func (c *contents) releaseIfKept() {
 	if c.finished && c.kept {
 		c.memory.Release()
+		c.message = nil
 	}
 }
 
@@ -96,9 +110,20 @@ func (e *entry) abandon() {
 
 // reset empties an entry that has left its list, and whose memory is dealt with.
 func (e *entry) reset() {
-	if c := e.contents(); c != nil {
-		*c = contents{self: c.self}
+	e.dropContents()
+	*e = entry{ofStream: e.ofStream, response: e.response}
+}
+
+// dropContents lets go of e's contents, whose memory is dealt with.
+func (e *entry) dropContents() {
+	c := e.contents()
+	if c == nil {
+		return
+	}
+	e.pinned, e.unpinned = nil, weak.Pointer[contents]{}
+	kept := c.kept
+	*c = contents{self: c.self}
+	if !kept { // or else a Loan would pin whatever they held next
 		spareContents.Put(c)
 	}
-	*e = entry{ofStream: e.ofStream}
 }

@@ -16,9 +16,7 @@ const (
 
 // holdings lists what a Call, or a Scope from New, has lent.
 type holdings struct {
-	// These count the calls of Scope.claim: all that reached the holdings, and those
-	// that began here and not in a nested scope.
-	claims, directClaims atomic.Uint32
+	claims atomic.Pointer[claims] // nil until something needs them
 
 	mu sync.Mutex // guards the rest, and the entries
 
@@ -111,24 +109,25 @@ func (h *holdings) add(memory *block.List, pin bool) {
 	h.fill(h.newEntry(), nil, memory, pin)
 }
 
-// fill has e, which is new, record a message and take over its memory. That is
-// abandoned if h has stopped lending.
-func (h *holdings) fill(e *entry, message any, memory *block.List, pin bool) {
+// fill has e record a message and take over its memory, which is abandoned if h has
+// stopped lending. It returns e's contents, or nil if h has ended.
+func (h *holdings) fill(e *entry, message any, memory *block.List, pin bool) *contents {
 	if !h.lending() {
 		memory.Abandon()
 	}
 	if h.ended {
-		return
+		return nil
 	}
 	h.weight += memory.Weight()
 	c := e.record(message, pin)
 	memory.MoveTo(&c.memory)
+	return c
 }
 
-// holdsMemory reports whether ending h could release anything but Wraps.
+// holdsMemory reports whether ending h could release anything that a response may hold, but Wraps.
 func (h *holdings) holdsMemory() bool {
 	for e := h.newest; e != nil; e = e.next {
-		if c := e.contents(); c != nil && !c.memory.Empty() && (c.kept || !e.ofStream) {
+		if c := e.contents(); c != nil && !c.memory.Empty() && !e.ofStream {
 			return true
 		}
 	}
@@ -168,16 +167,15 @@ func (h *holdings) settle(heap *block.Heap) {
 	h.calls.settle(Recycled)
 }
 
-// moveTo passes h's messages and memory to other, but for the unkept messages of streams.
+// moveTo passes h's messages and memory to other, which has not ended, but for the latest messages of streams.
 func (h *holdings) moveTo(other *holdings) {
 	for e := h.newest; e != nil; e = e.next {
 		c := e.contents()
-		if c == nil || e.ofStream && !c.kept {
+		if c == nil || e.ofStream {
 			continue
 		}
-		moved := other.newEntry()
-		other.fill(moved, c.message, &c.memory, true)
-		moved.contents().kept = c.kept
+		moved := other.fill(other.newEntry(), c.message, &c.memory, true)
+		moved.kept = c.kept
 	}
 }
 

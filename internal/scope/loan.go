@@ -15,8 +15,10 @@ type Loan struct {
 
 	// These belong to whoever sets released.
 	memory block.List
-	lender *Scope // nil if there is no memory
-	claims uint32 // the lender's count at the time of Keep
+	claims claimWatch
+	// source keeps the collector from taking the scope's own handles meanwhile, which
+	// would leave the memory with a reference that is never released.
+	source *contents
 }
 
 // A finding is what holdings know of a message. Later ones override earlier ones.
@@ -68,29 +70,48 @@ func (s *Scope) share(message any, loan *Loan) (found finding) {
 	h, key := s.held, address.OfObject(message)
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	var matches []*entry // apart, since lending may add and prune entries
 	for e := h.newest; e != nil; e = e.next {
 		if e.awaited == key {
 			return arriving
 		}
-		if e.address != key {
-			continue
+		if e.address == key {
+			matches = append(matches, e)
 		}
+	}
+	for _, e := range matches {
 		c := e.contents()
 		switch {
 		case c == nil:
 			found = max(found, forgotten)
-		case address.OfType(c.message) != address.OfType(message): // a struct that starts with it
+		case address.OfType(c.message) != address.OfType(message): // such as a struct that starts with it
 		case c.leftOver || c.memory.Empty():
 			found = max(found, known)
 		default:
 			found = max(found, known)
-			c.memory.ShareWith(&loan.memory)
-			c.kept = true
-			c.releaseIfKept()
-			loan.lender, loan.claims = s, h.claims.Load()
+			loan.claims, loan.source = s.watchClaims(), c
+			h.lend(e, c, loan)
 		}
 	}
 	return found
+}
+
+// lend shares c, which e holds, with loan. The caller holds the lock.
+func (h *holdings) lend(e *entry, c *contents, loan *Loan) {
+	c.memory.ShareWith(&loan.memory)
+	if !c.kept && e.response != noResponse {
+		// The stream lets go at its next message, and the Loan perhaps as the handler
+		// returns. So the response needs handles of its own.
+		var forResponse block.List
+		c.memory.ShareWith(&forResponse)
+		if e.response == scopedResponse && h.lending() {
+			held := h.fill(h.newEntry(), nil, &forResponse, true)
+			held.kept = true
+		}
+		forResponse.Abandon()
+	}
+	c.kept = true
+	c.releaseIfKept()
 }
 
 // abandonMemory is Abandon for what has been lent so far. The scopes go on lending.
@@ -118,9 +139,9 @@ func (l *Loan) Release() {
 	if l.watch != nil {
 		l.watch.Close()
 	}
-	if s := l.lender; s != nil && (s.held.claims.Load() != l.claims || s.claimedFromOutside()) {
+	if l.claims.claimed() {
 		l.memory.Abandon()
 	}
 	l.memory.Release()
-	l.lender = nil // so that a released Loan does not keep its call
+	l.source = nil
 }

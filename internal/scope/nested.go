@@ -55,6 +55,7 @@ func (s *Scope) Close() {
 		return
 	}
 	s.held.mu.Lock()
+	s.heedOuterClaims()
 	if s.kind == inUnaryRun {
 		s.passToCall()
 	}
@@ -67,9 +68,6 @@ func (s *Scope) Close() {
 
 // passToCall moves what s holds to its Call. The caller holds s's lock.
 func (s *Scope) passToCall() {
-	if s.claimedFromOutside() {
-		s.held.abandon(Requested)
-	}
 	from, to := s.held, &s.call.held
 	to.mu.Lock()
 	defer to.mu.Unlock()

@@ -115,7 +115,7 @@ func From(ctx context.Context, transport Transport) *Scope {
 	case s.kind == outside && s.parent == nil && !s.call.mayBeScoped:
 		return nil
 	case s.predates(ctx, transport):
-		return &Scope{kind: outside, held: new(holdings), parent: s}
+		return &Scope{kind: outside, held: s.held, parent: s}
 	}
 	return s
 }
@@ -215,38 +215,13 @@ func (s *Scope) Abandon(reason Outcome) {
 	}
 }
 
-// claim notes that the program may keep any bytes that it has been lent so far. That
-// reaches the Loans and the nested scopes, which look for it before they recycle.
-func (s *Scope) claim() {
-	s.held.directClaims.Add(1)
-	for ; s != nil; s = s.parent {
-		s.held.claims.Add(1)
-	}
-}
-
-// outerClaims counts the claims made on the scopes around s, up to its served call's.
-// It leaves out those that other nested scopes passed up, which concern other calls.
-func (s *Scope) outerClaims() (count uint32) {
-	for s.closable() && s.parent != nil {
-		s = s.parent
-		count += s.held.directClaims.Load()
-	}
-	return count
-}
-
-// claimedFromOutside reports whether a scope around s has been claimed since s began.
-func (s *Scope) claimedFromOutside() bool { return s.outerClaims() != s.claimsAtStart }
-
 // recycle ends s, and releases what its holdings have not abandoned. The caller holds
 // their lock.
 func (s *Scope) recycle() {
-	if s.claimedFromOutside() {
-		s.held.abandon(Requested)
-	}
 	s.held.settle(s.heap)
 	s.held.end(func(c *contents, ofStream bool) {
 		switch {
-		case ofStream && (!c.kept || s.kind == inUnscopedCall):
+		case ofStream && !c.kept:
 			c.memory.Abandon() // a stream's last message stays valid for good
 		case s.closable() || c.kept:
 			c.memory.Release()

@@ -23,7 +23,7 @@ func (a *Arrival) known(message any) any {
 }
 
 // A Stream lends memory to the messages that one stream receives, each until the
-// next has arrived. One goroutine at a time uses it. It must not be copied once used.
+// next has arrived. One goroutine at a time uses it.
 //
 // It holds the latest message weakly, since a stream may then sit idle for hours.
 type Stream struct {
@@ -31,13 +31,25 @@ type Stream struct {
 	method *Method
 	// many is false if just one message can arrive. That would be the last, which
 	// stays valid for good, so it borrows nothing.
-	many   bool
-	latest entry
+	many bool
+	// latest is a separate allocation, so that the holdings do not keep the stream.
+	latest *entry
 }
 
 // NewStream returns a Stream for a call of m. S is not nil.
 func (s *Scope) NewStream(m *Method, many bool) Stream {
-	return Stream{scope: s, method: m, many: many, latest: entry{ofStream: true}}
+	s.held.mu.Lock()
+	defer s.held.mu.Unlock()
+	latest := s.held.newEntry()
+	latest.ofStream = true
+	switch s.kind {
+	case unaryRun, inUnaryRun:
+		latest.response = scopedResponse
+	case inUnscopedCall:
+		latest.response = unscopedResponse
+	default:
+	}
+	return Stream{scope: s, method: m, many: many, latest: latest}
 }
 
 // Await comes before each receive, and reports whether the message may borrow.
@@ -46,18 +58,15 @@ func (s *Stream) Await(message any) (borrows bool) {
 	h := s.scope.held
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.list(&s.latest)
+	h.list(s.latest)
 	s.latest.awaited = address.OfObject(message)
 	return s.many && s.lending() && !s.method.isOff(s.scope.heap)
 }
 
 // lending reports whether the stream's messages are recycled. The caller holds the lock.
 func (s *Stream) lending() bool {
-	h := s.scope.held
-	if !h.abandoned && s.scope.claimedFromOutside() {
-		h.abandon(Requested)
-	}
-	return !h.stopped && !h.abandoned
+	s.scope.heedOuterClaims()
+	return !s.scope.held.stopped && !s.scope.held.abandoned
 }
 
 // Received ends the life of the previous message, and starts that of the next.
@@ -75,16 +84,18 @@ func (s *Stream) Received(message any, a Arrival) {
 		return
 	}
 	watched := s.scope.heap.Watcher() != nil
-	c := s.latest.record(a.known(message), watched)
 	// Servers read on to a closing message while they hold the last chunk. That breaks
 	// the rule, so a watcher still sees an expiry. But nothing needs the memory yet.
-	c.leftOver = !lending || a.Memory.Empty() && !watched
-	if c.leftOver {
-		return
+	leftOver := !lending || a.Memory.Empty() && !watched
+	if previous := s.latest.contents(); previous != nil && !leftOver {
+		previous.memory.Release()
+		if previous.kept {
+			s.latest.dropContents()
+		}
 	}
-	c.memory.Release()
+	c := s.latest.record(a.known(message), watched)
+	c.leftOver, c.finished = leftOver, false
 	a.Memory.MoveTo(&c.memory)
-	c.kept = false
 }
 
 // Failed ends a receive that returned an error. The previous message stays valid.

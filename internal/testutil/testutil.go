@@ -2,12 +2,15 @@
 package testutil
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"runtime"
-	"runtime/metrics"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -41,14 +44,29 @@ func CollectUntil(t testing.TB, what string, done func() bool) {
 	})
 }
 
+// stacks is scratch space that stays out of what tests measure on the heap.
+var (
+	stacksMu sync.Mutex
+	stacks   [1 << 20]byte
+)
+
 // RunFinalizers runs one collection, and the finalizers that it queues.
 func RunFinalizers(t testing.TB) {
 	t.Helper()
+	var started atomic.Bool
+	runtime.SetFinalizer(new(*byte), func(**byte) { started.Store(true) })
 	runtime.GC()
-	samples := []metrics.Sample{{Name: "/gc/finalizers/queued:finalizers"}, {Name: "/gc/finalizers/executed:finalizers"}}
+	// Go 1.25 has no count of waiting finalizers. But their goroutine shows among the
+	// stacks while it runs one, and it does little else until it has run them all.
+	stacksMu.Lock()
+	defer stacksMu.Unlock()
+	quiet := 0
 	Eventually(t, "the finalizers have run", func() bool {
-		metrics.Read(samples)
-		return samples[0].Value.Uint64() == samples[1].Value.Uint64()
+		quiet++
+		if !started.Load() || bytes.Contains(stacks[:runtime.Stack(stacks[:], true)], []byte("runtime.runFinalizers")) {
+			quiet = 0
+		}
+		return quiet == 10
 	})
 }
 
@@ -109,3 +127,6 @@ func LiveHeap() int {
 	runtime.ReadMemStats(&stats)
 	return int(stats.HeapAlloc)
 }
+
+// Object returns a pointer to what v points to, for a weak pointer to a type that has no name here.
+func Object(v any) *byte { return (*byte)(reflect.ValueOf(v).UnsafePointer()) }

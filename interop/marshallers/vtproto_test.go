@@ -117,3 +117,26 @@ func TestAliasedStringPinsItsMessage(t *testing.T) {
 		t.Errorf("the kept string is now %q", kept)
 	}
 }
+
+// The generated methods drop an extension when they encode, and the fields before one when
+// they decode.
+func TestVTProtoLeavesExtensibleTypesToTheLibrary(t *testing.T) {
+	inner := &vtpb.Extensible{Name: proto.String("name")}
+	proto.SetExtension(inner, vtpb.E_Extra, "extra")
+	for _, opt := range []rebuf.Option{rebuf.WithVTProto(), rebuf.WithVTProtoAliasing()} {
+		codec := rebuf.New(opt).Codec()
+		for _, m := range []proto.Message{inner, &vtpb.Outer{Inner: inner}} {
+			pieces, err := codec.Marshal(m)
+			if err != nil || pieces.Len() != proto.Size(m) {
+				t.Errorf("%T was encoded as %d bytes (%v), want %d", m, pieces.Len(), err, proto.Size(m))
+			}
+			encoded, got := append([]byte(nil), "\x0a\x04name\xa2\x06\x05extra"...), m.ProtoReflect().New().Interface()
+			if m != proto.Message(inner) {
+				encoded = append([]byte{0x0a, byte(len(encoded))}, encoded...)
+			}
+			if err := codec.Unmarshal(testutil.Frames(encoded), got); err != nil || !proto.Equal(got, m) {
+				t.Errorf("decoded %v (%v), want %v", got, err, m)
+			}
+		}
+	}
+}

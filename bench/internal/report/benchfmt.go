@@ -27,6 +27,9 @@ func BenchmarkName(c trial.Case, contender string) string {
 	if c.Workload == trial.File {
 		payload = "file=" + strings.Join(strings.Fields(payloadLabel(c)), "_")
 	}
+	if c.Workload.OnShape() {
+		payload = "shape=" + c.Shape
+	}
 	if c.Content != trial.Random || c.Compression != trial.Uncompressed {
 		payload += fmt.Sprintf("/content=%s/compression=%s", c.Content, c.Compression)
 	}

@@ -27,6 +27,8 @@ func payloadLabel(c trial.Case) string {
 
 func sizeLabel(c trial.Case) string {
 	switch {
+	case c.Workload.OnShape():
+		return c.Shape
 	case c.Workload == trial.File:
 		return filepath.Base(c.File)
 	case c.Request.String() == c.Response.String():
@@ -36,6 +38,9 @@ func sizeLabel(c trial.Case) string {
 }
 
 func loadLabel(c trial.Case) string {
+	if c.Connections == 0 {
+		return sizes.Format(c.LiveHeap) + " live heap"
+	}
 	label := fmt.Sprintf("%s on %s, %s live heap", plural(c.Concurrency, "call"), plural(c.Connections, "connection"), sizes.Format(c.LiveHeap))
 	if c.FillStep != 0 {
 		label += fmt.Sprintf(", filled %s at a time", sizes.Format(c.FillStep))

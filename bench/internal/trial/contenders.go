@@ -26,21 +26,24 @@ const (
 type contender struct {
 	name         string
 	setUp        func(Settings) stack // may change the process's globals; nil for raw TCP, which has no gRPC to set up
+	coder        func() coder         // nil if it sits out the workloads on shapes
 	gcPercent    int                  // 0 leaves GOGC alone
 	echoOnly     bool                 // it does not work with blobstore's messages
 	uncompressed bool                 // it stands for the cost of the transport, so it never compresses
 }
 
 var contenders = []contender{
-	{name: Baseline, setUp: stockStack},
-	{name: "stock-again", setUp: stockStack},
+	{name: Baseline, setUp: stockStack, coder: stockCoder},
+	{name: "stock-again", setUp: stockStack, coder: stockCoder},
 	{name: "stock-tiers", setUp: tieredStack},
 	{name: "stock-gogc400", setUp: stockStack, gcPercent: 400},
 	{name: SameRSS, setUp: stockStack},
 	{name: "finalizer", setUp: finalizerStack, echoOnly: true},
 	{name: "vtproto", setUp: vtprotoStack, echoOnly: true},
 	{name: "no-reclaim", setUp: func(Settings) stack { return noRulesStack(rebuf.WithReclaim(0)) }},
-	{name: "no-rules", setUp: func(Settings) stack { return noRulesStack() }},
+	{name: "no-rules", setUp: func(Settings) stack { return noRulesStack() }, coder: noRulesCoder},
+	{name: "off", setUp: func(Settings) stack { return offStack() }},
+	{name: "scoped-off", setUp: func(Settings) stack { return offStack(rebuf.WithScopes(unaryMethod, streamMethod)) }},
 	{name: Reclaim, setUp: func(s Settings) stack { return noRulesStack(rebuf.WithReclaim(s.ReclaimBudget)) }},
 	{name: "scoped-zeroed", setUp: func(Settings) stack { return scopedStack((*rebuf.Recycler).NewBuffer, (*rebuf.Scope).Alloc) }},
 	{name: "scoped", setUp: func(Settings) stack { return scopedStack((*rebuf.Recycler).NewDirtyBuffer, (*rebuf.Scope).AllocDirty) }},
@@ -61,6 +64,9 @@ func Contenders() []string {
 // Supports reports whether the named contender can run a case.
 func Supports(name string, work Case) bool {
 	c, err := findContender(name)
+	if work.Workload.OnShape() {
+		return c.coder != nil
+	}
 	return err == nil && (work.Workload != Idle || c.setUp != nil) &&
 		(work.Workload != File || !c.echoOnly) && (work.Compression == Uncompressed || !c.uncompressed)
 }
@@ -112,6 +118,13 @@ func floorStack(contiguous bool) stack {
 func noRulesStack(opts ...rebuf.Option) stack {
 	r := rebuf.New(opts...)
 	return stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions(), style: plainStyle{allocate: r.Make}, ownCompressors: true}
+}
+
+// offStack is stock's application code, with rebuf's options and its kill switch off.
+func offStack(opts ...rebuf.Option) stack {
+	r := rebuf.New(opts...)
+	_ = r.Disable() // only names can be wrong
+	return stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions(), style: plainStyle{allocate: makeBytes}}
 }
 
 func scopedStack(newBuffer func(*rebuf.Recycler, int) rebuf.Buffer, alloc func(*rebuf.Scope, int) []byte) stack {

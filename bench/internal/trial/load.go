@@ -70,6 +70,11 @@ func drive(ctx context.Context, spec Spec, app application, service echoService)
 			return Sample{}, err
 		}
 	}
+	return m.measureWarm(ctx, spec)
+}
+
+// measureWarm waits for the warm-up, and then measures for about the duration.
+func (m *meter) measureWarm(ctx context.Context, spec Spec) (Sample, error) {
 	period, err := warmUp(ctx, spec.Warmup, 2*spec.Duration)
 	if err != nil {
 		return Sample{}, err

@@ -16,14 +16,19 @@ import (
 // A Workload is a pattern of calls.
 type Workload string
 
-// In all but File and Idle, an operation is one request and its response.
+// In the first three, an operation is one request and its response.
 const (
 	Unary    Workload = "unary"    // a call for each request
 	PingPong Workload = "pingpong" // a stream; each request waits for the last response
 	Stream   Workload = "stream"   // a stream; only flow control holds either side back
 	File     Workload = "file"     // an operation is one upload and one download through blobstore
 	Idle     Workload = "idle"     // each connection makes a few unary calls, and is then weighed
+	Decode   Workload = "decode"   // an operation is decoding one message of a shape, with no network
+	Encode   Workload = "encode"   // the same for encoding
 )
+
+// OnShape reports whether w's messages are those of a shape, and not of a size.
+func (w Workload) OnShape() bool { return w == Decode || w == Encode }
 
 // A Case is the work that contenders are compared on.
 type Case struct {
@@ -31,6 +36,7 @@ type Case struct {
 	Request     sizes.Mix   `json:"request,omitzero"`
 	Response    sizes.Mix   `json:"response,omitzero"`
 	File        string      `json:"file,omitzero"`
+	Shape       string      `json:"shape,omitzero"`
 	Content     Content     `json:"content,omitzero"`
 	Compression Compression `json:"compression,omitzero"`
 	FillStep    int         `json:"fill_step_bytes,omitzero"` // how much of a payload is written at a time; 0 for all
@@ -101,6 +107,10 @@ func Run(ctx context.Context, spec Spec) (Sample, error) {
 	}
 	defer runtime.KeepAlive(buildLiveHeap(spec.LiveHeap))
 
+	if spec.Workload.OnShape() {
+		network.Close()
+		return runCoding(ctx, spec, entrant.coder())
+	}
 	if spec.Workload == File {
 		return transferFile(ctx, spec, network, entrant.setUp(spec.Settings))
 	}

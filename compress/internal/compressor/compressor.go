@@ -43,12 +43,14 @@ type Format struct {
 }
 
 // New returns a compressor for the format, which is safe for concurrent use.
-func New(format Format) encoding.Compressor { return &compressor{format: format} }
+func New(format Format) encoding.Compressor {
+	return &compressor{format: format, writing: newIdleList[*writeState](), reading: newIdleList[*readState]()}
+}
 
 type compressor struct {
 	format  Format
-	writing idleList[*writeState]
-	reading idleList[*readState]
+	writing *idleList[*writeState]
+	reading *idleList[*readState]
 }
 
 func (c *compressor) Name() string { return c.format.Name }

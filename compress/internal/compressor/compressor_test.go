@@ -31,11 +31,11 @@ func (d *identityDecoder) Reset(src *bufio.Reader) error {
 }
 
 func newIdentity() *compressor {
-	return &compressor{format: Format{
+	return New(Format{
 		Name:       "identity",
 		NewEncoder: func() (Encoder, error) { return new(identityEncoder), nil },
 		NewDecoder: func() (Decoder, error) { return new(identityDecoder), nil },
-	}}
+	}).(*compressor)
 }
 
 type writerFunc func([]byte) (int, error)

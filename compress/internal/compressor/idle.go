@@ -4,20 +4,21 @@ import (
 	"runtime"
 	"slices"
 	"sync"
-	"time"
+
+	"github.com/rebuf/rebuf/internal/idle"
 )
 
-// sweepPeriod is the time between sweeps. State goes at the first sweep that
-// finds it unused for a whole period, so within two.
-const sweepPeriod = 10 * time.Second
-
-// maxIdleBytes caps one idle list. It grows on large machines, where more
-// messages are in progress at once.
+// maxIdleBytes caps one idle list, unless the memory limit sets a lower cap. It grows on
+// large machines, where more messages are in progress at once.
 var maxIdleBytes = int64(max(64, 4*runtime.GOMAXPROCS(0))) << 20
 
-// An idleList holds state between messages. Unlike a sync.Pool it has a cap and
-// outlasts collections. Its zero value is empty.
+// An idleList holds state between messages. Unlike a sync.Pool it has a cap, and
+// outlasts collections while the heap is far from its limit.
 type idleList[State any] struct {
+	watch idle.Watch
+	// spares is the state that the memory limit left no room for.
+	spares idle.Spares[idleEntry[State]]
+
 	mu sync.Mutex // guards the rest
 	// entries is a stack, so the state most likely to be cached goes out first.
 	entries []idleEntry[State]
@@ -25,12 +26,17 @@ type idleList[State any] struct {
 	// untouched counts the entries at its bottom that nothing has taken since
 	// the last sweep.
 	untouched int
-	timerSet  bool
 }
 
 type idleEntry[State any] struct {
 	state State
 	bytes int64
+}
+
+func newIdleList[State any]() *idleList[State] {
+	l := new(idleList[State])
+	l.watch.Init(l, true)
+	return l
 }
 
 // take returns idle state, if there is any. The caller owns it until put.
@@ -39,6 +45,9 @@ func (l *idleList[State]) take() (state State, ok bool) {
 	defer l.mu.Unlock()
 	top := len(l.entries) - 1
 	if top < 0 {
+		if spare := l.spares.Take(); spare != nil {
+			return spare.state, true
+		}
 		return state, false
 	}
 	entry := l.entries[top]
@@ -51,21 +60,31 @@ func (l *idleList[State]) take() (state State, ok bool) {
 // put takes over state that holds the given bytes, or leaves it to the
 // collector if the list is full.
 func (l *idleList[State]) put(state State, bytes int) {
+	entry := idleEntry[State]{state, int64(bytes)}
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	if int64(bytes) > maxIdleBytes-l.bytes {
-		return
+	switch total := l.bytes + entry.bytes; {
+	case total > maxIdleBytes:
+	case total > idle.Cap():
+		l.spare(entry)
+	default:
+		l.entries = append(l.entries, entry)
+		l.bytes = total
 	}
-	l.entries = append(l.entries, idleEntry[State]{state, int64(bytes)})
-	l.bytes += int64(bytes)
-	if !l.timerSet {
-		l.timerSet = true
-		time.AfterFunc(sweepPeriod, l.sweep)
-	}
+	l.mu.Unlock()
+	l.watch.Holding()
 }
 
-// sweep drops the untouched entries. The timer lapses once the list is empty.
-func (l *idleList[State]) sweep() {
+func (l *idleList[State]) spare(entry idleEntry[State]) { l.spares.Add(&entry) }
+
+// Bytes implements idle.Holder.
+func (l *idleList[State]) Bytes() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.bytes
+}
+
+// Sweep implements idle.Holder.
+func (l *idleList[State]) Sweep() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, entry := range l.entries[:l.untouched] {
@@ -73,7 +92,14 @@ func (l *idleList[State]) sweep() {
 	}
 	l.entries = slices.Delete(l.entries, 0, l.untouched)
 	l.untouched = len(l.entries)
-	if l.timerSet = len(l.entries) > 0; l.timerSet {
-		time.AfterFunc(sweepPeriod, l.sweep)
+}
+
+// Yield implements idle.Holder.
+func (l *idleList[State]) Yield() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, entry := range l.entries {
+		l.spare(entry)
 	}
+	l.entries, l.bytes, l.untouched = nil, 0, 0
 }

@@ -1,9 +1,14 @@
 package compressor
 
 import (
+	"runtime"
+	"runtime/debug"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/rebuf/rebuf/internal/idle"
+	"github.com/rebuf/rebuf/internal/testutil"
 )
 
 func (l *idleList[State]) count() int {
@@ -13,7 +18,7 @@ func (l *idleList[State]) count() int {
 }
 
 func TestIdleListIsCapped(t *testing.T) {
-	var l idleList[int]
+	l := newIdleList[int]()
 	quarter := int(maxIdleBytes / 4)
 	for round := range 2 {
 		for state := range 10 {
@@ -32,7 +37,7 @@ func TestIdleListIsCapped(t *testing.T) {
 
 func TestIdleListKeepsOnlyWhatIsUsed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var l idleList[int]
+		l := newIdleList[int]()
 		// The second round needs the timer to start again.
 		for range 2 {
 			for state := range 4 {
@@ -46,10 +51,29 @@ func TestIdleListKeepsOnlyWhatIsUsed(t *testing.T) {
 			if got := l.count(); got != 1 {
 				t.Fatalf("light traffic keeps %d states, want 1", got)
 			}
-			time.Sleep(2 * sweepPeriod)
+			time.Sleep(2 * idle.SweepPeriod)
 			synctest.Wait()
-			if l.count() != 0 || l.bytes != 0 || l.timerSet {
-				t.Fatalf("without traffic: %d states, %d bytes, timer set: %t", l.count(), l.bytes, l.timerSet)
+			if l.count() != 0 || l.Bytes() != 0 {
+				t.Fatalf("without traffic: %d states, %d bytes", l.count(), l.Bytes())
+			}
+		}
+	})
+}
+
+func TestIdleListGivesWayToTheMemoryLimit(t *testing.T) {
+	testutil.Alone(t, func(t *testing.T) {
+		debug.SetGCPercent(-1)
+		l := newIdleList[int]()
+		for state := range 4 {
+			l.put(state, 10<<20)
+		}
+		debug.SetMemoryLimit(200 << 20)
+		runtime.GC()
+		testutil.Eventually(t, "the list yields", func() bool { return l.Bytes() == 0 })
+		l.put(4, 30<<20) // over an eighth of the limit
+		for want := 4; want >= 0; want-- {
+			if got, ok := l.take(); !ok || got != want || l.Bytes() != 0 {
+				t.Fatalf("take = %d, %t; want %d, as a spare until the next collection", got, ok, want)
 			}
 		}
 	})

@@ -1,0 +1,380 @@
+package rebuf_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/rebuf/rebuf"
+	"github.com/rebuf/rebuf/internal/testpb"
+	"github.com/rebuf/rebuf/internal/testutil"
+)
+
+// These tests are about what the options alone, and the kill switch, must not change.
+
+// A houseCodec is an application's own "proto" codec. It counts its calls.
+type houseCodec struct{ calls *atomic.Int32 }
+
+func (houseCodec) Name() string { return "proto" }
+
+func (c houseCodec) Marshal(v any) ([]byte, error) {
+	c.calls.Add(1)
+	return proto.Marshal(v.(proto.Message))
+}
+
+func (c houseCodec) Unmarshal(data []byte, v any) error {
+	c.calls.Add(1)
+	return proto.Unmarshal(data, v.(proto.Message))
+}
+
+func TestRegisteredCodecIsKeptUnlessRebufsIsAskedFor(t *testing.T) {
+	if !inOwnProcess(t, withoutSubtypes) {
+		return
+	}
+	scoped := rebuf.WithScopes(callMethod)
+	for name, c := range map[string]struct {
+		opts           []rebuf.Option
+		disabled, kept bool
+	}{
+		"no options":          {kept: true},
+		"other options":       {opts: []rebuf.Option{rebuf.WithReclaim(0), rebuf.WithBulkTransport()}, kept: true},
+		"scopes":              {opts: []rebuf.Option{scoped}},
+		"a threshold":         {opts: []rebuf.Option{rebuf.WithPayloadThreshold(2048)}},
+		"vtprotobuf":          {opts: []rebuf.Option{rebuf.WithVTProto()}},
+		"scopes, when off":    {opts: []rebuf.Option{scoped}, disabled: true, kept: true},
+		"threshold, when off": {opts: []rebuf.Option{rebuf.WithPayloadThreshold(2048)}, disabled: true, kept: true},
+	} {
+		logged := captureLog(t)
+		g := (&rig{T: t, r: rebuf.New(c.opts...)}).start(handlers{call: echo})
+		house := houseCodec{new(atomic.Int32)}
+		encoding.RegisterCodec(house) // as by an init that runs after the options were made
+		if c.disabled {
+			g.must(g.r.Disable())
+		}
+		for range 2 {
+			g.call(t.Context(), newBlob(1, payloadSize))
+		}
+		wantCalls, wantNotices := int32(0), 1
+		if c.kept {
+			wantCalls, wantNotices = 8, 0
+		}
+		if calls := house.calls.Load(); calls != wantCalls {
+			t.Errorf("%s: the application's codec ran %d times, want %d", name, calls, wantCalls)
+		}
+		if notices := strings.Count(logged.String(), "houseCodec"); notices != wantNotices {
+			t.Errorf("%s: %d notices, want %d:\n%s", name, notices, wantNotices, logged)
+		}
+	}
+}
+
+type (
+	embeddedOption   struct{ grpc.CallOption }
+	embeddedSubtype  struct{ *grpc.ContentSubtypeCallOption }
+	privateOption    interface{ grpc.CallOption }
+	hiddenOption     struct{ privateOption }
+	doubleEmbedding  struct{ embeddedOption }
+	ambiguousOptions struct {
+		grpc.ContentSubtypeCallOption
+		doubleEmbedding
+	}
+)
+
+func TestOptionsAloneKeepOtherSubtypes(t *testing.T) {
+	g := (&rig{T: t, r: rebuf.New()}).start(handlers{call: contentType})
+	subtype := grpc.ContentSubtypeCallOption{ContentSubtype: "json"}
+	for name, opt := range map[string]grpc.CallOption{
+		"plain": subtype, "a pointer": &subtype, "embedded": embeddedOption{subtype}, "a pointer, embedded": embeddedSubtype{&subtype},
+		"embedded twice": &doubleEmbedding{embeddedOption{&subtype}}, "hidden": hiddenOption{subtype},
+		"ambiguous":       ambiguousOptions{subtype, doubleEmbedding{}},
+		"a codec":         embeddedOption{grpc.ForceCodecV2(encoding.GetCodecV2("json"))},
+		"a codec pointer": &grpc.ForceCodecV2CallOption{CodecV2: encoding.GetCodecV2("json")},
+	} {
+		reply, err := g.Call(t.Context(), newBlob(1, 100), opt)
+		if err != nil || reply.GetNote() != "application/grpc+json" || !intact(reply) {
+			t.Errorf("%s: reply %v, error %v", name, reply, err)
+		}
+	}
+}
+
+func TestWrappedOptionThatChoosesNothingKeepsRebufsCodec(t *testing.T) {
+	g := newRig(t).start(handlers{call: echo})
+	ctx, scope := g.r.NewScope(t.Context())
+	defer scope.Close()
+	_, err := g.Call(ctx, newBlob(1, payloadSize), &embeddedOption{grpc.WaitForReady(true)}, hiddenOption{grpc.EmptyCallOption{}})
+	if got := g.stats(callMethod); err != nil || got.LiftedBytes != 2*payloadSize {
+		t.Errorf("stats = %+v (%v), want the request and the reply borrowed", got, err)
+	}
+}
+
+func TestBadMessageGetsStocksStatus(t *testing.T) {
+	logged := captureLog(t)
+	statusFrom := func(g *rig) string {
+		g.start(handlers{call: echo})
+		badNote := &testpb.Proto3{Maybe: make([]byte, payloadSize), List: [][]byte{{0xff}}}
+		return status.Convert(g.conn.Invoke(t.Context(), callMethod, badNote, new(blob))).String()
+	}
+	want, r := statusFrom(&rig{T: t}), newRig(t)
+	for range 2 {
+		if got := statusFrom(r.sibling()); got != want {
+			t.Errorf("the caller is told %q, where stock says %q", got, want)
+		}
+	}
+	for _, hint := range []string{"could not decode", "replaced=json"} {
+		if count := strings.Count(logged.String(), hint); count != 1 {
+			t.Errorf("%q was logged %d times, want once:\n%s", hint, count, logged)
+		}
+	}
+}
+
+// The sender has one region, and refills it when the Wrap's callback says that it is free.
+func TestSenderThatWaitsForItsWrapDoesNotStall(t *testing.T) {
+	for _, size := range []int{20 << 10, 100 << 10, 300 << 10} {
+		for _, opts := range [][]grpc.CallOption{nil, {&embeddedOption{grpc.MaxRetryRPCBufferSize(1 << 20)}}} {
+			g := newRig(t)
+			g.start(handlers{upload: func(stream uploadStream) error {
+				g.must(each(stream, func(b *blob) error { g.check("an upload", b); return nil }))
+				return stream.SendAndClose(new(blob))
+			}})
+			stream, err := g.Upload(t.Context(), opts...)
+			g.must(err)
+			region := make([]byte, size)
+			for id := range 16 {
+				var free atomic.Bool
+				b := filled(id, region)
+				buf := g.r.Wrap(region, func() { free.Store(true) })
+				g.must(stream.Send(b))
+				buf.Release()
+				testutil.Eventually(t, "the region is free", free.Load)
+			}
+			_, err = stream.CloseAndRecv()
+			g.must(err)
+		}
+	}
+}
+
+func TestWrapIsCopiedOnlyWhileItMightBeKeptForARetry(t *testing.T) {
+	g := newRig(t)
+	stream, finish := g.stalledUpload(t.Context())
+	b, unmap, calls := unmapper(g, stallSize)
+	buf := g.r.Wrap(b.GetData(), unmap)
+	g.must(stream.Send(b))
+	buf.Release()
+	testutil.RunFinalizers(t) // time enough for a callback
+	if calls.Load() != 0 {
+		t.Error("a message larger than the retry buffer was copied")
+	}
+	finish()
+}
+
+func TestInstalledCodecCopiesWrapsThatAStreamMightKeep(t *testing.T) {
+	if !inOwnProcess(t) {
+		return
+	}
+	r := rebuf.New()
+	r.Install()
+	var free atomic.Bool
+	buf := r.Wrap(make([]byte, payloadSize), func() { free.Store(true) })
+	pieces, err := encoding.GetCodecV2("proto").Marshal(wrapperspb.Bytes(buf.Freeze()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer pieces.Free()
+	buf.Release()
+	testutil.Eventually(t, "the callback runs", free.Load)
+}
+
+// An opaqueReader shows nothing of its source but Read.
+type opaqueReader struct{ io.Reader }
+
+func drain(t *testing.T, r *rebuf.Recycler, source []byte, size int) {
+	t.Helper()
+	rest := source
+	for chunk, err := range r.Chunks(opaqueReader{bytes.NewReader(source)}, size) {
+		if err != nil || len(chunk) != min(size, len(rest)) || !bytes.HasPrefix(rest, chunk) {
+			t.Fatalf("a chunk of %d bytes is wrong, with %d to go (%v)", len(chunk), len(rest), err)
+		}
+		rest = rest[len(chunk):]
+	}
+	if len(rest) > 0 {
+		t.Fatalf("%d bytes were lost", len(rest))
+	}
+}
+
+func TestChunksCostWhatALoopWouldWhileOff(t *testing.T) {
+	const size = 1 << 20
+	off := rebuf.New()
+	if err := off.Disable(); err != nil {
+		t.Fatal(err)
+	}
+	source := testutil.Pattern(1, 16*size+5)
+	for _, r := range []*rebuf.Recycler{off, nil} {
+		if allocated := testutil.BytesPerRun(2, func() { drain(t, r, source, size) }); allocated > size+size/20 {
+			t.Errorf("%d bytes allocated, where a loop over one buffer takes %d", allocated, size)
+		}
+	}
+}
+
+func TestChunksThatAPassThroughCodecHoldsAreNotReusedWhileOff(t *testing.T) {
+	g := newRig(t)
+	g.must(g.r.Disable())
+	stream, finish := g.stalledUpload(t.Context(), grpc.ForceCodec(frameCodec{}))
+	encoded := newFrame(func(n int) []byte { return make([]byte, n) }).encoded
+	first := true
+	for chunk, err := range g.r.Chunks(io.MultiReader(bytes.NewReader(encoded), bytes.NewReader(make([]byte, len(encoded)))), len(encoded)) {
+		if first {
+			g.must(errors.Join(err, stream.SendMsg(&frame{chunk})))
+		}
+		first = false
+	}
+	finish()
+}
+
+// The switch is off when the bytes are sent, and on again when they are released.
+func TestLifetimeMemoryFromBeforeTheSwitchIsNeverRecycled(t *testing.T) {
+	if !inOwnProcess(t) { // so that no other Recycler has lent
+		return
+	}
+	g := newRig(t)
+	stream, finish := g.stalledUpload(t.Context(), grpc.ForceCodec(frameCodec{}))
+	var buf rebuf.Buffer
+	f := newFrame(func(n int) []byte { buf = g.r.NewBuffer(n); return buf.Bytes() })
+	g.must(errors.Join(g.r.Disable(), stream.SendMsg(f), g.r.Enable()))
+	buf.Release()
+	finish()
+}
+
+func TestShortSourceCostsLittleWhateverTheChunkSize(t *testing.T) {
+	for _, length := range []int{0, 4 << 10, 8 << 10, 100 << 10} {
+		source := testutil.Pattern(1, length)
+		allocated := testutil.BytesPerRun(1, func() { drain(t, newRig(t).r, source, 32<<20) })
+		empty := testutil.BytesPerRun(1, func() { newRig(t) })
+		if allocated-empty > 10*length+32<<10 {
+			t.Errorf("%d bytes allocated for a source of %d", allocated-empty, length)
+		}
+	}
+}
+
+func TestSmallContentsLeaveLargeBuffers(t *testing.T) {
+	const large, small = 4 << 20, 20 << 10
+	g := newRig(t)
+	idleBytes := func() int { return g.pool.Stats().IdleBytes }
+	wantLargeIdle := func(path string) {
+		t.Helper()
+		if idleBytes() < large {
+			t.Errorf("%s: %d bytes keep a buffer of %d", path, small, large)
+		}
+	}
+
+	buf, err := g.r.ReadAll(bytes.NewReader(make([]byte, small)), large-1)
+	g.must(err)
+	wantLargeIdle("ReadAll")
+	buf.Release()
+
+	for chunk := range g.r.Chunks(bytes.NewReader(make([]byte, large+small)), large) {
+		if len(chunk) == small {
+			wantLargeIdle("the last chunk")
+		}
+	}
+
+	codec := g.r.AppendCodec("raw", func(dst []byte, v any) ([]byte, error) { return append(dst, v.([]byte)...), nil },
+		func([]byte, any) error { return nil })
+	var waiting []mem.BufferSlice
+	for _, size := range []int{large, small, small, small} {
+		pieces, err := codec.Marshal(make([]byte, size))
+		g.must(err)
+		waiting = append(waiting, pieces)
+	}
+	before := idleBytes()
+	for _, pieces := range waiting[1:] {
+		pieces.Free()
+	}
+	if freed := idleBytes() - before; freed > 3*2*small {
+		t.Errorf("AppendCodec: three messages of %d bytes kept %d", small, freed)
+	}
+
+	g.start(handlers{call: func(ctx context.Context, _ *blob) (*blob, error) {
+		return filled(1, rebuf.ScopeFrom(ctx).Alloc(large)[:small]), nil
+	}}).call(t.Context(), new(blob))
+	if got := g.stats(callMethod); got.ReferencedBytes != 0 {
+		t.Errorf("a short response: stats = %+v, want it copied out of its large Alloc", got)
+	}
+}
+
+func burst(r *rebuf.Recycler, mebibytes int) {
+	buffers := make([]rebuf.Buffer, mebibytes)
+	for i := range buffers {
+		buffers[i] = r.NewDirtyBuffer(1 << 20)
+	}
+	for _, buf := range buffers {
+		buf.Release()
+	}
+}
+
+func TestRecyclersShareTheMemoryLimitAsItIsNow(t *testing.T) {
+	testutil.Alone(t, func(t *testing.T) {
+		const limit = 256 << 20
+		var recyclers []*rebuf.Recycler
+		for range 6 {
+			r := rebuf.New(rebuf.WithScopes(callMethod))
+			burst(r, 30)
+			recyclers = append(recyclers, r)
+		}
+		debug.SetMemoryLimit(limit)
+		testutil.CollectUntil(t, "idle memory has gone", func() bool { return testutil.LiveHeap() < limit/8 })
+		if got := recyclers[0].Stats().Pool.MaxIdleBytes; got != limit/8 {
+			t.Errorf("the pool's cap is %d, want %d", got, limit/8)
+		}
+	})
+}
+
+func TestReclaimLimitIsTheOneInForce(t *testing.T) {
+	testutil.Alone(t, func(t *testing.T) {
+		first, second := rebuf.New(), rebuf.New()
+		small := first.Stats().Reclaim.BudgetBytes
+		ballast := make([]byte, 100<<20)
+		runtime.GC()
+		large := first.Stats().Reclaim.BudgetBytes
+		if small > 8<<20 || large < 32<<20 || large > 64<<20 {
+			t.Errorf("the budget is %d on an empty heap and %d with 100 MiB live, want a fifth of each goal", small, large)
+		}
+		debug.SetGCPercent(100)
+		var kept [][]byte
+		for range 40 {
+			kept = append(kept, first.Make(1<<20), second.Make(1<<20))
+		}
+		if armed := first.Stats().Reclaim.ArmedBytes + second.Stats().Reclaim.ArmedBytes; armed > large {
+			t.Errorf("two Recyclers have %d bytes armed, want them to share %d", armed, large)
+		}
+		runtime.KeepAlive(kept)
+		runtime.KeepAlive(ballast)
+	})
+}
+
+// The collector doubles whatever outlasts a collection.
+func TestOptionsAloneKeepLittleAcrossCollections(t *testing.T) {
+	testutil.Alone(t, func(t *testing.T) {
+		defer debug.SetGCPercent(debug.SetGCPercent(-1))
+		r := rebuf.New()
+		burst(r, 100)
+		if allocated := testutil.BytesPerRun(1, func() { burst(r, 100) }); allocated > 1<<20 {
+			t.Errorf("a second burst allocated %d bytes, want it to reuse the first's", allocated)
+		}
+		if live := testutil.LiveHeap(); live > 16<<20 {
+			t.Errorf("%d bytes outlast a collection", live)
+		}
+		runtime.KeepAlive(r)
+	})
+}

@@ -1,0 +1,7 @@
+package idle
+
+func (w *Watch) HasRealTimer() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.timerSet
+}
