@@ -30,6 +30,9 @@ func (r *Recycler) NewDirtyBuffer(n int) Buffer { return Buffer{r.userHeap().Dir
 // with the bytes still queued, done is called after a collection. For that it must
 // not refer to the Buffer, or to the call's context or stream.
 //
+// A client stream copies wrapped bytes while gRPC might keep them for a retry, so a
+// sender may wait for done before it sends more.
+//
 // With grpc.EnableTracing, a trace may read a message after done.
 func (r *Recycler) Wrap(data []byte, done func()) Buffer {
 	var heap *block.Heap

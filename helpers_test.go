@@ -67,11 +67,14 @@ func (g *rig) sibling() *rig { return &rig{T: g.T, r: g.r, pool: g.pool} }
 // An endCounter is a server's last stats handler, so it sees a call end after rebuf has.
 type endCounter struct {
 	inspector
-	ended atomic.Int32
+	begun, ended atomic.Int32
 }
 
 func (c *endCounter) HandleRPC(_ context.Context, event stats.RPCStats) {
-	if _, ok := event.(*stats.End); ok {
+	switch event.(type) {
+	case *stats.Begin:
+		c.begun.Add(1)
+	case *stats.End:
 		c.ended.Add(1)
 	}
 }

@@ -23,8 +23,8 @@ func WithPool(p *pool.Pool) Option {
 	return func(c *config) { c.Pool = p }
 }
 
-// WithoutCodec leaves the codec out of ServerOptions and DialOptions. A server
-// that speaks other content subtypes, such as JSON, needs it, and can get the
+// WithoutCodec leaves the codec out of ServerOptions and DialOptions. A server with
+// scopes that speaks other content subtypes, such as JSON, needs it, and can get the
 // codec for protobuf calls from [Recycler.Install].
 func WithoutCodec() Option {
 	return func(c *config) { c.WithoutCodec = true }
@@ -54,14 +54,29 @@ func WithScopes(methods ...string) Option {
 	return func(c *config) { c.Scoped = append(c.Scoped, methods...) }
 }
 
+// WithMessageScopes is [WithScopes], and also lends the rest of each message that the named
+// methods receive: its sub-messages, lists and small bytes fields. They expire when a payload
+// would, and a response may hold them. That pays for messages of many small fields.
+//
+// Strings are yours to keep. Everything else is borrowed; proto.Clone or [Scope.Keep] keeps
+// it. Do not set a finalizer on any part of such a message.
+func WithMessageScopes(methods ...string) Option {
+	withScopes := WithScopes(methods...)
+	return func(c *config) {
+		withScopes(c)
+		c.WholeMessages = append(c.WholeMessages, methods...)
+	}
+}
+
 var methodName = regexp.MustCompile(`^/[^/\s*]+/[^/\s*]+$`)
 
 // WithPayloadThreshold sets the size from which a bytes field is a payload, to be
 // decoded straight from the frames, borrowed in a scope, and sent by reference
 // if frozen. It must be positive.
 //
-// By default payloads start at 1 KiB, but are sent by reference only from 16 KiB,
-// below which a copy is quicker. At 1,024 bytes or less they are always copied.
+// By default payloads start at 1 KiB in scopes. Outside them, and for sending by
+// reference, they start at 16 KiB, below which a copy is quicker. At 1,024 bytes or
+// less they are always sent as a copy.
 func WithPayloadThreshold(bytes int) Option {
 	if bytes <= 0 {
 		panic(fmt.Sprintf("rebuf: payload threshold %d is not positive", bytes))
@@ -73,7 +88,9 @@ func WithPayloadThreshold(bytes int) Option {
 // message, where there are any. Payloads are handled as without it.
 //
 // Those methods do not validate as package proto does. They accept invalid UTF-8
-// and any depth of nesting, and reject a known field with the wrong wire type.
+// and any depth of nesting, and reject a known field with the wrong wire type. They
+// also drop a float of -0.0. A type that can reach an extension range goes to package
+// proto, since they would lose data.
 func WithVTProto() Option {
 	return func(c *config) { c.VTProto = true }
 }

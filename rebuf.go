@@ -7,12 +7,12 @@
 //   - [Recycler.ServerOptions] and [Recycler.DialOptions] bring a better pool and
 //     codec. They come with no rules: messages behave as under stock gRPC.
 //   - A [Scope] lends recycled memory to the calls of the methods named in
-//     [WithScopes]. Their payloads are valid for a stated time.
+//     [WithScopes] or [WithMessageScopes]. Their payloads, or their whole messages,
+//     are valid for a stated time.
 //   - A [Buffer] is counted memory. Once frozen, it is sent without a copy.
 //
 // A payload is a bytes field of at least 1 KiB, by default. One of 16 KiB or more is
-// received at a multiple of 64 bytes. Strings, small fields and message structs are
-// always ordinary Go memory.
+// received at a multiple of 64 bytes. Strings are always ordinary Go memory.
 package rebuf
 
 import (
@@ -68,9 +68,15 @@ func New(opts ...Option) *Recycler {
 	for _, name := range c.Scoped {
 		r.scoped[name] = scope.NewMethod(name)
 	}
+	for _, name := range c.WholeMessages {
+		r.scoped[name].WholeMessages = true
+	}
 	r.engine = codec.NewEngine(codec.Config{
-		Config: payload.Config{Heap: r.heap, Threshold: c.Threshold, VTProto: c.VTProto, VTAliasing: c.VTAliasing},
-		Lends:  len(r.scoped) > 0,
+		Config: payload.Config{
+			Heap: r.heap, Budget: poolconfig.BudgetOf(c.Pool),
+			Threshold: c.Threshold, VTProto: c.VTProto, VTAliasing: c.VTAliasing,
+		},
+		Lends: len(r.scoped) > 0,
 	})
 	r.interceptors = &intercept.Config{Heap: r.heap, Engine: r.engine, Methods: r.scoped, WithoutCodec: c.WithoutCodec}
 	r.codec = r.engine.Codec(codec.Anywhere)
@@ -80,10 +86,14 @@ func New(opts ...Option) *Recycler {
 
 // ServerOptions returns the options that make a server use r.
 //
-// They force r's codec on every call, whatever its content subtype, and in place of
-// any that you forced, or registered for generated messages; see [WithoutCodec]. With
-// scopes they add a stats handler, and chain interceptors, which are best placed last:
-// give these options after those that chain your own.
+// They force r's codec in place of any that earlier options forced; see [WithoutCodec].
+// With no scopes, threshold or vtprotobuf option, a "proto" codec that you have
+// registered stays in use, and a registered "json" one keeps r's off the server.
+// Otherwise r's codec takes every call, whatever its content subtype, and logs once what
+// it replaces.
+//
+// With scopes they add a stats handler, and chain interceptors, which are best placed
+// last: give these options after those that chain your own.
 func (r *Recycler) ServerOptions() []grpc.ServerOption {
 	if r == nil {
 		return nil
@@ -100,8 +110,9 @@ func (r *Recycler) ServerOptions() []grpc.ServerOption {
 
 // DialOptions returns the options that make a client connection use r.
 //
-// A call that names a codec or a content subtype keeps it; the others use r's. If
-// an interceptor of yours names one, give these options after it.
+// A call that names a codec or a content subtype keeps it; the others use r's, or
+// the registered one, as [Recycler.ServerOptions] describes. If an interceptor of
+// yours names one, give these options after it.
 func (r *Recycler) DialOptions() []grpc.DialOption {
 	if r == nil {
 		return nil
@@ -115,7 +126,7 @@ func (r *Recycler) DialOptions() []grpc.DialOption {
 
 // Codec returns r's codec, named "proto". It hands values that protoc-gen-go did
 // not generate, dynamicpb aside, to the codec that is registered with gRPC when
-// it meets the first.
+// it meets the first. While everything is disabled, it hands on all values.
 func (r *Recycler) Codec() encoding.CodecV2 {
 	if r == nil {
 		return codec.Registered()
@@ -144,8 +155,8 @@ func (r *Recycler) AppendCodec(
 }
 
 // Install makes r's codec and pool gRPC's defaults for the whole process. That
-// reaches the clients and codecs inside other libraries, but not their servers'
-// transports, and it enables no scopes. Like gRPC's other registrations, it is
+// reaches the clients and codecs inside other libraries, and from grpc-go v1.86.0
+// their servers' transports. It enables no scopes. Like gRPC's other registrations, it is
 // only safe during init.
 func (r *Recycler) Install() {
 	if r == nil {

@@ -51,10 +51,14 @@ type samplingRig struct {
 }
 
 func samplingRun(t *testing.T, test func(*testing.T, *samplingRig)) {
+	samplingRunWith(t, rebuf.WithScopes, test)
+}
+
+func samplingRunWith(t *testing.T, withScopes func(...string) rebuf.Option, test func(*testing.T, *samplingRig)) {
 	synctest.Test(t, func(t *testing.T) {
 		rig := &samplingRig{t: t}
 		rig.Recycler = rebuf.New(
-			rebuf.WithScopes(testpb.Blobs_Call_FullMethodName, testpb.Blobs_Chat_FullMethodName),
+			withScopes(testpb.Blobs_Call_FullMethodName, testpb.Blobs_Chat_FullMethodName),
 			rebuf.WithSampling(1, func(f rebuf.Fault) {
 				rig.mu.Lock()
 				defer rig.mu.Unlock()
@@ -378,4 +382,33 @@ func TestSamplingLogsByDefault(t *testing.T) {
 
 func TestSamplingRejectsBadRate(t *testing.T) {
 	testutil.WantPanic(t, "one in 0 is not positive", func() { rebuf.WithSampling(0, nil) })
+}
+
+func TestSamplingFindsKeptPartsOfWholeMessages(t *testing.T) {
+	for name, test := range map[string]struct {
+		keep   func(*blob) any
+		faults []rebuf.FaultKind
+	}{
+		"a sub-message": {func(b *blob) any { return b.GetParts()[5].GetParts()[0] }, []rebuf.FaultKind{rebuf.FaultKeptAfterRelease}},
+		"a slice":       {func(b *blob) any { return b.GetParts()[5].GetParts() }, []rebuf.FaultKind{rebuf.FaultKeptAfterRelease}},
+		"small bytes":   {func(b *blob) any { return b.GetParts()[5].GetData() }, []rebuf.FaultKind{rebuf.FaultKeptAfterRelease}},
+		"a string":      {func(b *blob) any { return b.GetParts()[5].GetNote() }, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			samplingRunWith(t, rebuf.WithMessageScopes, func(t *testing.T, r *samplingRig) {
+				cache := make(chan any, 1)
+				_, err := r.connect(samplingService{call: func(_ context.Context, req *blob) *blob {
+					cache <- test.keep(req)
+					return new(blob)
+				}}).Call(t.Context(), newTree(1))
+				r.must(err)
+				for _, fault := range r.want(test.faults...) {
+					if fault.Method != callMethod {
+						t.Errorf("method = %q", fault.Method)
+					}
+				}
+				runtime.KeepAlive(<-cache)
+			})
+		})
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/scope"
@@ -18,7 +19,9 @@ import (
 //     stream (the last message stays valid for good);
 //   - for a unary reply, and any other Alloc: the scope ends.
 //
-// To keep them longer, use [Scope.Keep], bytes.Clone or [Scope.Abandon]. Caches,
+// Under [WithMessageScopes], that goes for all of a message but its strings.
+//
+// To keep them longer, use [Scope.Keep], a clone or [Scope.Abandon]. Caches,
 // singleflight, goroutines that outlive the call, and a Recv loop that feeds a
 // channel must. Reusing a field's capacity, as vtprotobuf's message pools do, is
 // keeping it.
@@ -72,12 +75,22 @@ func (s *Scope) AllocDirty(n int) []byte { return s.inner().Alloc(n, (*block.Hea
 // collector finds that the call and its context are gone.
 func (s *Scope) Hold(buf Buffer) []byte { return s.inner().Hold(buf.handle) }
 
+// Unmarshal is proto.Unmarshal for code that has bytes of its own, such as an HTTP handler.
+// It lends msg all but its strings, as [WithMessageScopes] does, for as long as Alloc's bytes
+// last. Msg keeps no reference to data. A nil or ended scope gives it ordinary memory.
+func (s *Scope) Unmarshal(data []byte, msg proto.Message) error {
+	if lent, err := s.inner().Unmarshal(data, msg); lent {
+		return err
+	}
+	return proto.Unmarshal(data, msg)
+}
+
 // Keep takes over what was lent to a received message: a unary request or reply, or
-// a stream's latest. Its payloads then stay valid, past the call and the next Recv,
-// until the caller releases the Loan. Nothing is copied.
+// a stream's latest, or one from Unmarshal. That then stays valid, past the call and the
+// next Recv, until the caller releases the Loan. Nothing is copied.
 //
-// They are recycled once the Loan is released and the call no longer needs them, so a
-// response may still hold them. That goes for a stream's last message too, which is
+// It is recycled once the Loan is released and the call no longer needs it, so a
+// response may still hold it. That goes for a stream's last message too, which is
 // otherwise valid for good.
 //
 // Keep is always safe on the Scope of the context that the message came with, and on
@@ -96,11 +109,11 @@ func (s *Scope) Abandon() { s.inner().Abandon(scope.Requested) }
 // nothing, and neither does Close on a server's scope, which ends by itself.
 func (s *Scope) Close() { s.inner().Close() }
 
-// A Loan keeps a received message's payloads valid; see [Scope.Keep]. Any goroutine
+// A Loan keeps what a received message borrowed valid; see [Scope.Keep]. Any goroutine
 // may release it. Copying a Loan does not make another one, and forgetting to release
 // it only costs speed. The zero Loan is empty and needs no release.
 type Loan struct{ loan *scope.Loan }
 
-// Release ends the Loan, and with it the use of its message's payloads. A second
+// Release ends the Loan, and with it the use of what its message borrowed. A second
 // Release panics, and harms nothing else.
 func (l Loan) Release() { l.loan.Release() }

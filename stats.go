@@ -16,11 +16,14 @@ type Stats struct {
 	// BorrowedBytes is the pooled memory in Buffers, Loans and scopes. What is
 	// never released leaves the figure when it is collected.
 	BorrowedBytes int64
+	// IdleSlabBytes is the memory for whole messages that waits for reuse. With
+	// Pool.IdleBytes, it counts against the pool's cap.
+	IdleSlabBytes int64
 	// Reclaim describes the memory that the collector hands back.
 	Reclaim autopool.Stats
 	// Delegated counts the messages handed to another codec.
 	Delegated uint64
-	// Methods has an entry for each name given to WithScopes, and no others.
+	// Methods has an entry for each name given to WithScopes or WithMessageScopes.
 	Methods map[string]MethodStats
 }
 
@@ -36,7 +39,7 @@ type MethodStats struct {
 	Recycled  uint64
 	Abandoned AbandonStats
 
-	LiftedBytes     uint64 // of payloads received into borrowed memory
+	LiftedBytes     uint64 // of the borrowed memory that payloads or whole messages were received into
 	CopiedBytes     uint64 // of messages, sent by copying
 	ReferencedBytes uint64 // of payloads sent by reference
 
@@ -69,6 +72,7 @@ func (r *Recycler) Stats() Stats {
 		Disabled:      r.heap.Off(),
 		Pool:          r.pool.Stats(),
 		BorrowedBytes: r.heap.Borrowed(),
+		IdleSlabBytes: r.engine.IdleArenaBytes(),
 		Reclaim:       autopool.Stats(r.heap.Reclaim().Stats()),
 		Delegated:     r.engine.Delegated(),
 		Methods:       make(map[string]MethodStats, len(r.scoped)),

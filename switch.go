@@ -11,7 +11,7 @@ import (
 const disableVariable = "REBUF_DISABLE"
 
 // Disable is the kill switch. With no arguments it turns all recycling off: new
-// memory is ordinary, every payload is copied, and gRPC's own pool is used. With
+// memory is ordinary, and messages go to the registered codec and gRPC's own pool. With
 // names from [WithScopes] it turns off the scopes of those methods. Any other
 // name is an error, and nothing changes.
 //

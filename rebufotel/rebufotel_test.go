@@ -104,10 +104,10 @@ func TestPointsFollowTraffic(t *testing.T) {
 	r := rebuf.New(rebuf.WithScopes(testpb.Blobs_Call_FullMethodName, "/no.Such/Method"))
 	s.register(r, "server")
 	const call = "rebuf.recycler.name=server,rpc.method=rebuf.test.Blobs/Call"
-	s.wantPoints(17+2*15, map[string]int64{"rebuf.method.calls.started{" + call + "}": 0})
+	s.wantPoints(18+2*15, map[string]int64{"rebuf.method.calls.started{" + call + "}": 0})
 
 	seriestest.Serve(t, r)
-	s.wantPoints(17+2*15, map[string]int64{
+	s.wantPoints(18+2*15, map[string]int64{
 		"rebuf.method.calls.started{" + call + "}":                                         4,
 		"rebuf.method.calls.recycled{" + call + "}":                                        3,
 		"rebuf.method.calls.abandoned{rebuf.reason=failed," + call + "}":                   1,
@@ -122,7 +122,7 @@ func TestRecyclersAreToldApart(t *testing.T) {
 	s := newSDK(t)
 	first := s.register(rebuf.New(rebuf.WithReclaim(1<<20)), "first")
 	s.register(nil, "second")
-	s.wantPoints(2*17, map[string]int64{
+	s.wantPoints(2*18, map[string]int64{
 		"rebuf.disabled{rebuf.recycler.name=first}":       0,
 		"rebuf.disabled{rebuf.recycler.name=second}":      1,
 		"rebuf.reclaim.limit{rebuf.recycler.name=first}":  1 << 20,
@@ -131,7 +131,7 @@ func TestRecyclersAreToldApart(t *testing.T) {
 	if err := first.Unregister(); err != nil {
 		t.Fatal(err)
 	}
-	s.wantPoints(17, map[string]int64{"rebuf.disabled{rebuf.recycler.name=second}": 1})
+	s.wantPoints(18, map[string]int64{"rebuf.disabled{rebuf.recycler.name=second}": 1})
 }
 
 type refusingProvider struct{ noop.MeterProvider }

@@ -85,11 +85,11 @@ func TestMetricsAreThoseDocumented(t *testing.T) {
 func TestSamplesFollowTraffic(t *testing.T) {
 	r := rebuf.New(rebuf.WithScopes(testpb.Blobs_Call_FullMethodName, "/no.Such/Method"))
 	collector := rebufprom.NewCollector(r, "server")
-	wantSamples(t, scrape(t, collector), 17+2*15,
+	wantSamples(t, scrape(t, collector), 18+2*15,
 		`rebuf_method_calls_started_total{method="/rebuf.test.Blobs/Call",recycler="server"} 0`)
 
 	seriestest.Serve(t, r)
-	wantSamples(t, scrape(t, collector), 17+2*15,
+	wantSamples(t, scrape(t, collector), 18+2*15,
 		`rebuf_method_calls_started_total{method="/rebuf.test.Blobs/Call",recycler="server"} 4`,
 		`rebuf_method_calls_recycled_total{method="/rebuf.test.Blobs/Call",recycler="server"} 3`,
 		`rebuf_method_calls_abandoned_total{method="/rebuf.test.Blobs/Call",reason="failed",recycler="server"} 1`,
@@ -101,7 +101,7 @@ func TestSamplesFollowTraffic(t *testing.T) {
 
 func TestRecyclersAreToldApart(t *testing.T) {
 	page := scrape(t, rebufprom.NewCollector(rebuf.New(rebuf.WithReclaim(65536)), "first"), rebufprom.NewCollector(nil, "second"))
-	wantSamples(t, page, 2*17,
+	wantSamples(t, page, 2*18,
 		`rebuf_disabled{recycler="first"} 0`,
 		`rebuf_disabled{recycler="second"} 1`,
 		`rebuf_reclaim_limit_bytes{recycler="first"} 65536`,

@@ -10,7 +10,7 @@ import (
 // lead to the memory.
 type claim struct {
 	checker  *checker
-	subject string // "Buffer" or "Loan"
+	subject  string // "Buffer" or "Loan"
 	debt     *debt
 	released atomic.Pointer[check.Stack]
 }

@@ -15,7 +15,9 @@ type block struct {
 	// These are set before the first handle exists, and constant from then on.
 	heap     *Heap
 	data     []byte
-	pooled   *[]byte // what goes back to the pool; nil for other memory
+	pooled   *[]byte  // what goes back to the pool; nil for other memory
+	resource Resource // nil unless the block stands for one, and has no data
+	size     int
 	wrapped  bool
 	received bool   // whether it came from Heap.Payload
 	offCount uint32 // the heap's when the block was made
@@ -41,6 +43,7 @@ func newBlock(h *Heap, data []byte) *block {
 		b.offCount = h.offCount.Load()
 	}
 	b.heap, b.data = h, data[:len(data):len(data)]
+	b.size = len(data)
 	b.refs.Store(1)
 	return b
 }
@@ -86,13 +89,16 @@ func (b *block) recycle() {
 	if b.record != nil && b.record.open.Load() {
 		b.record.close(abandoned)
 	}
+	if b.resource != nil && !abandoned {
+		b.resource.Recycle()
+	}
 	if b.pooled != nil && !abandoned {
 		b.heap.pool.Put(b.pooled)
 		if b.received {
 			b.heap.returns.note(len(b.data))
 		}
 	}
-	b.heap, b.data, b.pooled, b.watch = nil, nil, nil, nil
+	b.heap, b.data, b.pooled, b.resource, b.watch = nil, nil, nil, nil, nil
 	b.wrapped, b.received = false, false
 	b.frozen, b.abandoned = atomic.Bool{}, atomic.Bool{}
 	blocks.Put(b)

@@ -17,6 +17,8 @@ type Heap struct {
 	reclaim *reclaim.Bytes // or nil
 	watcher Watcher        // or nil
 	full    FullWatcher    // the watcher, if it is one
+	// Decoder is set once, before the heap is used.
+	Decoder Decoder
 	off     atomic.Bool
 	// offCount is how many times the heap has been turned off.
 	offCount atomic.Uint32
@@ -25,6 +27,12 @@ type Heap struct {
 	borrowed Counter
 	frozen   index
 	returns  returns
+}
+
+// A Decoder decodes whole messages into a heap's memory, for code that knows no protobuf.
+type Decoder interface {
+	// Unmarshal fills message from data, and adds what it borrows to loan.
+	Unmarshal(data []byte, message any, loan *List) error
 }
 
 // stockPool is gRPC's own, from before any Install.
@@ -162,6 +170,11 @@ func (h *Heap) allocateOutsidePool(n int) (_ Handle, ok bool) {
 	if h.Off() {
 		return Plain(make([]byte, n)), true
 	}
+	return h.Watched(n)
+}
+
+// Watched returns n zero bytes if h has a watcher, and that wants to follow an allocation.
+func (h *Heap) Watched(n int) (_ Handle, ok bool) {
 	if h.watcher == nil {
 		return Handle{}, false
 	}
@@ -180,6 +193,20 @@ func (h *Heap) pooledBlock(buf *[]byte) *block {
 	b.pooled = buf
 	b.track().count(h, len(*buf))
 	return b
+}
+
+// A Resource is borrowed memory that is not one run of bytes.
+type Resource interface {
+	// Recycle is called once nothing may use the memory, unless it was abandoned.
+	Recycle()
+}
+
+// Track returns an empty handle that stands for a resource of the given size.
+func (h *Heap) Track(resource Resource, size int) Handle {
+	b := newBlock(h, nil)
+	b.resource, b.size = resource, size
+	b.track().count(h, size)
+	return newHandle(b, nil)
 }
 
 // Plain returns a handle to ordinary memory, which is never recycled.

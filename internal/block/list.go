@@ -16,11 +16,11 @@ func (l *List) Add(h Handle, method *Method) {
 }
 
 func (l *List) push(s *slot) {
-	pinned := s.block.data
+	pinned := s.block.size
 	if s.block.wrapped {
-		pinned = s.data // the rest is the caller's to account for
+		pinned = len(s.data) // the rest is the caller's to account for
 	}
-	l.weight += max(len(pinned), MinPiece)
+	l.weight += max(pinned, MinPiece)
 	s.next, l.head = l.head, s
 }
 
@@ -35,8 +35,8 @@ func (l *List) Weight() int { return l.weight }
 func (l *List) LendTo(method *Method) (size int) {
 	for s := l.head; s != nil; s = s.next {
 		s.method = method
-		s.block.track().lendTo(method, len(s.data))
-		size += len(s.data)
+		s.block.track().lendTo(method, s.block.size)
+		size += s.block.size
 	}
 	return size
 }
@@ -51,7 +51,7 @@ func (l *List) ShareWith(other *List) {
 // Freeze freezes the blocks of up to maxSize bytes.
 func (l *List) Freeze(maxSize int) {
 	for s := l.head; s != nil; s = s.next {
-		if len(s.block.data) <= maxSize {
+		if s.block.resource == nil && s.block.size <= maxSize {
 			s.block.freeze()
 		}
 	}

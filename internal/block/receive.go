@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// Payloads from alignedFrom bytes start at a multiple of alignment. The Go
-	// allocator sees to that, but a shared pool may hold parts of arrays.
-	alignedFrom = 16 << 10
+	// AlignedFrom is the size from which payloads start at a multiple of alignment. The
+	// Go allocator sees to that, but a shared pool may hold parts of arrays.
+	AlignedFrom = 16 << 10
 	alignment   = 64
 )
 
@@ -76,7 +76,7 @@ func (h *Heap) payloadBuffer(n int) *[]byte {
 	allowed, roundedUp := h.returns.of(n)
 	if allowed.gets.spend() {
 		buf := h.pool.GetDirty(n)
-		if n < alignedFrom || address.OfBytes(*buf)%alignment == 0 {
+		if n < AlignedFrom || address.OfBytes(*buf)%alignment == 0 {
 			return buf
 		}
 	}

@@ -48,6 +48,7 @@ type links struct {
 func NewEngine(c Config) *Engine {
 	e := &Engine{heap: c.Heap, coder: payload.New(c.Config)}
 	e.asked = c.Lends || c.Threshold != 0 || c.VTProto
+	c.Heap.Decoder = e.coder
 	if c.Lends {
 		e.links = new(links)
 	}
@@ -56,6 +57,9 @@ func NewEngine(c Config) *Engine {
 
 // Native reports whether the Engine encodes v itself.
 func (e *Engine) Native(v any) bool { return !e.coder.PlanOf(v).Foreign() }
+
+// IdleArenaBytes returns the memory of the arenas that wait for reuse.
+func (e *Engine) IdleArenaBytes() int64 { return e.coder.IdleArenaBytes() }
 
 // Delegated returns how many messages have gone to another codec.
 func (e *Engine) Delegated() uint64 { return uint64(e.delegated.Load()) }
@@ -135,9 +139,8 @@ func (c *Codec) marshal(v any) (mem.BufferSlice, error) {
 		return c.marshalForeign(v)
 	}
 	m := v.(proto.Message)
-	size := p.Size(m)
-	method := c.senderOf(m, size)
-	pieces, shared, err := c.coder.Encode(m, p, size)
+	var method *block.Method
+	pieces, shared, err := c.coder.Encode(m, p, func(size int) { method = c.senderOf(m, size) })
 	if method != nil {
 		method.Copied.Add(pieces.Len() - shared)
 		if shared > 0 {
@@ -181,24 +184,25 @@ func (c *Codec) Unmarshal(data mem.BufferSlice, v any) error {
 // decodeLending decodes into borrowed memory if a scope may want m.
 func (c *Codec) decodeLending(data mem.BufferSlice, m proto.Message, p *payload.Plan) error {
 	c.forgetRequest(m)
-	expected, borrows := c.links.noteDecoding(m)
-	switch {
-	case !c.coder.MayHoldPayload(data, p):
-		borrows = false
-	case !expected:
-		borrows = c.role != Client && c.links.requests.lendsTo(p.NameOf(m))
+	lending, expected := c.links.noteDecoding(m)
+	if !expected && c.role != Client {
+		lending = c.links.requests.lending(p.NameOf(m))
 	}
-	if !borrows {
+	var lent Request
+	var err error
+	switch {
+	case lending == LendWhole:
+		lent.Whole, err = c.coder.DecodeWhole(data, m, p, &lent.Memory)
+	case lending == LendPayloads && c.coder.MayHoldPayload(data, p):
+		err = c.coder.Decode(data, m, p, &lent.Memory)
+	default:
 		return c.coder.Decode(data, m, p, nil)
 	}
-	var memory block.List
-	err := c.coder.Decode(data, m, p, &memory)
 	switch {
-	case memory.Empty():
 	case expected:
-		c.links.deliver(m, memory)
-	default:
-		c.links.requests.memory.put(m, memory)
+		c.links.deliver(m, lent.Memory)
+	case lent.Whole || !lent.Memory.Empty():
+		c.links.requests.lent.put(m, lent)
 	}
 	return err
 }

@@ -3,30 +3,44 @@ package codec_test
 import (
 	"bytes"
 	"fmt"
+	"runtime"
+	"slices"
 
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/dynamicpb"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/codec"
 	payloads "github.com/rebuf/rebuf/internal/payload"
+	"github.com/rebuf/rebuf/internal/poolconfig"
 	"github.com/rebuf/rebuf/internal/testpb"
 	"github.com/rebuf/rebuf/internal/testutil"
 	"github.com/rebuf/rebuf/pool"
 )
 
-// schemas has every test message, generated and then dynamic.
-var schemas = func() (types []protoreflect.MessageType) {
-	for _, m := range []proto.Message{&testpb.Proto3{}, &testpb.Proto2{}, &testpb.Open{}, &testpb.Hybrid{}, &testpb.Opaque{}, &testpb.Lazy{}} {
+// payloadSchemas have the same bytes fields, by number. Schemas has every test message.
+var (
+	payloadSchemas = typesOf(&testpb.Proto3{}, &testpb.Proto2{}, &testpb.Open{}, &testpb.Hybrid{}, &testpb.Opaque{}, &testpb.Lazy{})
+	schemas        = slices.Concat(payloadSchemas,
+		typesOf(&testpb.Kinds{}, &testpb.Kinds2{}, &testpb.OpaqueKinds{}, &structpb.Value{}, &descriptorpb.FileDescriptorProto{}))
+)
+
+// typesOf returns the types of messages, generated and then dynamic.
+func typesOf(messages ...proto.Message) (types []protoreflect.MessageType) {
+	for _, m := range messages {
 		types = append(types, m.ProtoReflect().Type())
 	}
 	for _, generated := range types {
 		types = append(types, dynamicpb.NewMessageType(generated.Descriptor()))
 	}
 	return types
-}()
+}
 
 func schemaName(schema protoreflect.MessageType) string {
 	return fmt.Sprintf("%s as %T", schema.Descriptor().Name(), schema.New().Interface())
@@ -37,6 +51,8 @@ type rig struct {
 	*codec.Codec
 	pool *pool.Pool
 	heap *block.Heap
+	// collects has compare force a collection, which is too slow to do for every rig.
+	collects bool
 }
 
 const defaultThreshold = 0
@@ -44,8 +60,8 @@ const defaultThreshold = 0
 func newRig(threshold int, lends bool) *rig {
 	p, _ := pool.New()
 	heap := block.NewHeap(p, nil, nil)
-	engine := codec.NewEngine(codec.Config{Config: payloads.Config{Heap: heap, Threshold: threshold}, Lends: lends})
-	return &rig{engine.Codec(codec.Anywhere), p, heap}
+	engine := codec.NewEngine(codec.Config{Config: payloads.Config{Heap: heap, Budget: poolconfig.BudgetOf(p), Threshold: threshold}, Lends: lends})
+	return &rig{Codec: engine.Codec(codec.Anywhere), pool: p, heap: heap, collects: threshold == block.MinPiece}
 }
 
 // rigs lift every bytes field, those longer than a placeholder, and those that
@@ -54,7 +70,11 @@ var rigs = []*rig{newRig(1, true), newRig(24, true), newRig(block.MinPiece, true
 
 // borrow decodes as a scope does.
 func (r *rig) borrow(pieces mem.BufferSlice, m proto.Message) (loan block.List, err error) {
-	expected := r.Expect(m, true)
+	return r.decodeLending(pieces, m, codec.LendPayloads)
+}
+
+func (r *rig) decodeLending(pieces mem.BufferSlice, m proto.Message, lending codec.Lending) (loan block.List, err error) {
+	expected := r.Expect(m, lending)
 	err = r.Unmarshal(pieces, m)
 	if expected {
 		loan, _ = r.Collect(m)
@@ -99,6 +119,21 @@ func bytesFields(m protoreflect.Message) (found [][]byte) {
 	return found
 }
 
+// orderVaries reports whether the library itself may encode m in more than one way.
+func orderVaries(m protoreflect.Message) (varies bool) {
+	_ = protorange.Range(m, func(path protopath.Values) error { // this returns no error
+		last := path.Index(-1)
+		switch value := last.Value.Interface().(type) {
+		case protoreflect.Map:
+			varies = varies || value.Len() > 1
+		case *dynamicpb.Message:
+			varies = true
+		}
+		return nil
+	})
+	return varies
+}
+
 // canonical shows everything in m: presence, and unknown fields in order.
 func canonical(m proto.Message) []byte {
 	data, err := proto.MarshalOptions{Deterministic: true, AllowPartial: true}.Marshal(m)
@@ -112,8 +147,8 @@ type reporter interface {
 }
 
 // compare is the comparison with the library that the tables, the property tests
-// and the fuzzer share. It decodes data with and without a scope, and encodes
-// the result with nothing, some and all of it frozen.
+// and the fuzzer share. It decodes data with no scope, with a payload scope, and twice
+// with a message scope, so as to reuse its slabs. It encodes the result with nothing, some and all of it frozen.
 func compare[Length byte | int](t reporter, r *rig, schema protoreflect.MessageType, data []byte, cuts []Length) {
 	t.Helper()
 	want := schema.New().Interface()
@@ -122,33 +157,31 @@ func compare[Length byte | int](t reporter, r *rig, schema protoreflect.MessageT
 		return // dynamicpb does, for a map key that recurs with the wrong wire type
 	}
 
-	for _, scoped := range []bool{false, true} {
+	for _, lending := range []codec.Lending{codec.LendNothing, codec.LendPayloads, codec.LendWhole, codec.LendWhole} {
 		pieces := testutil.Cut(data, cuts)
 		got := schema.New().Interface()
 		// Neither a field nor unknown bytes may survive from an earlier message.
 		if err := proto.Unmarshal([]byte("\x1a\x03old\x0a\x03old\xf8\x7f\x01"), got); err != nil {
 			t.Fatalf("filling the target: %v", err)
 		}
-		var loan block.List
-		var err error
-		if scoped {
-			loan, err = r.borrow(pieces, got)
-		} else {
-			err = r.Unmarshal(pieces, got)
-		}
+		loan, err := r.decodeLending(pieces, got, lending)
 		if !bytes.Equal(pieces.Materialize(), data) {
 			t.Fatalf("decoding changed its input")
 		}
 		for _, piece := range pieces {
 			clear(piece.ReadOnlyData())
 		}
-		if (err == nil) != (wantErr == nil) {
-			t.Fatalf("scoped=%v: error = %v, want %v", scoped, err, wantErr)
+		if lending == codec.LendWhole && !loan.Empty() && r.collects {
+			// A pointer that the collector cannot see would now dangle.
+			runtime.GC()
+		}
+		if fmt.Sprint(err) != fmt.Sprint(wantErr) {
+			t.Fatalf("lending %d: error = %v, want %v", lending, err, wantErr)
 		}
 		if err == nil {
 			compareEncoding(t, r, got, nil) // while lazy fields are still encoded
 			if !proto.Equal(got, want) || !bytes.Equal(canonical(got), canonical(want)) {
-				t.Fatalf("scoped=%v: decoded\n%v\nwant\n%v", scoped, got, want)
+				t.Fatalf("lending %d: decoded\n%v\nwant\n%v", lending, got, want)
 			}
 		}
 		loan.Release()
@@ -189,7 +222,10 @@ func compareEncoding(t reporter, r *rig, m proto.Message, pick func(int) bool) (
 		if bytes.Equal(data, wantData) {
 			continue
 		}
-		// The order of map entries varies.
+		// Only the order may differ, and only where the library's does.
+		if len(data) != len(wantData) || !orderVaries(m.ProtoReflect()) {
+			t.Fatalf("%s is\n%x\nwant\n%x", what, data, wantData)
+		}
 		got, want := m.ProtoReflect().New().Interface(), m.ProtoReflect().New().Interface()
 		gotErr, wantErr := proto.Unmarshal(data, got), proto.Unmarshal(wantData, want)
 		if (gotErr == nil) != (wantErr == nil) || !bytes.Equal(canonical(got), canonical(want)) {

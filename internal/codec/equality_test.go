@@ -2,7 +2,6 @@ package codec_test
 
 import (
 	"bytes"
-	"maps"
 	"slices"
 	"testing"
 
@@ -11,7 +10,7 @@ import (
 	"github.com/rebuf/rebuf/internal/testutil"
 )
 
-// The field numbers that the schemas have in common.
+// The field numbers that the payloadSchemas have in common.
 const (
 	data        = 1
 	list        = 3
@@ -116,7 +115,7 @@ func edgeCases() map[string][]byte {
 func TestEdgeCasesEqualTheLibrary(t *testing.T) {
 	for name, input := range edgeCases() {
 		t.Run(name, func(t *testing.T) {
-			for _, schema := range schemas {
+			for _, schema := range payloadSchemas {
 				t.Log(schemaName(schema))
 				compare(t, rigs[0], schema, input, []int{})
 				compare(t, rigs[1], schema, input, []int{1})
@@ -129,30 +128,13 @@ func TestEdgeCasesEqualTheLibrary(t *testing.T) {
 func TestDepthLimitEqualsTheLibrary(t *testing.T) {
 	payload := field(data, testutil.Pattern(1, 4<<20)) // large enough to be worth the descent
 	for depth, valid := range map[int]bool{9_999: true, 10_000: false, 1_000_000: false} {
-		m := schemas[0].New()
+		m := payloadSchemas[0].New()
 		loan, err := rigs[2].borrow(testutil.Frames(nest(depth, payload)), m.Interface())
 		if (err == nil) != valid || loan.Empty() == valid {
 			t.Errorf("depth %d: error %v, lifted %v", depth, err, !loan.Empty())
 		}
 	}
 	for _, depth := range []int{9_998, 9_999} { // a map entry takes a level
-		compare(t, rigs[2], schemas[0], nest(depth, field(byName, field(value, testutil.Pattern(1, 2000)))), []int{})
+		compare(t, rigs[2], payloadSchemas[0], nest(depth, field(byName, field(value, testutil.Pattern(1, 2000)))), []int{})
 	}
-}
-
-func FuzzCodec(f *testing.F) {
-	cases := edgeCases()
-	for i, name := range slices.Sorted(maps.Keys(cases)) {
-		f.Add(cases[name], []byte{7, 255}, uint8(i), uint8(i))
-	}
-	for i := range schemas { // short enough for mutations to reach the structure
-		x := []byte("x")
-		f.Add(slices.Concat(
-			field(data, x), field(children, field(list, x)), field(byName, field(key, x), field(value, x)),
-			field(byNumber, field(value, field(data, x))), field(chosenChild, field(child, field(chosenData, x))), grouped(group, field(data, x)),
-		), []byte{1}, uint8(i), uint8(0))
-	}
-	f.Fuzz(func(t *testing.T, input, cuts []byte, schema, rig uint8) {
-		compare(t, rigs[int(rig)%len(rigs)], schemas[int(schema)%len(schemas)], input, cuts)
-	})
 }

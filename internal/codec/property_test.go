@@ -1,6 +1,7 @@
 package codec_test
 
 import (
+	"bytes"
 	"flag"
 	"os"
 	"slices"
@@ -40,13 +41,19 @@ func drawMessage(t *rapid.T, desc protoreflect.MessageDescriptor, depth int) (en
 			fields = append(fields, extension.TypeDescriptor())
 		}
 	}
+	if len(fields) == 0 {
+		return nil
+	}
 	for range rapid.IntRange(0, 2*depth).Draw(t, "fields") {
-		f := fields[rapid.IntRange(0, len(fields)-1).Draw(t, "field")]
+		f := fields[rapid.Uint32().Draw(t, "field")*2654435761>>8%uint32(len(fields))]
 		number := f.Number()
 		if rarely(t, 40) { // another field's type, or an unknown field
 			number = protowire.Number(rapid.IntRange(1, 22).Draw(t, "number"))
 		}
 		encoded = append(encoded, drawField(t, f, number, depth)...)
+		if rarely(t, 4) { // a run, as in a list
+			encoded = append(encoded, drawField(t, f, number, depth)...)
+		}
 	}
 	return encoded
 }
@@ -62,20 +69,39 @@ func drawField(t *rapid.T, f protoreflect.FieldDescriptor, number protowire.Numb
 		size := rapid.SampledFrom([]int{1025, 1500, 0, 1, 20, 127, 1024, 16384}).Draw(t, "size")
 		contents = testutil.Pattern(rapid.IntRange(0, 1<<20).Draw(t, "seed"), size)
 	case protoreflect.StringKind:
-		if contents = []byte(rapid.SampledFrom([]string{"", "a", "é"}).Draw(t, "text")); rarely(t, 50) {
-			contents = []byte{0xff}
+		letter := rapid.SampledFrom([]string{"a", "b", "é"}).Draw(t, "letter")
+		contents = bytes.Repeat([]byte(letter), rapid.SampledFrom([]int{1, 0, 3, 5, 9, 30, 70, 1100}).Draw(t, "letters"))
+		if len(contents) > 0 && rarely(t, 25) {
+			contents[rapid.IntRange(0, len(contents)-1).Draw(t, "at")] = 0xff
 		}
-	case protoreflect.DoubleKind:
-		return protowire.AppendFixed64(tag(number, protowire.Fixed64Type), rapid.Uint64().Draw(t, "bits"))
-	case protoreflect.Fixed32Kind, protoreflect.FloatKind:
-		return protowire.AppendFixed32(tag(number, protowire.Fixed32Type), rapid.Uint32().Draw(t, "bits"))
 	default:
-		return varint(number, rapid.Uint64Range(0, 2).Draw(t, "integer"))
+		wireType, value := drawNumber(t, f.Kind())
+		if !f.IsList() || rarely(t, 3) {
+			return append(tag(number, wireType), value...)
+		}
+		for range rapid.IntRange(0, 5).Draw(t, "packed") {
+			_, value = drawNumber(t, f.Kind())
+			contents = append(contents, value...)
+		}
 	}
 	if rarely(t, 10) {
 		return slices.Concat(tag(number, protowire.BytesType), overlong(uint64(len(contents)), 7), contents)
 	}
 	return field(number, contents)
+}
+
+// oddBits are the numbers at which conversions turn, and floats of -0 and signalling NaN.
+var oddBits = []uint64{0, 1, 2, 127, 128, 1 << 31, 1<<32 - 1, 1 << 32, 1 << 63, 1<<64 - 1, 0x7fa00000, 0x7ff4 << 48}
+
+func drawNumber(t *rapid.T, kind protoreflect.Kind) (protowire.Type, []byte) {
+	bits := rapid.OneOf(rapid.SampledFrom(oddBits), rapid.Uint64()).Draw(t, "bits")
+	switch kind {
+	case protoreflect.DoubleKind, protoreflect.Fixed64Kind, protoreflect.Sfixed64Kind:
+		return protowire.Fixed64Type, protowire.AppendFixed64(nil, bits)
+	case protoreflect.FloatKind, protoreflect.Fixed32Kind, protoreflect.Sfixed32Kind:
+		return protowire.Fixed32Type, protowire.AppendFixed32(nil, uint32(bits))
+	}
+	return protowire.VarintType, protowire.AppendVarint(nil, bits)
 }
 
 func TestAnyInputEqualsTheLibrary(t *testing.T) {

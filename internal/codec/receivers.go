@@ -6,20 +6,31 @@ import (
 	"github.com/rebuf/rebuf/internal/block"
 )
 
+// A Lending says which parts of a message go in recycled memory.
+type Lending uint8
+
+const (
+	// LendNothing leaves it all to the collector.
+	LendNothing Lending = iota
+	// LendPayloads lends its large bytes fields.
+	LendPayloads
+	// LendWhole lends all but its strings and maps.
+	LendWhole
+)
+
 // A receiver is an interceptor that waits for a message.
 type receiver struct {
-	borrows bool
+	lending Lending
 	decoded bool
 	memory  block.List
 }
 
-// Expect notes that gRPC is about to receive into v. If borrows is set, v's payloads
-// go in recycled memory.
+// Expect notes that gRPC is about to receive into v.
 //
 // If it reports true, the caller must call Collect, with v still alive. It reports
 // false if v is foreign, or if an interceptor further out expects it already.
-func (e *Engine) Expect(v any, borrows bool) bool {
-	return e.Native(v) && e.links.receivers.insert(v, receiver{borrows: borrows})
+func (e *Engine) Expect(v any, lending Lending) bool {
+	return e.Native(v) && e.links.receivers.insert(v, receiver{lending: lending})
 }
 
 // Collect ends an Expect. It returns the memory lent to v, which the caller owns,
@@ -29,18 +40,21 @@ func (e *Engine) Collect(v any) (memory block.List, decoded bool) {
 	return r.memory, r.decoded
 }
 
-func (l *links) noteDecoding(m proto.Message) (expected, borrows bool) {
+func (l *links) noteDecoding(m proto.Message) (_ Lending, expected bool) {
 	r, mu := l.receivers.lock(m)
 	if r == nil {
-		return false, false
+		return LendNothing, false
 	}
 	defer mu.Unlock()
 	r.decoded = true
-	return true, r.borrows
+	return r.lending, true
 }
 
 // deliver gives memory to m's receiver.
 func (l *links) deliver(m proto.Message, memory block.List) {
+	if memory.Empty() {
+		return
+	}
 	r, mu := l.receivers.lock(m)
 	if r == nil { // an interceptor has given up on the call
 		memory.Abandon()

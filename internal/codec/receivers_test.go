@@ -5,6 +5,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/rebuf/rebuf/internal/codec"
 	"github.com/rebuf/rebuf/internal/testpb"
 	"github.com/rebuf/rebuf/internal/testutil"
 )
@@ -24,7 +25,7 @@ func TestEachOfManyReceiversGetsItsOwnLoan(t *testing.T) {
 	messages := make([]testpb.Proto3, count)
 	for range 2 { // the buckets are free again
 		for id := range messages {
-			r.Expect(&messages[id], true)
+			r.Expect(&messages[id], codec.LendPayloads)
 		}
 		for id := range messages {
 			r.decodeNumbered(t, &messages[id], id)
@@ -45,19 +46,19 @@ func TestEachOfManyReceiversGetsItsOwnLoan(t *testing.T) {
 
 func TestMessageBorrowsOnlyWhileExpected(t *testing.T) {
 	r, m := newRig(defaultThreshold, true), new(testpb.Proto3)
-	if !r.Expect(m, true) || r.Expect(m, false) {
+	if !r.Expect(m, codec.LendPayloads) || r.Expect(m, codec.LendNothing) {
 		t.Fatal("want the outer of two interceptors to be the receiver")
 	}
 	r.decodeNumbered(t, m, 1)
 	if loan, decoded := r.Collect(m); loan.Empty() || !decoded {
 		t.Errorf("the receiver has %d bytes and decoded = %v, want a payload", loan.Weight(), decoded)
 	}
-	r.Expect(m, true)
+	r.Expect(m, codec.LendPayloads)
 	if _, decoded := r.Collect(m); decoded {
 		t.Error("a message that was not decoded is reported as decoded")
 	}
 	before := r.heap.Borrowed()
-	r.Expect(m, false)
+	r.Expect(m, codec.LendNothing)
 	r.decodeNumbered(t, m, 2)
 	r.Collect(m)
 	r.decodeNumbered(t, m, 3)
@@ -71,7 +72,7 @@ func TestLateLoanGoesToNoOtherMessage(t *testing.T) {
 	r := newRig(defaultThreshold, true)
 	for id := range 2000 {
 		m := new(testpb.Proto3)
-		r.Expect(m, true)
+		r.Expect(m, codec.LendPayloads)
 		var decoding sync.WaitGroup
 		started := make(chan struct{})
 		decoding.Go(func() {

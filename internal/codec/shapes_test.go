@@ -53,7 +53,7 @@ func shapes(schema protoreflect.MessageType) map[string][]byte {
 
 func TestEveryShapeIsLiftedAndShared(t *testing.T) {
 	r := newRig(defaultThreshold, true)
-	for _, schema := range schemas {
+	for _, schema := range payloadSchemas {
 		if schema.Descriptor().Name() == "Lazy" {
 			continue
 		}
@@ -103,7 +103,7 @@ func TestDynamicMessageThatHoldsAGeneratedOne(t *testing.T) {
 
 func TestShallowCopyEqualsTheOriginal(t *testing.T) {
 	for name, input := range edgeCases() {
-		for _, schema := range schemas {
+		for _, schema := range payloadSchemas {
 			m := schema.New().Interface()
 			if proto.Unmarshal(input, m) != nil {
 				continue
@@ -166,7 +166,7 @@ func TestMissingRequiredFieldIsAnError(t *testing.T) {
 // The race detector fails this test if encoding writes to the message.
 func TestManyGoroutinesEncodeOneMessage(t *testing.T) {
 	r := newRig(defaultThreshold, false)
-	for _, schema := range schemas {
+	for _, schema := range payloadSchemas {
 		input := slices.Concat(field(data, payload), field(children, field(data, payload)), field(child, field(data, payload)), varint(50, 1))
 		m := schema.New().Interface()
 		if err := proto.Unmarshal(input, m); err != nil {

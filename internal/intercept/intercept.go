@@ -40,9 +40,20 @@ type receiver interface {
 	Failed(a scope.Arrival)
 }
 
+// lendingFor returns what is lent to a message of m, given whether its scope lends now.
+func lendingFor(m *scope.Method, borrows bool) codec.Lending {
+	switch {
+	case !borrows:
+		return codec.LendNothing
+	case m.WholeMessages:
+		return codec.LendWhole
+	}
+	return codec.LendPayloads
+}
+
 // receive runs recv, which has gRPC fill message, and tells r how that went.
-func receive[R receiver](engine *codec.Engine, r R, message any, borrows bool, recv func() error) error {
-	expected := engine.Expect(message, borrows)
+func receive[R receiver](engine *codec.Engine, r R, message any, lending codec.Lending, recv func() error) error {
+	expected := engine.Expect(message, lending)
 	succeeded := false
 	defer func() { // on a panic too, or the next message at this address would borrow
 		var a scope.Arrival

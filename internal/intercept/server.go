@@ -2,46 +2,29 @@ package intercept
 
 import (
 	"context"
-	"strings"
 
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/rebuf/rebuf/internal/scope"
 )
 
 // A server holds a server's interceptors.
-type server struct{ *Config }
+type server struct {
+	*Config
+	requests *requestTypes
+}
 
 // ServerOptions returns the options that give a server's calls their scopes.
 func (c *Config) ServerOptions() []grpc.ServerOption {
 	if len(c.Methods) == 0 {
 		return nil
 	}
-	for name := range c.Methods {
-		if request, ok := unaryRequest(name); ok {
-			c.Engine.LendRequests(request)
-		}
-	}
-	s := server{c}
+	s := server{c, newRequestTypes(c)}
 	return []grpc.ServerOption{
-		grpc.StatsHandler(newCallTracker(c)),
+		grpc.StatsHandler(newCallTracker(s)),
 		grpc.ChainUnaryInterceptor(s.interceptUnary),
 		grpc.ChainStreamInterceptor(s.interceptStream),
 	}
-}
-
-// unaryRequest returns the request type of a unary method whose descriptor is linked
-// into the program.
-func unaryRequest(method string) (_ protoreflect.FullName, ok bool) {
-	name := protoreflect.FullName(strings.ReplaceAll(method[1:], "/", "."))
-	found, _ := protoregistry.GlobalFiles.FindDescriptorByName(name)
-	desc, ok := found.(protoreflect.MethodDescriptor)
-	if !ok || desc.IsStreamingClient() || desc.IsStreamingServer() {
-		return "", false
-	}
-	return desc.Input().FullName(), true
 }
 
 // enter starts run, and reports false if the handler gets no scope.
@@ -74,7 +57,7 @@ func (s server) interceptUnary(
 	if !s.enter(ctx, run, m) {
 		return handler(ctx, req)
 	}
-	s.Engine.LendRequestsLike(req) // for later calls, if the method's descriptor is not linked in
+	s.requests.learn(m, req)
 	waits, err := runHandler(run, func() (err error) {
 		resp, err = handler(run.Context(), req)
 		return err
@@ -138,6 +121,6 @@ type serverStream struct {
 func (s *serverStream) Context() context.Context { return s.run.Context() }
 
 func (s *serverStream) RecvMsg(m any) error {
-	borrows := s.messages.Await(m)
-	return receive(s.sender.engine, &s.messages, m, borrows, func() error { return s.ServerStream.RecvMsg(m) })
+	lending := lendingFor(s.sender.method, s.messages.Await(m))
+	return receive(s.sender.engine, &s.messages, m, lending, func() error { return s.ServerStream.RecvMsg(m) })
 }

@@ -13,15 +13,15 @@ import (
 
 // A callTracker is the stats handler that reports each served RPC to its scope.Call.
 type callTracker struct {
-	*Config
+	server
 	// lastNames are those of the scoped methods. A service may be registered under an
 	// alias, and then only the interceptors see a method's real name.
 	lastNames map[string]bool
 }
 
-func newCallTracker(c *Config) *callTracker {
-	t := &callTracker{Config: c, lastNames: make(map[string]bool)}
-	for name := range c.Methods {
+func newCallTracker(s server) *callTracker {
+	t := &callTracker{server: s, lastNames: make(map[string]bool)}
+	for name := range s.Methods {
 		t.lastNames[lastName(name)] = true
 	}
 	return t
@@ -34,19 +34,30 @@ func (t *callTracker) TagRPC(ctx context.Context, info *stats.RPCTagInfo) contex
 }
 
 func (t *callTracker) HandleRPC(ctx context.Context, event stats.RPCStats) {
-	call := scope.CallOf(ctx)
-	if call == nil { // recycling was off, or another stats handler has dropped the context's values
-		return
-	}
+	// There is no Call if recycling was off, or another stats handler has dropped the
+	// context's values.
 	switch event := event.(type) {
 	case *stats.Begin:
-		call.Begin(!event.IsClientStream && !event.IsServerStream)
+		if call := scope.CallOf(ctx); call != nil {
+			call.Begin(!event.IsClientStream && !event.IsServerStream)
+			t.requests.begin(call)
+		}
 	case *stats.InPayload:
-		call.Request(event.Payload, t.Engine.CollectRequest(event.Payload))
+		call := scope.CallOf(ctx)
+		request := t.requests.collect(call, event.Payload)
+		if call != nil {
+			call.Request(event.Payload, request.Memory)
+		} else {
+			request.Memory.Abandon()
+		}
 	case *stats.OutPayload:
-		call.Sent(event.Payload)
+		if call := scope.CallOf(ctx); call != nil {
+			call.Sent(event.Payload)
+		}
 	case *stats.End:
-		call.End(verdictOf(event.Error))
+		if call := scope.CallOf(ctx); call != nil {
+			call.End(verdictOf(event.Error))
+		}
 	}
 }
 

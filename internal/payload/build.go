@@ -3,11 +3,13 @@ package payload
 import (
 	"reflect"
 	"slices"
+	"sync"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/rebuf/rebuf/internal/address"
+	"github.com/rebuf/rebuf/internal/table"
 )
 
 // A planBuilder makes the plans of all the types that one type can reach.
@@ -93,9 +95,14 @@ func (b *planBuilder) visit(v any) *Plan {
 
 // describeStruct adds what is particular to a generated type. M is an empty message of it.
 func (b *planBuilder) describeStruct(p *Plan, m protoreflect.Message) {
-	for _, f := range p.fields {
-		f.location = locate(m, f.desc)
-	}
+	budget := &b.cache.arenaBudget
+	p.table = table.For(m.Interface())
+	p.arenas = sync.OnceValue(func() *table.Arenas {
+		if p.table == nil {
+			return nil
+		}
+		return p.table.NewArenas(budget)
+	})
 	p.layout = newLayout(p)
 	p.copyType = lazyCopyType(p.goType)
 	// The fields' options say this too, but parsing them can panic.
@@ -139,14 +146,7 @@ func newNative(v any) protoreflect.Message {
 	if t == dynamicType {
 		return m.ProtoReflect().New()
 	}
-	if t.Kind() != reflect.Pointer || t.Elem().Kind() != reflect.Struct ||
-		t.Elem().NumField() == 0 || t.Elem().Field(0).Type != stateType {
-		return nil
-	}
-	if empty := reflect.New(t.Elem()).Interface().(proto.Message).ProtoReflect(); reflect.TypeOf(empty) == reflectionType {
-		return empty
-	}
-	return nil
+	return table.NewGenerated(t)
 }
 
 // settle spreads foreignness, required fields, extensions and payloads up through the

@@ -11,13 +11,17 @@ import (
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/rebuf/rebuf/internal/address"
+	"github.com/rebuf/rebuf/internal/table"
 )
 
 var dynamicType = reflect.TypeFor[*dynamicpb.Message]()
 
 // anyDynamic stands for every dynamicpb message. Only one that is large enough to hold a
 // payload needs a Plan of its own descriptor.
-var anyDynamic = &Plan{goType: dynamicType, dynamic: true, mayLack: true, copyType: lazyCopyType(dynamicType)}
+var anyDynamic = &Plan{
+	goType: dynamicType, dynamic: true, mayLack: true,
+	copyType: lazyCopyType(dynamicType), arenas: func() *table.Arenas { return nil },
+}
 
 // dynamicPlans caches the Plans of descriptors. Programs load new descriptors and drop old
 // ones, and a Plan refers to its own, so it is held weakly. That costs a busy descriptor

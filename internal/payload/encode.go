@@ -8,12 +8,36 @@ import (
 	"github.com/rebuf/rebuf/internal/block"
 )
 
-// Size measures m, whose Plan is p, for Encode.
-func (p *Plan) Size(m proto.Message) int { return p.size(m, false) }
+// Encode returns m's pieces, which the caller frees, and how many of their bytes are m's
+// own. It only reads m. It calls sized once, with the encoding's size, before it looks for
+// frozen payloads.
+func (c *Coder) Encode(m proto.Message, p *Plan, sized func(int)) (_ mem.BufferSlice, shared int, _ error) {
+	// vtprotobuf's code is a little quicker than the table, but cannot send by reference.
+	size := 0
+	byTable := p.table != nil
+	if p.vtMarshal {
+		size = p.size(m, false)
+		sized(size)
+		sized = func(int) {}
+		byTable = byTable && size > c.shareThreshold && c.heap.MayFind()
+	}
+	if byTable {
+		if encoding := p.table.Encode(m, c.heap); encoding != nil {
+			defer encoding.Release()
+			sized(encoding.Size())
+			pieces, shared := c.assemble(encoding)
+			return pieces, shared, nil
+		}
+	}
+	if !p.vtMarshal {
+		size = p.size(m, false)
+		sized(size)
+	}
+	return c.encodeByLibrary(m, p, size)
+}
 
-// Encode returns m's pieces, which the caller frees, and how many of their bytes are
-// m's own. It only reads m.
-func (c *Coder) Encode(m proto.Message, p *Plan, size int) (_ mem.BufferSlice, shared int, _ error) {
+// encodeByLibrary is Encode for a message that has just been measured.
+func (c *Coder) encodeByLibrary(m proto.Message, p *Plan, size int) (_ mem.BufferSlice, shared int, _ error) {
 	if size < block.MinPiece {
 		data, err := p.marshal(make([]byte, size), m)
 		if err != nil {

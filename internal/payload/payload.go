@@ -1,10 +1,11 @@
 // Package payload turns protobuf messages into gRPC's pieces and back, moving
 // payloads (large bytes fields) as little as it can.
 //
-// It does not implement protobuf. In both directions it swaps each payload for
-// a short placeholder, which gives a skeleton of the message, and has the
-// protobuf library encode or decode that. Merging, presence, ordering, unknown
-// fields and validation are therefore the library's own.
+// Package table encodes most generated messages, and decodes those that are lent whole.
+// For the rest, this package swaps each payload for a short placeholder, which gives a
+// skeleton of the message, and has the protobuf library encode or decode that.
+// Merging, presence, ordering, unknown fields and validation are therefore
+// the library's own.
 //
 //   - Decoding scans the pieces for payloads, decodes the skeleton, and copies
 //     each payload straight from the pieces to where its placeholder ended up.
@@ -21,6 +22,7 @@ import (
 	"google.golang.org/grpc/mem"
 
 	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/idle"
 )
 
 // These apply when no threshold is set. Borrowing pays from a small size, as it
@@ -35,9 +37,10 @@ const (
 // Config holds a Coder's settings.
 type Config struct {
 	Heap       *block.Heap
-	Threshold  int  // the size from which a bytes field is a payload; 0 for the defaults
-	VTProto    bool // whether to use vtprotobuf's methods
-	VTAliasing bool // whether to use its aliasing decode outside scopes
+	Budget     idle.Budget // for idle arenas
+	Threshold  int         // the size from which a bytes field is a payload; 0 for the defaults
+	VTProto    bool        // whether to use vtprotobuf's methods
+	VTAliasing bool        // whether to use its aliasing decode outside scopes
 }
 
 // A Coder encodes and decodes messages. It is safe for concurrent use.
@@ -59,7 +62,7 @@ func New(c Config) *Coder {
 		threshold:         cmp.Or(c.Threshold, defaultThreshold),
 		unscopedThreshold: cmp.Or(c.Threshold, defaultUnscopedThreshold),
 		shareThreshold:    max(cmp.Or(c.Threshold, defaultShareThreshold), block.MinPiece),
-		plans:             planCache{vtProto: c.VTProto, vtAliasing: c.VTAliasing},
+		plans:             planCache{vtProto: c.VTProto, vtAliasing: c.VTAliasing, arenaBudget: arenaBudget{Budget: c.Budget}},
 	}
 }
 

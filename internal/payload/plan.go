@@ -7,9 +7,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rebuf/rebuf/internal/address"
+	"github.com/rebuf/rebuf/internal/table"
 )
 
 // A Plan says where a type can hold payloads. It is constant once cached.
@@ -30,7 +30,10 @@ type Plan struct {
 	vtMarshal, vtUnmarshal, vtAlias bool
 	// fields lead to payloads. Groups and extensions are left out.
 	fields []*field
-	layout *layout // nil unless the type is a struct with exported fields
+	layout *layout      // nil unless the type is a struct with exported fields
+	table  *table.Table // nil unless it is a generated type that has one
+	// arenas returns nil if the table cannot decode the type.
+	arenas func() *table.Arenas
 	// copyType returns the struct that ShallowCopy allocates.
 	copyType func() reflect.Type
 }
@@ -55,7 +58,7 @@ type field struct {
 	// message is nil for bytes. For a map it is the plan of an entry, whose one
 	// field is the value.
 	message *Plan
-	location
+	index   int // in the struct, for the fields of a layout
 }
 
 func fieldNumbered(fields []*field, number uint64) *field {
@@ -72,6 +75,7 @@ const frontBits = 8
 // A planCache has the Plans of Go types, which last as long as the program.
 type planCache struct {
 	vtProto, vtAliasing bool
+	arenaBudget         arenaBudget
 
 	// front holds the first plan to hash to each entry, and spares it the map.
 	front [1 << frontBits]atomic.Pointer[Plan]
@@ -79,11 +83,7 @@ type planCache struct {
 	mu    sync.Mutex // held while building
 }
 
-var (
-	stateType      = reflect.TypeFor[emptypb.Empty]().Field(0).Type
-	reflectionType = reflect.TypeOf(new(emptypb.Empty).ProtoReflect())
-	foreignPlan    = &Plan{foreign: true}
-)
+var foreignPlan = &Plan{foreign: true}
 
 func (c *planCache) of(v any) *Plan {
 	goType := reflect.TypeOf(v)

@@ -2,7 +2,6 @@ package payload
 
 import (
 	"bytes"
-	"reflect"
 	"sync"
 
 	"google.golang.org/grpc/mem"
@@ -11,6 +10,9 @@ import (
 
 	"github.com/rebuf/rebuf/internal/block"
 )
+
+// This file and shadow.go send payloads by reference for the messages that no table can
+// encode: dynamic ones, and those that have extensions.
 
 // bytesPerLook is how many bytes can be copied in the time that reflection
 // takes to look at one value.
@@ -43,16 +45,7 @@ func (c *Coder) encodeByReference(m proto.Message, p *Plan, size int) (_ mem.Buf
 	// Reflection panics if another goroutine shortens a list meanwhile. That is the
 	// program's fault, but the library would at worst return an error.
 	defer func() { _ = recover() }()
-	if p.layout != nil {
-		if pieces, shared := c.encodeDirect(m, p, size); pieces != nil {
-			return pieces, shared
-		}
-	}
 	budget := 64 + size/bytesPerLook
-	quick := search{c, budget}
-	if !p.dynamic && !quick.mayHoldFrozen(reflect.ValueOf(m).Elem(), p) {
-		return nil, 0
-	}
 	enc := encoders.Get().(*encoder)
 	defer enc.recycle()
 	enc.Coder, enc.total, enc.budget = c, size, budget

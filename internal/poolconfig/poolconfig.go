@@ -1,6 +1,12 @@
-// Package poolconfig holds what package pool's options set, so that rebuf can make an
-// option that is not part of the API.
+// Package poolconfig is what rebuf needs of package pool beyond its API: an option of its
+// own, and a share of a pool's budget.
 package poolconfig
+
+import "github.com/rebuf/rebuf/internal/idle"
+
+// BudgetOf returns the cap of a *pool.Pool, for other idle memory to count against. Package
+// pool sets it.
+var BudgetOf func(pool any) idle.Budget
 
 // Config configures a pool.
 type Config struct {

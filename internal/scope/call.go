@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"sync/atomic"
 
 	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/block"
@@ -34,8 +35,9 @@ type Call struct {
 	inlineMethods [1]*Method
 	// lender is the Scope of the first Run, or nil.
 	lender  *Scope
-	request *entry // nil unless a request waits to be counted for a method
-	running int    // how many Runs have not returned
+	request *entry        // nil unless a request waits to be counted for a method
+	waiting *atomic.Int32 // what AwaitRequest added to, or nil
+	running int           // how many Runs have not returned
 	// failed means that a Run ended badly, or that its response cannot be followed.
 	// Something may then use the call's memory for any length of time.
 	failed bool
@@ -84,20 +86,46 @@ func CallOf(ctx context.Context) *Call {
 // Begin notes that the RPC has a handler. From here on, End must follow.
 func (c *Call) Begin(unary bool) { c.begun, c.unary = true, unary }
 
+// Name returns the full name of the method, as the client gave it.
+func (c *Call) Name() string { return c.name }
+
+// Unary reports whether the call is unary.
+func (c *Call) Unary() bool { return c.unary }
+
+// AwaitRequest adds one to count, until the request has been decoded or the call has ended.
+func (c *Call) AwaitRequest(count *atomic.Int32) {
+	c.held.mu.Lock()
+	defer c.held.mu.Unlock()
+	// Of several Recyclers, the last has its codec on the server.
+	c.stopWaiting()
+	c.waiting = count
+	count.Add(1)
+}
+
+// stopWaiting undoes AwaitRequest. The caller holds the lock.
+func (c *Call) stopWaiting() {
+	if c.waiting != nil {
+		c.waiting.Add(-1)
+		c.waiting = nil
+	}
+}
+
 // Request takes over what the codec lent to a message before any Run expected it. It
 // recycles that only if the message is the request of a unary Run that succeeds. Each
 // Recycler on the server reports the message, with what its own codec lent.
 func (c *Call) Request(message any, memory block.List) {
-	if !c.unary || !c.mayBeScoped {
+	if !c.unary {
 		memory.Abandon()
 		return
 	}
 	c.held.mu.Lock()
 	defer c.held.mu.Unlock()
-	if c.request == nil && c.lender == nil {
+	c.stopWaiting()
+	if c.mayBeScoped && c.request == nil && c.lender == nil {
 		c.request = c.held.newEntry()
 	} else if c.request == nil || c.request.address != address.OfObject(message) {
-		memory.Abandon() // a hand-written handler has decoded late, or a second message
+		// The method is not scoped, or a hand-written handler has decoded late or twice.
+		memory.Abandon()
 		return
 	}
 	c.held.fill(c.request, message, &memory, true)
@@ -113,7 +141,7 @@ func (c *Call) admit(m *Method, heap *block.Heap) bool {
 		}
 		c.held.join(m)
 	}
-	return !m.isOff(heap)
+	return !m.IsOff(heap)
 }
 
 // handlerSucceeded reports whether every Run has returned, and none has failed. The
@@ -164,7 +192,7 @@ func (c *Call) Encoding(size int) *block.Method {
 	defer c.held.mu.Unlock()
 	c.response.encoded = true
 	if c.running > 0 { // a hedged Run may be writing still
-		return c.lender.method
+		return c.lender.borrower()
 	}
 	for e := c.held.newest; e != nil; e = e.next {
 		// A stream's message, and a kept one, may be written to after the call.
@@ -173,7 +201,7 @@ func (c *Call) Encoding(size int) *block.Method {
 			held.memory.Freeze(min(size, math.MaxInt/4) * 4)
 		}
 	}
-	return c.lender.method
+	return c.lender.borrower()
 }
 
 // Sent notes that the transport has sent a message on this call.
@@ -195,6 +223,7 @@ func (c *Call) End(verdict Outcome) {
 	if c.held.ended {
 		return
 	}
+	c.stopWaiting()
 	if outcome := c.judge(verdict); outcome != Recycled {
 		c.fail(outcome)
 	}

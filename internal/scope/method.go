@@ -5,8 +5,10 @@ import "github.com/rebuf/rebuf/internal/block"
 // A Method is one whose calls may borrow, with its counts.
 type Method struct {
 	block.Method
-	calls    block.Counter
-	outcomes [outcomeCount]block.Counter
+	// WholeMessages means that all of a received message is lent, and not just its payloads.
+	WholeMessages bool
+	calls         block.Counter
+	outcomes      [outcomeCount]block.Counter
 }
 
 // An Outcome is what became of a call's memory.
@@ -38,14 +40,15 @@ func (m *Method) Count(o Outcome) uint64 { return uint64(m.outcomes[o].Load()) }
 // Admit counts a call, and reports whether it may borrow from heap.
 func (m *Method) Admit(heap *block.Heap) bool {
 	m.calls.Add(1)
-	if m.isOff(heap) {
+	if m.IsOff(heap) {
 		m.outcomes[Disabled].Add(1)
 		return false
 	}
 	return true
 }
 
-func (m *Method) isOff(heap *block.Heap) bool { return m.Off.Load() || heap.Off() }
+// IsOff reports whether a kill switch keeps m's calls from borrowing from heap.
+func (m *Method) IsOff(heap *block.Heap) bool { return m.Off.Load() || heap.Off() }
 
 // countReceived counts the memory of a received message as lent to a call of m.
 func (m *Method) countReceived(memory *block.List) {

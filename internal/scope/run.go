@@ -16,7 +16,7 @@ func (c *Call) Enter(ctx context.Context, run *Run, m *Method, heap *block.Heap)
 	if !c.mayBeScoped {
 		return false
 	}
-	s := Scope{kind: streamRun, heap: heap, held: &c.held, parent: Carried(ctx), call: c, method: &m.Method}
+	s := Scope{kind: streamRun, heap: heap, held: &c.held, parent: Carried(ctx), call: c, method: m}
 	if c.unary {
 		s.kind = unaryRun
 	}

@@ -64,13 +64,21 @@ type Scope struct {
 	// own is the context that carries it.
 	own *carrier
 	// method is a Run's, and otherwise nil.
-	method *block.Method
+	method *Method
 	// claimsAtStart is what outerClaims returned when New made the Scope.
 	claimsAtStart uint32
 	closed        func() // tells a watcher of Close; may be nil
 }
 
 func (s *Scope) absent() bool { return s == nil || s.kind == zero }
+
+// borrower returns the method that s's memory is lent to, or nil.
+func (s *Scope) borrower() *block.Method {
+	if s.method == nil {
+		return nil
+	}
+	return &s.method.Method
+}
 
 func (s *Scope) closable() bool { return s.kind >= standalone }
 
@@ -143,12 +151,34 @@ func (s *Scope) Alloc(n int, allocate func(*block.Heap, int) block.Handle) []byt
 	var memory block.List
 	memory.Add(handle, nil)
 	if s.method != nil {
-		memory.LendTo(s.method)
+		memory.LendTo(&s.method.Method)
 	}
 	s.held.mu.Lock()
 	defer s.held.mu.Unlock()
 	s.held.add(&memory, s.pins())
 	return data
+}
+
+// Unmarshal decodes data into memory that s lends. It reports false, and does nothing, if
+// s does not lend.
+func (s *Scope) Unmarshal(data []byte, message any) (lent bool, _ error) {
+	if s.absent() {
+		return false, nil
+	}
+	var memory block.List
+	var err error
+	lent = s.lends() && !s.heap.Off()
+	if lent {
+		err = s.heap.Decoder.Unmarshal(data, message, &memory)
+	}
+	if s.method != nil {
+		s.method.countReceived(&memory)
+	}
+	h := s.held
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.fill(h.newEntry(), message, &memory, s.pins() && !memory.Empty())
+	return lent, err
 }
 
 // lends reports whether s lends memory that lasts until it ends.
@@ -189,7 +219,7 @@ func (s *Scope) takeOver(handle block.Handle, wrapped bool) bool {
 		return false
 	}
 	var memory block.List
-	memory.Add(handle, s.method)
+	memory.Add(handle, s.borrower())
 	switch {
 	case wrapped:
 		s.heldWraps().add(&memory)

@@ -60,7 +60,7 @@ func (s *Stream) Await(message any) (borrows bool) {
 	defer h.mu.Unlock()
 	h.list(s.latest)
 	s.latest.awaited = address.OfObject(message)
-	return s.many && s.lending() && !s.method.isOff(s.scope.heap)
+	return s.many && s.lending() && !s.method.IsOff(s.scope.heap)
 }
 
 // lending reports whether the stream's messages are recycled. The caller holds the lock.

@@ -40,6 +40,10 @@ var OfRecycler = []Metric[rebuf.Stats]{{
 	Help:   "Memory that waits in the pool.",
 	Series: only(func(s *rebuf.Stats) int64 { return int64(s.Pool.IdleBytes) }),
 }, {
+	Name: "rebuf.slabs.idle", Kind: Level, Unit: Bytes,
+	Help:   "Memory for whole messages that waits for reuse.",
+	Series: only(func(s *rebuf.Stats) int64 { return s.IdleSlabBytes }),
+}, {
 	Name: "rebuf.pool.limit", Kind: Level, Unit: Bytes,
 	Help:   "The cap on memory that waits in the pool.",
 	Series: only(func(s *rebuf.Stats) int64 { return int64(s.Pool.MaxIdleBytes) }),
@@ -101,7 +105,7 @@ var OfMethod = []Metric[rebuf.MethodStats]{{
 	},
 }, {
 	Name: "rebuf.method.lifted", Kind: Counter, Unit: Bytes,
-	Help:   "Payload bytes received into borrowed memory.",
+	Help:   "Borrowed memory that payloads or whole messages were received into.",
 	Series: only(func(m *rebuf.MethodStats) int64 { return int64(m.LiftedBytes) }),
 }, {
 	Name: "rebuf.method.lent", Kind: Counter, Unit: Bytes,

@@ -54,6 +54,7 @@ func TestEachRecyclerFieldHasItsSeries(t *testing.T) {
 	wantSources(t, OfRecycler, map[string]string{
 		"Disabled":               "rebuf.disabled",
 		"BorrowedBytes":          "rebuf.borrowed",
+		"IdleSlabBytes":          "rebuf.slabs.idle",
 		"Delegated":              "rebuf.codec.delegations",
 		"Pool.Classes.Size":      "",
 		"Pool.Classes.IdleBytes": "", // Pool.IdleBytes is their sum

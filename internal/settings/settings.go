@@ -14,6 +14,7 @@ type Settings struct {
 	WithoutCodec  bool
 	BulkTransport bool
 	Scoped        []string
+	WholeMessages []string // those of Scoped that lend whole messages
 	Threshold     int
 	VTProto       bool
 	VTAliasing    bool

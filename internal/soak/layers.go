@@ -88,7 +88,7 @@ func (l layer) begin(ctx context.Context) (*endpoint, behaviour) {
 
 func shallowCopy(message any) *testpb.Blob {
 	blob := message.(*testpb.Blob)
-	return &testpb.Blob{Id: blob.GetId(), Data: blob.GetData()}
+	return &testpb.Blob{Id: blob.GetId(), Data: blob.GetData(), Parts: blob.GetParts()}
 }
 
 func (l layer) serveUnary(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
@@ -106,7 +106,7 @@ func (l layer) serveUnary(ctx context.Context, req any, _ *grpc.UnaryServerInfo,
 		ctx, scope = l.recycler.NewScope(ctx)
 		defer scope.Close()
 	case keeping:
-		e.keepLoan(request, want, e.scope.Keep(req))
+		e.store(keepsake{plan: e.plan, data: request, want: want, message: req.(*testpb.Blob), loan: e.scope.Keep(req)})
 	case repeating:
 		_, _ = next(ctx, req) // the second run's error will do
 	default:
@@ -124,7 +124,9 @@ func (l layer) serveUnary(ctx context.Context, req any, _ *grpc.UnaryServerInfo,
 	}
 
 	e.verify("a request, as its interceptor returns", request, want)
+	e.verifyParts("a request, as its interceptor returns", req.(*testpb.Blob).GetParts())
 	if err == nil {
+		e.verifyParts("a response, as its interceptor returns", resp.(*testpb.Blob).GetParts())
 		e.verify("a response, as its interceptor returns", resp.(*testpb.Blob).GetData(), e.plan.responses[0].content)
 	}
 	runtime.KeepAlive(ctx) // which keeps a failed call's Wraps
@@ -212,7 +214,7 @@ func (s *layerStream) RecvMsg(m any) error {
 func receiveElsewhere(target *testpb.Blob, recv func(any) error) error {
 	received := new(testpb.Blob)
 	err := recv(received)
-	target.Id, target.Data = received.GetId(), received.GetData()
+	target.Id, target.Data, target.Parts = received.GetId(), received.GetData(), received.GetParts()
 	return err
 }
 

@@ -1,5 +1,6 @@
 // Soak drives rebuf with mixed calls, random interceptors and injected faults on
-// loopback TCP, and checks every byte of every payload at its sender and its receiver.
+// loopback TCP, and checks every byte of every payload at its sender and its receiver,
+// and every small field beside it.
 //
 //	go run ./internal/soak                                # a few seconds
 //	go run ./internal/soak -calls 1000000 -duration 10m
@@ -34,6 +35,7 @@ type config struct {
 	minDuration time.Duration
 	limit       time.Duration
 	workers     int
+	largest     int // payload
 
 	// leftoverPatience is how long goroutines and Wraps may outlast their round.
 	leftoverPatience time.Duration
@@ -81,6 +83,7 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 	flags.DurationVar(&c.minDuration, "duration", 3*time.Second, "run for at least this `time`")
 	flags.DurationVar(&c.limit, "limit", 30*time.Minute, "fail if the run has not finished in this `time`")
 	flags.IntVar(&c.workers, "concurrency", 16, "the `number` of calls at once")
+	flags.IntVar(&c.largest, "largest", largestPayload, "the most `bytes` in a payload; fewer make for more calls a second")
 
 	err := flags.Parse(args)
 	switch {
@@ -98,6 +101,8 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 		err = fmt.Errorf("-duration %v must be at least 0 and less than -limit %v", c.minDuration, c.limit)
 	case c.workers < 1 || c.workers > mostWorkers:
 		err = fmt.Errorf("-concurrency %d is not from 1 to %d", c.workers, mostWorkers)
+	case c.largest < longestStream || c.largest > largestPayload:
+		err = fmt.Errorf("-largest %d is not from %d to %d", c.largest, longestStream, largestPayload)
 	}
 	return c, err
 }

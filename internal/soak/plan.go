@@ -42,6 +42,17 @@ var methods = [...]choice{
 	unary: {"Call", 4}, unscopedUnary: {"Other", 1}, upload: {"Upload", 1}, download: {"Download", 1}, chat: {"Chat", 1},
 }
 
+// A scoping is what a site's Recycler lends.
+type scoping int
+
+const (
+	payloadScopes scoping = iota
+	messageScopes
+	noScopes
+)
+
+var scopings = [...]choice{payloadScopes: {"payload scopes", 3}, messageScopes: {"message scopes", 3}, noScopes: {"no scopes", 1}}
+
 // A fault is what goes wrong during a call, or just before it.
 type fault int
 
@@ -95,7 +106,7 @@ var sources = [...]choice{
 // from the call's number, which every message carries.
 type plan struct {
 	number              int64
-	site                int
+	site                scoping
 	method              method
 	clientScope         bool
 	compressor          string // empty for none
@@ -111,8 +122,8 @@ func (p *plan) String() string {
 	for _, b := range p.layers {
 		layers = append(layers, behaviours[b].name)
 	}
-	return fmt.Sprintf("call %d (%s; server scopes %t, client scope %t, compressor %q, fault %s, layers %q)",
-		p.number, methods[p.method].name, p.site == 0, p.clientScope, p.compressor, faults[p.fault].name, layers)
+	return fmt.Sprintf("call %d (%s; %s, client scope %t, compressor %q, fault %s, layers %q)",
+		p.number, methods[p.method].name, scopings[p.site].name, p.clientScope, p.compressor, faults[p.fault].name, layers)
 }
 
 // A message is the plan for one payload.
@@ -132,17 +143,18 @@ const (
 
 // A planner is read-only.
 type planner struct {
-	seed   uint64
-	corpus []byte
+	seed    uint64
+	largest int // payload
+	corpus  []byte
 }
 
-func newPlanner(seed uint64) *planner {
+func newPlanner(seed uint64, largest int) *planner {
 	corpus := testutil.Pattern(int(seed), corpusBytes)
 	// The second half repeats itself at a short distance, so it compresses.
 	for i := corpusBytes / 2; i < corpusBytes; i += 256 {
 		copy(corpus[i+64:i+256], corpus[i-256:])
 	}
-	return &planner{seed: seed, corpus: corpus}
+	return &planner{seed: seed, largest: largest, corpus: corpus}
 }
 
 func (pl *planner) plan(number int64) *plan {
@@ -155,9 +167,7 @@ func (pl *planner) plan(number int64) *plan {
 	for i := range p.layers {
 		p.layers[i] = draw[behaviour](random, behaviours[:])
 	}
-	if random.IntN(4) == 0 {
-		p.site = 1
-	}
+	p.site = draw[scoping](random, scopings[:])
 	if i := random.IntN(10 * len(compressors)); i < len(compressors) {
 		p.compressor = compressors[i]
 	}
@@ -182,12 +192,12 @@ func (pl *planner) messages(random *rand.Rand, count int) []message {
 	messages := make([]message, count)
 	for i := range messages {
 		messages[i] = message{
-			content: pl.excerpt(random, payloadSize(random)), source: draw[source](random, sources[:]),
+			content: pl.excerpt(random, payloadSize(random)%(pl.largest+1)), source: draw[source](random, sources[:]),
 			held: random.IntN(3) == 0, kept: random.IntN(20) == 0, loaned: random.IntN(5) == 0,
 		}
 	}
 	if count > 1 && random.IntN(5) == 0 {
-		size := max(1, min(payloadSize(random), largestPayload/count))
+		size := max(1, min(payloadSize(random), pl.largest/count))
 		rest := pl.excerpt(random, size*count-random.IntN(size))
 		for i := range messages {
 			n := min(size, len(rest))

@@ -19,7 +19,8 @@ func (e *endpoint) accept(blob *testpb.Blob) {
 	}
 	m := e.incoming[e.received]
 	e.received++
-	e.latest = blob.GetData()
+	e.latest, e.latestParts = blob.GetData(), blob.GetParts()
+	e.verifyParts("a message just received", e.latestParts)
 	e.verify("a payload just received from "+sources[m.source].name, e.latest, m.content)
 	if m.loaned {
 		e.takeLoan(blob, m.content)
@@ -34,21 +35,21 @@ func (e *endpoint) accept(blob *testpb.Blob) {
 
 // takeLoan keeps the latest message with a Loan.
 func (e *endpoint) takeLoan(blob *testpb.Blob, want []byte) {
-	loan := e.scope.Keep(blob)
+	k := keepsake{plan: e.plan, data: blob.GetData(), want: want, message: blob, loan: e.scope.Keep(blob)}
 	switch {
 	case e.side == "client":
-		e.loans = append(e.loans, keepsake{e.plan, blob.GetData(), want, loan})
+		e.loans = append(e.loans, k)
 	case e.plan.variant%3 == 0:
-		loan.Release() // the call needs the message for a while yet
+		k.loan.Release() // the call needs the message for a while yet
 	default:
-		e.keepLoan(blob.GetData(), want, loan)
+		e.store(k)
 	}
 }
 
 // passLoansOn gives a client's Loans to the keeper, which may release them at once.
 func (e *endpoint) passLoansOn() {
 	for _, k := range e.loans {
-		e.keepLoan(k.data, k.want, k.loan)
+		e.store(k)
 	}
 }
 
@@ -79,6 +80,7 @@ func (e *endpoint) receiveRest(recv func() (*testpb.Blob, error)) error {
 func (e *endpoint) recheckLatest() {
 	if e.received > 0 {
 		e.verify("a received payload, before its expiry", e.latest, e.incoming[e.received-1].content)
+		e.verifyParts("a received message, before its expiry", e.latestParts)
 	}
 }
 
@@ -87,7 +89,7 @@ func (e *endpoint) keepLatest() {
 	if e.received > 0 {
 		want := e.incoming[e.received-1].content
 		skip := min(len(want), len(e.latest)) / 4
-		e.keep(e.latest[skip:], want[skip:])
+		e.store(keepsake{plan: e.plan, data: e.latest[skip:], want: want[skip:], message: &testpb.Blob{Parts: e.latestParts}})
 	}
 }
 
@@ -121,7 +123,8 @@ type keeper struct {
 type keepsake struct {
 	plan       *plan // nil in an empty slot
 	data, want []byte
-	loan       rebuf.Loan // empty if the data has no expiry
+	message    *testpb.Blob // whose parts are kept too; may be nil
+	loan       rebuf.Loan   // empty if the data has no expiry
 }
 
 // swap stores k in place of the oldest, which it returns.
@@ -133,11 +136,9 @@ func (r *keeper) swap(k keepsake) keepsake {
 	return k
 }
 
-func (e *endpoint) keep(data, want []byte) { e.keepLoan(data, want, rebuf.Loan{}) }
+func (e *endpoint) keep(data, want []byte) { e.store(keepsake{plan: e.plan, data: data, want: want}) }
 
-func (e *endpoint) keepLoan(data, want []byte, loan rebuf.Loan) {
-	e.checkKept(e.kept.swap(keepsake{e.plan, data, want, loan}))
-}
+func (e *endpoint) store(k keepsake) { e.checkKept(e.kept.swap(k)) }
 
 func (s *soak) checkKept(k keepsake) {
 	if k.plan == nil {
@@ -148,8 +149,12 @@ func (s *soak) checkKept(k keepsake) {
 	if k.loan != (rebuf.Loan{}) {
 		s.tally.loans.Add(1)
 	}
-	if err := s.tally.compare(k.data, k.want); err != nil {
-		s.fail(fmt.Errorf("a payload kept from %v: %w", k.plan, err))
+	err := s.tally.compare(k.data, k.want)
+	if err == nil && k.message != nil {
+		err = s.planner.checkParts(k.message.GetParts(), k.plan.number)
+	}
+	if err != nil {
+		s.fail(fmt.Errorf("what was kept from %v: %w", k.plan, err))
 	}
 }
 

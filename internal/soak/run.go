@@ -31,7 +31,7 @@ type soak struct {
 	config
 	planner *planner
 	pool    *pool.Pool
-	sites   [2]*site // the first has scopes
+	sites   [len(scopings)]*site
 	kept    keeper
 	tally   tally
 	start   time.Time
@@ -48,15 +48,18 @@ func run(ctx context.Context, c config, out io.Writer) (*tally, error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 
-	s := &soak{config: c, planner: newPlanner(c.seed), start: time.Now(), fail: fail}
+	s := &soak{config: c, planner: newPlanner(c.seed, c.largest), start: time.Now(), fail: fail}
 	var err error
 	if s.pool, err = pool.New(pool.WithMaxIdle(maxIdleBytes)); err != nil {
 		return &s.tally, err
 	}
-	for i, scoped := range [][]string{scopedMethods, nil} {
-		recycler := rebuf.New(rebuf.WithPool(s.pool), rebuf.WithReclaim(reclaimBudget), rebuf.WithScopes(scoped...))
-		s.sites[i] = &site{soak: s, recycler: recycler, scoped: scoped}
+	newSite := func(withScopes func(...string) rebuf.Option, scoped []string) *site {
+		recycler := rebuf.New(rebuf.WithPool(s.pool), rebuf.WithReclaim(reclaimBudget), withScopes(scoped...))
+		return &site{soak: s, recycler: recycler, scoped: scoped}
 	}
+	s.sites[payloadScopes] = newSite(rebuf.WithScopes, scopedMethods)
+	s.sites[messageScopes] = newSite(rebuf.WithMessageScopes, scopedMethods)
+	s.sites[noScopes] = newSite(rebuf.WithScopes, nil)
 
 	fmt.Fprintf(out, "seed %d, %d calls at once, grpc-go %s, %s\n", c.seed, c.workers, grpc.Version, runtime.Version())
 	residues, err := s.runRounds(ctx, out)

@@ -23,15 +23,18 @@ type endpoint struct {
 	side  string
 
 	// The receiving goroutine owns the rest.
-	incoming []message
-	received int
-	latest   []byte     // valid until the next successful Recv
-	loans    []keepsake // a client's, until the call is over
+	incoming    []message
+	received    int
+	latest      []byte         // valid until the next successful Recv
+	latestParts []*testpb.Blob // likewise
+	loans       []keepsake     // a client's, until the call is over
 }
 
 func (e *endpoint) report(err error) { e.fail(fmt.Errorf("%v, on the %s: %w", e.plan, e.side, err)) }
 
-func (e *endpoint) blob(data []byte) *testpb.Blob { return &testpb.Blob{Id: e.plan.number, Data: data} }
+func (e *endpoint) blob(data []byte) *testpb.Blob {
+	return &testpb.Blob{Id: e.plan.number, Data: data, Parts: e.planner.parts(e.plan.number)}
+}
 
 // sendAll calls send with each message, whose payload is valid until it returns.
 // For an echo, send fills the payload in.
@@ -85,11 +88,12 @@ func (e *endpoint) respond(m message) *testpb.Blob {
 	if m.source == fromBackend {
 		release() // Close passes the reply to the handler's scope
 	}
+	response := e.blob(data)
 	if m.source == fromRequest {
-		data = e.latest
+		response.Data, response.Parts = e.latest, e.latestParts
 	}
-	e.verify("a response from "+sources[m.source].name, data, m.content)
-	return e.blob(data)
+	e.verify("a response from "+sources[m.source].name, response.GetData(), m.content)
+	return response
 }
 
 // produce returns a copy of m's content, valid until release or the scope's end.

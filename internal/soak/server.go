@@ -100,7 +100,7 @@ func (e *endpoint) answer(send func(*testpb.Blob) error, recv func() (*testpb.Bl
 			return errPlanned
 		}
 		if e.plan.responses[i].source == fromRequest {
-			response.Data = e.latest
+			response.Data, response.Parts = e.latest, e.latestParts
 		}
 		return send(response)
 	})

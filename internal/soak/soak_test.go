@@ -112,7 +112,7 @@ func TestKeptRequestFailsTheRun(t *testing.T) {
 			return nil
 		}}
 	}
-	if _, err := run(t.Context(), c, io.Discard); err == nil || !strings.Contains(err.Error(), "a payload kept from") {
+	if _, err := run(t.Context(), c, io.Discard); err == nil || !strings.Contains(err.Error(), "what was kept from") {
 		t.Errorf("got %v, want a wrong byte in a kept payload", err)
 	}
 }
@@ -144,7 +144,7 @@ func TestLimitFailsTheRun(t *testing.T) {
 }
 
 func TestSeedDecidesThePlans(t *testing.T) {
-	first, again, other := newPlanner(1), newPlanner(1), newPlanner(2)
+	first, again, other := newPlanner(1, largestPayload), newPlanner(1, largestPayload), newPlanner(2, largestPayload)
 	for number := range int64(20) {
 		if p := first.plan(number); !reflect.DeepEqual(p, again.plan(number)) || reflect.DeepEqual(p, other.plan(number)) {
 			t.Errorf("%v does not follow from the seed", p)

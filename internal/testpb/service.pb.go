@@ -26,6 +26,7 @@ type Blob struct {
 	Id            int64                  `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	Data          []byte                 `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
 	Note          string                 `protobuf:"bytes,3,opt,name=note,proto3" json:"note,omitempty"`
+	Parts         []*Blob                `protobuf:"bytes,4,rep,name=parts,proto3" json:"parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -81,6 +82,13 @@ func (x *Blob) GetNote() string {
 	return ""
 }
 
+func (x *Blob) GetParts() []*Blob {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
 type Batch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Blobs         []*Blob                `protobuf:"bytes,1,rep,name=blobs,proto3" json:"blobs,omitempty"`
@@ -130,11 +138,12 @@ var File_service_proto protoreflect.FileDescriptor
 const file_service_proto_rawDesc = "" +
 	"\n" +
 	"\rservice.proto\x12\n" +
-	"rebuf.test\">\n" +
+	"rebuf.test\"f\n" +
 	"\x04Blob\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x12\x12\n" +
-	"\x04note\x18\x03 \x01(\tR\x04note\"/\n" +
+	"\x04note\x18\x03 \x01(\tR\x04note\x12&\n" +
+	"\x05parts\x18\x04 \x03(\v2\x10.rebuf.test.BlobR\x05parts\"/\n" +
 	"\x05Batch\x12&\n" +
 	"\x05blobs\x18\x01 \x03(\v2\x10.rebuf.test.BlobR\x05blobs2\xf2\x01\n" +
 	"\x05Blobs\x12*\n" +
@@ -162,22 +171,23 @@ var file_service_proto_goTypes = []any{
 	(*Batch)(nil), // 1: rebuf.test.Batch
 }
 var file_service_proto_depIdxs = []int32{
-	0, // 0: rebuf.test.Batch.blobs:type_name -> rebuf.test.Blob
-	0, // 1: rebuf.test.Blobs.Call:input_type -> rebuf.test.Blob
-	0, // 2: rebuf.test.Blobs.Other:input_type -> rebuf.test.Blob
-	0, // 3: rebuf.test.Blobs.Upload:input_type -> rebuf.test.Blob
-	0, // 4: rebuf.test.Blobs.Download:input_type -> rebuf.test.Blob
-	0, // 5: rebuf.test.Blobs.Chat:input_type -> rebuf.test.Blob
-	0, // 6: rebuf.test.Blobs.Call:output_type -> rebuf.test.Blob
-	0, // 7: rebuf.test.Blobs.Other:output_type -> rebuf.test.Blob
-	0, // 8: rebuf.test.Blobs.Upload:output_type -> rebuf.test.Blob
-	0, // 9: rebuf.test.Blobs.Download:output_type -> rebuf.test.Blob
-	0, // 10: rebuf.test.Blobs.Chat:output_type -> rebuf.test.Blob
-	6, // [6:11] is the sub-list for method output_type
-	1, // [1:6] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	0, // 0: rebuf.test.Blob.parts:type_name -> rebuf.test.Blob
+	0, // 1: rebuf.test.Batch.blobs:type_name -> rebuf.test.Blob
+	0, // 2: rebuf.test.Blobs.Call:input_type -> rebuf.test.Blob
+	0, // 3: rebuf.test.Blobs.Other:input_type -> rebuf.test.Blob
+	0, // 4: rebuf.test.Blobs.Upload:input_type -> rebuf.test.Blob
+	0, // 5: rebuf.test.Blobs.Download:input_type -> rebuf.test.Blob
+	0, // 6: rebuf.test.Blobs.Chat:input_type -> rebuf.test.Blob
+	0, // 7: rebuf.test.Blobs.Call:output_type -> rebuf.test.Blob
+	0, // 8: rebuf.test.Blobs.Other:output_type -> rebuf.test.Blob
+	0, // 9: rebuf.test.Blobs.Upload:output_type -> rebuf.test.Blob
+	0, // 10: rebuf.test.Blobs.Download:output_type -> rebuf.test.Blob
+	0, // 11: rebuf.test.Blobs.Chat:output_type -> rebuf.test.Blob
+	7, // [7:12] is the sub-list for method output_type
+	2, // [2:7] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_service_proto_init() }

@@ -14,6 +14,8 @@ import (
 	"io"
 
 	"google.golang.org/grpc/encoding"
+
+	"github.com/rebuf/rebuf/internal/idle"
 )
 
 // An Encoder compresses one message at a time. Close ends the message.
@@ -44,20 +46,20 @@ type Format struct {
 
 // New returns a compressor for the format, which is safe for concurrent use.
 func New(format Format) encoding.Compressor {
-	return &compressor{format: format, writing: newIdleList[*writeState](), reading: newIdleList[*readState]()}
+	return &compressor{format: format, writing: newIdleList[writeState](), reading: newIdleList[readState]()}
 }
 
 type compressor struct {
 	format  Format
-	writing *idleList[*writeState]
-	reading *idleList[*readState]
+	writing *idle.List[writeState]
+	reading *idle.List[readState]
 }
 
 func (c *compressor) Name() string { return c.format.Name }
 
 func (c *compressor) Compress(dst io.Writer) (io.WriteCloser, error) {
-	state, ok := c.writing.take()
-	if !ok {
+	state := c.writing.Take()
+	if state == nil {
 		encoder, err := c.format.NewEncoder()
 		if err != nil {
 			return nil, c.named(err)
@@ -70,8 +72,8 @@ func (c *compressor) Compress(dst io.Writer) (io.WriteCloser, error) {
 }
 
 func (c *compressor) Decompress(src io.Reader) (io.Reader, error) {
-	state, ok := c.reading.take()
-	if !ok {
+	state := c.reading.Take()
+	if state == nil {
 		decoder, err := c.format.NewDecoder()
 		if err != nil {
 			return nil, c.named(err)

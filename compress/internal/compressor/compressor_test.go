@@ -63,11 +63,11 @@ func TestEveryEndOfAWriterRecyclesOnce(t *testing.T) {
 			if !test.skipClose {
 				err = w.Close()
 			}
-			if !errors.Is(err, test.want) || c.writing.count() != 1 {
-				t.Fatalf("error %v and %d idle states, want %v and 1", err, c.writing.count(), test.want)
+			if !errors.Is(err, test.want) || count(c.writing) != 1 {
+				t.Fatalf("error %v and %d idle states, want %v and 1", err, count(c.writing), test.want)
 			}
-			if err := w.Close(); !errors.Is(err, test.want) || c.writing.count() != 1 {
-				t.Errorf("after another Close: error %v and %d idle states, want %v and 1", err, c.writing.count(), test.want)
+			if err := w.Close(); !errors.Is(err, test.want) || count(c.writing) != 1 {
+				t.Errorf("after another Close: error %v and %d idle states, want %v and 1", err, count(c.writing), test.want)
 			}
 		})
 	}
@@ -96,8 +96,8 @@ func TestEveryEndOfAReaderRecyclesOnce(t *testing.T) {
 				_, err = r.Read(make([]byte, 2))
 			}
 			for range 3 {
-				if !errors.Is(err, test.want) || c.reading.count() != 1 {
-					t.Fatalf("error %v and %d idle states, want %v and 1", err, c.reading.count(), test.want)
+				if !errors.Is(err, test.want) || count(c.reading) != 1 {
+					t.Fatalf("error %v and %d idle states, want %v and 1", err, count(c.reading), test.want)
 				}
 				r.(io.Closer).Close()
 				_, err = r.Read(make([]byte, 2))
@@ -109,7 +109,7 @@ func TestEveryEndOfAReaderRecyclesOnce(t *testing.T) {
 func TestRefusedMessageRecyclesItsDecoder(t *testing.T) {
 	c := newIdentity()
 	r, err := c.Decompress(bytes.NewReader(nil))
-	if r != nil || !errors.Is(err, io.ErrUnexpectedEOF) || c.reading.count() != 1 {
-		t.Errorf("Decompress = %v, %v, with %d idle states; want a truncation and 1", r, err, c.reading.count())
+	if r != nil || !errors.Is(err, io.ErrUnexpectedEOF) || count(c.reading) != 1 {
+		t.Errorf("Decompress = %v, %v, with %d idle states; want a truncation and 1", r, err, count(c.reading))
 	}
 }

@@ -3,6 +3,7 @@ package compressor
 import (
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,10 +12,17 @@ import (
 	"github.com/rebuf/rebuf/internal/testutil"
 )
 
-func (l *idleList[State]) count() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return len(l.entries)
+// count returns how many states are in l, which it leaves as it was.
+func count[State any](l *idle.List[State]) int {
+	bytes := int(l.Bytes())
+	var states []*State
+	for state := l.Take(); state != nil; state = l.Take() {
+		states = append(states, state)
+	}
+	for _, state := range slices.Backward(states) {
+		l.Put(state, bytes/len(states))
+	}
+	return len(states)
 }
 
 func TestIdleListIsCapped(t *testing.T) {
@@ -22,15 +30,15 @@ func TestIdleListIsCapped(t *testing.T) {
 	quarter := int(maxIdleBytes / 4)
 	for round := range 2 {
 		for state := range 10 {
-			l.put(state, quarter)
+			l.Put(&state, quarter)
 		}
 		for want := 3; want >= 0; want-- {
-			if got, ok := l.take(); !ok || got != want {
-				t.Fatalf("round %d: take = %d, %t, want %d", round, got, ok, want)
+			if got := l.Take(); got == nil || *got != want {
+				t.Fatalf("round %d: took %v, want %d", round, got, want)
 			}
 		}
-		if got, ok := l.take(); ok {
-			t.Fatalf("round %d: state %d was kept over the cap", round, got)
+		if got := l.Take(); got != nil {
+			t.Fatalf("round %d: state %d was kept over the cap", round, *got)
 		}
 	}
 }
@@ -41,20 +49,19 @@ func TestIdleListKeepsOnlyWhatIsUsed(t *testing.T) {
 		// The second round needs the timer to start again.
 		for range 2 {
 			for state := range 4 {
-				l.put(state, int(maxIdleBytes/4))
+				l.Put(&state, int(maxIdleBytes/4))
 			}
 			for range 21 {
 				time.Sleep(time.Second)
-				state, _ := l.take()
-				l.put(state, int(maxIdleBytes/4))
+				l.Put(l.Take(), int(maxIdleBytes/4))
 			}
-			if got := l.count(); got != 1 {
+			if got := count(l); got != 1 {
 				t.Fatalf("light traffic keeps %d states, want 1", got)
 			}
 			time.Sleep(2 * idle.SweepPeriod)
 			synctest.Wait()
-			if l.count() != 0 || l.Bytes() != 0 {
-				t.Fatalf("without traffic: %d states, %d bytes", l.count(), l.Bytes())
+			if count(l) != 0 || l.Bytes() != 0 {
+				t.Fatalf("without traffic: %d states, %d bytes", count(l), l.Bytes())
 			}
 		}
 	})
@@ -65,15 +72,16 @@ func TestIdleListGivesWayToTheMemoryLimit(t *testing.T) {
 		debug.SetGCPercent(-1)
 		l := newIdleList[int]()
 		for state := range 4 {
-			l.put(state, 10<<20)
+			l.Put(&state, 10<<20)
 		}
 		debug.SetMemoryLimit(200 << 20)
 		runtime.GC()
 		testutil.Eventually(t, "the list yields", func() bool { return l.Bytes() == 0 })
-		l.put(4, 30<<20) // over an eighth of the limit
+		large := 4
+		l.Put(&large, 30<<20) // over an eighth of the limit
 		for want := 4; want >= 0; want-- {
-			if got, ok := l.take(); !ok || got != want || l.Bytes() != 0 {
-				t.Fatalf("take = %d, %t; want %d, as a spare until the next collection", got, ok, want)
+			if got := l.Take(); got == nil || *got != want || l.Bytes() != 0 {
+				t.Fatalf("took %v, want %d, as a spare until the next collection", got, want)
 			}
 		}
 	})

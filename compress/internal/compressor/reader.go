@@ -53,6 +53,6 @@ func (r *reader) end(err error) error {
 	state := r.state
 	r.state, r.err = nil, err
 	state.input.Reset(nil)
-	r.owner.reading.put(state, state.decoder.Footprint()+inputSize)
+	r.owner.reading.Put(state, state.decoder.Footprint()+inputSize)
 	return err
 }

@@ -53,5 +53,5 @@ func (w *writer) end(err error) {
 		w.err = w.owner.named(err)
 	}
 	state.output.reset(nil)
-	w.owner.writing.put(state, state.encoder.Footprint()+len(state.output.held))
+	w.owner.writing.Put(state, state.encoder.Footprint()+len(state.output.held))
 }

@@ -1,0 +1,85 @@
+//go:build linux || darwin
+
+package rebuftest_test
+
+import (
+	"context"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rebuf/rebuf"
+	"github.com/rebuf/rebuf/internal/testpb"
+	"github.com/rebuf/rebuf/internal/testutil"
+	"github.com/rebuf/rebuf/rebuftest"
+)
+
+var wholeMessages = rebuf.WithMessageScopes(testpb.Blobs_Call_FullMethodName)
+
+func smallTree() *testpb.Blob {
+	return &testpb.Blob{Parts: []*testpb.Blob{{Id: 7, Data: []byte("small"), Note: "note"}, {Id: 8}}}
+}
+
+// afterCall has a handler choose what to do with its request later, and does that.
+func afterCall(t *testing.T, r *rebuf.Recycler, choose func(context.Context, *testpb.Blob) func()) {
+	later := make(chan func(), 1)
+	l := connect(t, r, handlers{call: func(ctx context.Context, req *testpb.Blob) (*testpb.Blob, error) {
+		later <- choose(ctx, req)
+		return &testpb.Blob{Parts: req.GetParts()}, nil
+	}})
+	reply, err := l.Call(t.Context(), smallTree())
+	must(t, err)
+	if !proto.Equal(reply, smallTree()) {
+		t.Errorf("the reply is %v", reply)
+	}
+	l.server.GracefulStop()
+	(<-later)()
+}
+
+func TestKeptPartOfAWholeMessage(t *testing.T) {
+	for name, choose := range map[string]func(*testpb.Blob) func(){
+		"a sub-message": func(req *testpb.Blob) func() {
+			part := req.GetParts()[0]
+			return func() { readLate([]byte(part.GetNote())) }
+		},
+		"a sub-message, encoded": func(req *testpb.Blob) func() {
+			part := req.GetParts()[1]
+			return func() { _, _ = proto.Marshal(part) }
+		},
+		"a slice": func(req *testpb.Blob) func() {
+			parts := req.GetParts()
+			return func() { sink = byte(parts[1].GetId()) }
+		},
+		"small bytes": func(req *testpb.Blob) func() {
+			data := req.GetParts()[0].GetData()
+			return func() { readLate(data) }
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			wantCrash(t, func(t *testing.T) {
+				afterCall(t, rebuftest.New(t, wholeMessages), func(_ context.Context, req *testpb.Blob) func() { return choose(req) })
+			}, "borrowed by /rebuf.test.Blobs/Call after their release", "Accessed at:", "messages_test.go", "Released at:")
+		})
+	}
+}
+
+func TestWholeMessageKeptByTheRules(t *testing.T) {
+	inBothModes(t, func(t *testing.T, newRecycler constructor) {
+		s := &subject{TB: t}
+		afterCall(t, newRecycler(s, wholeMessages), func(ctx context.Context, req *testpb.Blob) func() {
+			note, clone := req.GetParts()[0].GetNote(), proto.CloneOf(req)
+			loan := rebuf.ScopeFrom(ctx).Keep(req)
+			return func() {
+				testutil.RunFinalizers(t)
+				if !proto.Equal(req, smallTree()) {
+					t.Errorf("the kept request is %v", req)
+				}
+				loan.Release()
+				if note != "note" || !proto.Equal(clone, smallTree()) {
+					t.Errorf("the string is %q, and the clone %v", note, clone)
+				}
+			}
+		})
+		s.wantSilence()
+	})
+}
