@@ -8,4 +8,4 @@ plugins:
     opt:
       - paths=source_relative
       - features=marshal+unmarshal+size+pool
-      - pool=github.com/rebuf/rebuf/bench/internal/benchpb.Message
+      - pool=github.com/rebuf/rebuf/bench/internal/benchpb.*

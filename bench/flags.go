@@ -74,13 +74,14 @@ func newFlags() (*flag.FlagSet, *options) {
 	for _, s := range suites {
 		suiteNames = append(suiteNames, s.name)
 	}
-	mixes, workloads := listOf(sizes.ParseMix), listOf(oneOf(trial.Unary, trial.PingPong, trial.Stream, trial.File, trial.Decode, trial.Encode))
+	mixes := listOf(sizes.ParseMix)
+	workloads := listOf(oneOf(trial.Unary, trial.PingPong, trial.Stream, trial.File, trial.Decode, trial.Encode, trial.Read, trial.Export))
 	shapeNames := shapes.Names(shapes.All())
 
 	define(flags, &o.suite, "suite", suites[0].name, oneOf(suiteNames...), "the `name` of a set of flags to start from")
 	define(flags, &o.contenders, "contenders", "stock,no-rules,scoped", listOf(oneOf(trial.Contenders()...)),
 		"a `list` from "+strings.Join(trial.Contenders(), ", "))
-	define(flags, &o.workloads, "workload", "pingpong,file", workloads, "a `list` from unary, pingpong, stream, file, decode, encode")
+	define(flags, &o.workloads, "workload", "pingpong,file,export", workloads, "a `list` from unary, pingpong, stream, file, decode, encode, read, export")
 	define(flags, &o.shapes, "shape", shapeNames[0], listOf(oneOf(shapeNames...)),
 		"for the workloads on whole messages, a `list` from "+strings.Join(shapeNames, ", "))
 	define(flags, &o.sizes, "size", "1KiB,33000,1MiB", mixes,

@@ -26,7 +26,11 @@ func (o *options) cases() []trial.Case {
 			}
 			if workload.OnShape() {
 				for _, shape := range o.shapes {
-					cases = append(cases, trial.Case{Workload: workload, Shape: shape, Concurrency: 1, LiveHeap: liveHeap})
+					c := trial.Case{Workload: workload, Shape: shape, Concurrency: 1, LiveHeap: liveHeap}
+					if workload == trial.Export {
+						c.Concurrency, c.Connections = o.concurrencies[0], 1
+					}
+					cases = append(cases, c)
 				}
 				continue
 			}

@@ -14,10 +14,6 @@ import (
 	"github.com/rebuf/rebuf/bench/internal/trial"
 )
 
-// trialVariable marks a copy of this program that reads one trial.Spec from
-// standard input and writes its trial.Sample to standard output.
-const trialVariable = "REBUF_BENCH_TRIAL"
-
 // stallAllowance is how far a trial may overrun, beyond its longest waits for
 // collections, before it counts as stuck.
 const stallAllowance = 5 * time.Minute
@@ -58,7 +54,7 @@ func startTrial(ctx context.Context, spec trial.Spec) (*trialProcess, error) {
 	var stdout, stderr bytes.Buffer
 	input, err := json.Marshal(spec)
 	cmd := exec.CommandContext(ctx, self)
-	cmd.Env = append(os.Environ(), trialVariable+"=1")
+	cmd.Env = append(os.Environ(), trial.Variable+"=1")
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(input), &stdout, &stderr
 	if err == nil {
 		err = cmd.Start()
@@ -83,7 +79,7 @@ func startTrial(ctx context.Context, spec trial.Spec) (*trialProcess, error) {
 	return p, nil
 }
 
-func isTrialProcess() bool { return os.Getenv(trialVariable) != "" }
+func isTrialProcess() bool { return os.Getenv(trial.Variable) != "" }
 
 func trialMain() {
 	if err := runTrial(); err != nil {
@@ -95,7 +91,7 @@ func trialMain() {
 func runTrial() error {
 	var spec trial.Spec
 	if err := json.NewDecoder(os.Stdin).Decode(&spec); err != nil {
-		return fmt.Errorf("%s is set, but standard input holds no trial: %w", trialVariable, err)
+		return fmt.Errorf("%s is set, but standard input holds no trial: %w", trial.Variable, err)
 	}
 	sample, err := trial.Run(context.Background(), spec)
 	if err != nil {

@@ -20,7 +20,7 @@ const (
 var suites = []suite{
 	{
 		name:        "quick",
-		description: "a first look, in under a minute (the default)",
+		description: "a first look, in about a minute (the default)",
 	},
 	{
 		name:        "targets",
@@ -37,6 +37,12 @@ var suites = []suite{
 		name:        "small",
 		description: "what rebuf costs where it cannot help",
 		flags:       "-contenders stock,stock-again,no-rules,scoped -workload unary,pingpong -size 1B,1KiB -repeats 7" + slicedTiming,
+	},
+	{
+		name:        "messages",
+		description: "whole messages on real schemas, beside vtprotobuf and hyperpb",
+		flags: "-contenders stock,vtproto-unpooled,vtproto,hyperpb,no-rules,scoped -workload decode,read,encode,export" +
+			" -warmup 300ms -duration 1s -slice 20ms -shape " + strings.Join(shapes.Names(shapes.Real), ","),
 	},
 	{
 		name:        "shapes",

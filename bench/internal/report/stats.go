@@ -21,6 +21,7 @@ func p99(s trial.Sample) float64          { return float64(s.P99) }
 func collections(s trial.Sample) float64  { return float64(s.Collections) }
 func peakRSS(s trial.Sample) float64      { return float64(s.PeakRSS) }
 
+func clientCPU(s trial.Sample) float64         { return float64(s.ClientCPU) }
 func compressedPercent(s trial.Sample) float64 { return 100 * s.CompressedShare }
 
 // A summary describes one metric over an entry's samples.

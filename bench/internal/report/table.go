@@ -34,6 +34,17 @@ var allColumns = []column{
 	{heading: "peak RSS", of: peakRSS, format: formatBytes},
 }
 
+// extraColumn returns the last column, which only some cases have.
+func extraColumn(c trial.Case) (_ column, found bool) {
+	switch {
+	case c.Workload == trial.Export:
+		return column{heading: "client's CPU/op", of: clientCPU, format: formatNanos}, true
+	case c.Compression != trial.Uncompressed:
+		return column{heading: "compressed", of: compressedPercent, format: func(n float64) string { return fmt.Sprintf("%.1f%%", n) }}, true
+	}
+	return column{}, false
+}
+
 // WriteTable writes each case's medians, in columns that line up across cases.
 func WriteTable(w io.Writer, run Run) error {
 	columns := slices.DeleteFunc(slices.Clone(allColumns), func(c column) bool { return c.byClock && run.Settings.Slice != 0 })
@@ -41,15 +52,17 @@ func WriteTable(w io.Writer, run Run) error {
 	for _, column := range columns {
 		headings = append(headings, column.heading)
 	}
-	headings = append(headings, "vs "+trial.Baseline, "compressed")
+	headings = append(headings, "vs "+trial.Baseline)
 
-	blocks, widths := make([][][]string, len(run.Cases)), make([]int, len(headings))
+	blocks, widths := make([][][]string, len(run.Cases)), make([]int, len(headings)+1)
 	for i, c := range run.Cases {
-		blocks[i] = [][]string{nil}
+		blocks[i] = [][]string{headings}
+		if extra, found := extraColumn(c.Case); found {
+			blocks[i][0] = append(slices.Clip(headings), extra.heading)
+		}
 		for _, entry := range c.Entries {
 			blocks[i] = append(blocks[i], c.row(entry, columns))
 		}
-		blocks[i][0] = headings[:len(blocks[i][1])] // the last is only for compressed cases
 		for _, row := range blocks[i] {
 			for j, cell := range row {
 				widths[j] = max(widths[j], utf8.RuneCountInString(cell))
@@ -72,6 +85,9 @@ func WriteTable(w io.Writer, run Run) error {
 			if m := entry.Match; m.GCPercent != 0 {
 				fmt.Fprintf(&out, "  %s has GOGC=%d, aiming at %s's %s\n", entry.Contender, m.GCPercent, m.Contender, formatBytes(float64(m.PeakRSS)))
 			}
+		}
+		if c.Workload == trial.Export {
+			out.WriteString("  The client is another process. All but the last column is the server's.\n")
 		}
 		if s := c.Entries[0].Samples[0]; s.SHA256 != "" {
 			fmt.Fprintf(&out, "  %s up and down; SHA-256 verified: %s\n", formatBytes(float64(s.PayloadBytes/s.Operations/2)), s.SHA256)
@@ -103,8 +119,9 @@ func (c Comparison) row(entry Entry, columns []column) []string {
 	if ratio, ok := c.efficiency(entry); ok {
 		versus = fmt.Sprintf("%.2f×", ratio.median)
 	}
-	if cells = append(cells, versus); c.Compression != trial.Uncompressed {
-		cells = append(cells, fmt.Sprintf("%.1f%%", entry.summarize(compressedPercent).median))
+	cells = append(cells, versus)
+	if extra, found := extraColumn(c.Case); found {
+		cells = append(cells, extra.format(entry.summarize(extra.of).median))
 	}
 	return cells
 }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/mem"
 
 	"github.com/rebuf/rebuf"
+	"github.com/rebuf/rebuf/bench/internal/shapes"
 	"github.com/rebuf/rebuf/examples/blobstore/blobs"
 )
 
@@ -24,29 +25,37 @@ const (
 
 // A contender is one way to move the application's messages.
 type contender struct {
-	name         string
-	setUp        func(Settings) stack // may change the process's globals; nil for raw TCP, which has no gRPC to set up
-	coder        func() coder         // nil if it sits out the workloads on shapes
-	gcPercent    int                  // 0 leaves GOGC alone
-	echoOnly     bool                 // it does not work with blobstore's messages
-	uncompressed bool                 // it stands for the cost of the transport, so it never compresses
+	name  string
+	setUp func(Settings) stack // may change the process's globals; nil for raw TCP, which has no gRPC to set up
+	// coder is nil if it sits out decoding and encoding. Codes, unless it is nil, says which it can do.
+	coder        func(coding) coder
+	codes        func(Workload, shapes.Shape) bool
+	exports      func() *rebuf.Recycler // nil if it sits out exports; it returns nil for stock gRPC
+	gcPercent    int                    // 0 leaves GOGC alone
+	echoOnly     bool                   // it does not work with blobstore's messages
+	codesOnly    bool                   // it has no transport
+	uncompressed bool                   // it stands for the cost of the transport, so it never compresses
 }
 
 var contenders = []contender{
-	{name: Baseline, setUp: stockStack, coder: stockCoder},
-	{name: "stock-again", setUp: stockStack, coder: stockCoder},
+	{name: Baseline, setUp: stockStack, coder: stockCoder, exports: noRecycler},
+	{name: "stock-again", setUp: stockStack, coder: stockCoder, exports: noRecycler},
 	{name: "stock-tiers", setUp: tieredStack},
 	{name: "stock-gogc400", setUp: stockStack, gcPercent: 400},
 	{name: SameRSS, setUp: stockStack},
 	{name: "finalizer", setUp: finalizerStack, echoOnly: true},
-	{name: "vtproto", setUp: vtprotoStack, echoOnly: true},
+	{name: "vtproto", setUp: vtprotoStack, echoOnly: true, coder: pooledTwinCoder, codes: hasTwin},
+	{name: "vtproto-stats", setUp: withStatsHandler(vtprotoStack), echoOnly: true},
+	{name: "vtproto-unpooled", coder: unpooledTwinCoder, codes: hasTwin, codesOnly: true},
+	{name: "hyperpb", coder: hyperpbCoder, codes: hyperpbCodes, codesOnly: true},
 	{name: "no-reclaim", setUp: func(Settings) stack { return noRulesStack(rebuf.WithReclaim(0)) }},
-	{name: "no-rules", setUp: func(Settings) stack { return noRulesStack() }, coder: noRulesCoder},
+	{name: "no-rules", setUp: func(Settings) stack { return noRulesStack() }, coder: noRulesCoder, exports: plainRecycler},
 	{name: "off", setUp: func(Settings) stack { return offStack() }},
 	{name: "scoped-off", setUp: func(Settings) stack { return offStack(rebuf.WithScopes(unaryMethod, streamMethod)) }},
 	{name: Reclaim, setUp: func(s Settings) stack { return noRulesStack(rebuf.WithReclaim(s.ReclaimBudget)) }},
 	{name: "scoped-zeroed", setUp: func(Settings) stack { return scopedStack((*rebuf.Recycler).NewBuffer, (*rebuf.Scope).Alloc) }},
-	{name: "scoped", setUp: func(Settings) stack { return scopedStack((*rebuf.Recycler).NewDirtyBuffer, (*rebuf.Scope).AllocDirty) }},
+	{name: "scoped", setUp: dirtyScopedStack, coder: scopedCoder, codes: onlyDecodes, exports: wholeMessageRecycler},
+	{name: "scoped-stats", setUp: withStatsHandler(dirtyScopedStack)},
 	{name: "one-copy", setUp: func(Settings) stack { return floorStack(true) }, echoOnly: true, uncompressed: true},
 	{name: "floor", setUp: func(Settings) stack { return floorStack(false) }, echoOnly: true, uncompressed: true},
 	{name: "tcp", echoOnly: true, uncompressed: true},
@@ -64,10 +73,14 @@ func Contenders() []string {
 // Supports reports whether the named contender can run a case.
 func Supports(name string, work Case) bool {
 	c, err := findContender(name)
-	if work.Workload.OnShape() {
-		return c.coder != nil
+	switch {
+	case work.Workload == Export:
+		return c.exports != nil
+	case work.Workload.OnShape():
+		shape, err := shapes.Find(work.Shape)
+		return err == nil && c.coder != nil && (work.Workload != Read || shape.Readable) && (c.codes == nil || c.codes(work.Workload, shape))
 	}
-	return err == nil && (work.Workload != Idle || c.setUp != nil) &&
+	return err == nil && !c.codesOnly && (work.Workload != Idle || c.setUp != nil) &&
 		(work.Workload != File || !c.echoOnly) && (work.Compression == Uncompressed || !c.uncompressed)
 }
 
@@ -125,6 +138,10 @@ func offStack(opts ...rebuf.Option) stack {
 	r := rebuf.New(opts...)
 	_ = r.Disable() // only names can be wrong
 	return stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions(), style: plainStyle{allocate: makeBytes}}
+}
+
+func dirtyScopedStack(Settings) stack {
+	return scopedStack((*rebuf.Recycler).NewDirtyBuffer, (*rebuf.Scope).AllocDirty)
 }
 
 func scopedStack(newBuffer func(*rebuf.Recycler, int) rebuf.Buffer, alloc func(*rebuf.Scope, int) []byte) stack {

@@ -1,5 +1,5 @@
-// Package trial measures one contender on one case, with the client and the
-// server in this process and real TCP between them.
+// Package trial measures one contender on one case, with real TCP between the client
+// and the server. They share this process, but for an export's.
 package trial
 
 import (
@@ -13,6 +13,10 @@ import (
 	"github.com/rebuf/rebuf/bench/internal/sizes"
 )
 
+// Variable marks a copy of this program that reads one Spec from standard input, runs it,
+// and writes its Sample to standard output.
+const Variable = "REBUF_BENCH_TRIAL"
+
 // A Workload is a pattern of calls.
 type Workload string
 
@@ -25,10 +29,12 @@ const (
 	Idle     Workload = "idle"     // each connection makes a few unary calls, and is then weighed
 	Decode   Workload = "decode"   // an operation is decoding one message of a shape, with no network
 	Encode   Workload = "encode"   // the same for encoding
+	Read     Workload = "read"     // the same for decoding and then reading every field
+	Export   Workload = "export"   // a unary call with a shape's message, from a client in another process
 )
 
 // OnShape reports whether w's messages are those of a shape, and not of a size.
-func (w Workload) OnShape() bool { return w == Decode || w == Encode }
+func (w Workload) OnShape() bool { return w == Decode || w == Encode || w == Read || w == Export }
 
 // A Case is the work that contenders are compared on.
 type Case struct {
@@ -65,10 +71,11 @@ type Spec struct {
 	GCPercent  int    // 0 for the contender's own
 	TextDir    string // holds the Go source that Text is read from
 	ScratchDir string // an empty folder, which the caller removes
+	Server     string // the address to call, if this is an export's client
 	CPUProfile string // a file to write, or empty
 }
 
-// A Sample is what one trial measured, client and server together.
+// A Sample is what one trial measured: client and server together, but for an export's.
 type Sample struct {
 	Operations     int64         `json:"operations"`
 	PayloadBytes   int64         `json:"payload_bytes"`
@@ -84,6 +91,8 @@ type Sample struct {
 	SHA256         string        `json:"sha256,omitzero"` // of the file, equal before and after its transfers
 	// CompressedShare is the messages' size on the wire over their encoded size.
 	CompressedShare float64 `json:"compressed_share,omitzero"`
+	// ClientCPU is what an export's client takes for one operation. The rest is then the server's.
+	ClientCPU time.Duration `json:"client_cpu_ns,omitzero"`
 	// Idle is all that an Idle trial measures.
 	Idle IdleCost `json:"idle,omitzero"`
 }
@@ -107,9 +116,12 @@ func Run(ctx context.Context, spec Spec) (Sample, error) {
 	}
 	defer runtime.KeepAlive(buildLiveHeap(spec.LiveHeap))
 
+	if spec.Workload == Export {
+		return runExport(ctx, spec, network, entrant.exports())
+	}
 	if spec.Workload.OnShape() {
 		network.Close()
-		return runCoding(ctx, spec, entrant.coder())
+		return runCoding(ctx, spec, entrant.coder)
 	}
 	if spec.Workload == File {
 		return transferFile(ctx, spec, network, entrant.setUp(spec.Settings))
