@@ -1,7 +1,7 @@
 # The workspace builds against the newest grpc-go, klauspost/compress, client_golang and
 # otel. With GOWORK=off, a module builds against the oldest that rebuf supports.
 
-MODULES  := . bench interop tools/newest
+MODULES  := . bench interop examples/otlp tools/newest
 PACKAGES := $(addsuffix /...,$(addprefix ./,$(filter-out .,$(MODULES))) .)
 TOOLS    := $(CURDIR)/.tools
 # RELEASES are the commits whose API must keep working.

@@ -161,6 +161,28 @@ func ExampleScope_Keep() {
 	// Output: stored hello
 }
 
+func ExampleWithMessageScopes() {
+	// The handler of this method may keep a request's strings, and nothing else of it.
+	r := rebuf.New(rebuf.WithMessageScopes(pb.Blobs_Call_FullMethodName))
+	server := grpc.NewServer(r.ServerOptions()...)
+	defer server.Stop()
+}
+
+func ExampleScope_Unmarshal() {
+	r := rebuf.New()
+	record := []byte("\x22\x07\x1a\x05hello") // as from a queue
+
+	_, scope := r.NewScope(context.Background())
+	msg := new(pb.Blob)
+	if err := scope.Unmarshal(record, msg); err != nil {
+		log.Fatal(err)
+	}
+	note := msg.GetParts()[0].GetNote()
+	scope.Close() // the parts expire, and the string does not
+	fmt.Println(note)
+	// Output: hello
+}
+
 func ExampleRecycler_NewScope() {
 	r := rebuf.New()
 	ctx, scope := r.NewScope(context.Background())

@@ -1,5 +1,5 @@
-// Package address holds every use of package unsafe in rebuf. It names memory,
-// for hashing and comparing, and never reads or writes it.
+// Package address names memory, for hashing and comparing, and never reads or writes it.
+// Only it and package table use package unsafe.
 //
 // A uintptr does not keep its memory alive, and the collector may give the same
 // address to something else. Whoever relies on one must hold the memory too.

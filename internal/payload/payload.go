@@ -3,9 +3,8 @@
 //
 // Package table encodes most generated messages, and decodes those that are lent whole.
 // For the rest, this package swaps each payload for a short placeholder, which gives a
-// skeleton of the message, and has the protobuf library encode or decode that.
-// Merging, presence, ordering, unknown fields and validation are therefore
-// the library's own.
+// skeleton of the message, and has the protobuf library encode or decode that. Merging,
+// presence, ordering, unknown fields and validation are therefore the library's own.
 //
 //   - Decoding scans the pieces for payloads, decodes the skeleton, and copies
 //     each payload straight from the pieces to where its placeholder ended up.

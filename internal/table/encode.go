@@ -49,12 +49,17 @@ func (t *Table) hasExtensions(base unsafe.Pointer) bool {
 	return reflect.NewAt(t.extensionsType, unsafe.Add(base, t.extensionsOffset)).Elem().Len() > 0
 }
 
+// isOrdinary reports whether fields can write the struct at base.
+func (t *Table) isOrdinary(base unsafe.Pointer) bool {
+	return base != nil && !t.unsupported && t.extensionsOffset == 0
+}
+
 // message writes the contents of the struct at base, which may be nil.
 func (e *Encoder) message(t *Table, base unsafe.Pointer) bool {
 	switch {
 	case base == nil:
 		return !t.hasRequired && !t.unsupported
-	case t.unsupported || t.extensionsOffset != 0 && t.hasExtensions(base):
+	case t.unsupported || t.hasExtensions(base):
 		encoded, err := proto.Marshal(t.messageAt(base))
 		e.contents(encoded)
 		return err == nil
@@ -62,7 +67,8 @@ func (e *Encoder) message(t *Table, base unsafe.Pointer) bool {
 	return e.fields(t, base)
 }
 
-// fields writes the struct at base, from its last field to its first.
+// fields writes the struct at base, from its last field to its first. It is the inner loop,
+// so it has the commonest values in line: messages and short strings.
 //
 // It reads each pointer and slice header once. So if another goroutine changes the message,
 // which is the program's fault, the result is still some valid encoding.
@@ -74,8 +80,9 @@ func (e *Encoder) fields(t *Table, base unsafe.Pointer) bool {
 	if unknown := *(*[]byte)(unsafe.Add(base, t.unknownOffset)); len(unknown) > 0 {
 		e.contents(unknown)
 	}
-	for i := len(t.fields) - 1; i >= 0; i-- {
-		f := &t.fields[i]
+	fields := t.fields
+	for i := len(fields) - 1; i >= 0; i-- {
+		f := &fields[i]
 		p := unsafe.Add(base, f.offset)
 		if f.isUnset(base, p) {
 			if f.required {
@@ -83,6 +90,9 @@ func (e *Encoder) fields(t *Table, base unsafe.Pointer) bool {
 			}
 			continue
 		}
+
+		// Find its values.
+		count := 1
 		switch f.place {
 		case inStruct:
 			if f.kind == oneofKind {
@@ -90,14 +100,44 @@ func (e *Encoder) fields(t *Table, base unsafe.Pointer) bool {
 			}
 		case behindPointer:
 			p = *(*unsafe.Pointer)(p)
-		default:
-			if !e.list(f, p) {
+		case inListBehindPointer:
+			p = *(*unsafe.Pointer)(p)
+			if p == nil {
 				return false
 			}
-			continue
+			fallthrough
+		default:
+			list := (*sliceHeader)(p)
+			p, count = list.data, list.len
 		}
-		if p == nil || !e.value(f, p) {
+		if p == nil && count > 0 {
 			return false
+		}
+
+		// Write them.
+		for count--; count >= 0; count-- {
+			p := unsafe.Add(p, uintptr(count)*f.size)
+			switch f.kind {
+			case messageKind:
+				if inner := *(*unsafe.Pointer)(p); f.message.isOrdinary(inner) {
+					after := e.Size()
+					if !e.fields(f.message, inner) {
+						return false
+					}
+					if size := e.Size() - after; !e.shortHead(f.tag, size) {
+						e.head(f.tag, size)
+					}
+					continue
+				}
+			case utf8Kind:
+				if text := *(*string)(p); e.shortText(f.tag, text) {
+					continue
+				}
+			default:
+			}
+			if !e.value(f, p) {
+				return false
+			}
 		}
 	}
 	e.depth--
@@ -129,23 +169,6 @@ func (f *field) member(oneof interfaceHeader) (*field, unsafe.Pointer) {
 	return nil, nil
 }
 
-// list writes each value of the list at p.
-func (e *Encoder) list(f *field, p unsafe.Pointer) bool {
-	if f.place == inListBehindPointer {
-		p = *(*unsafe.Pointer)(p)
-		if p == nil {
-			return false
-		}
-	}
-	list := *(*sliceHeader)(p)
-	for i := list.len - 1; i >= 0; i-- {
-		if list.data == nil || !e.value(f, unsafe.Add(list.data, uintptr(i)*f.size)) {
-			return false
-		}
-	}
-	return true
-}
-
 // value writes the value at p, with its tag.
 func (e *Encoder) value(f *field, p unsafe.Pointer) bool {
 	switch f.kind {
@@ -154,8 +177,8 @@ func (e *Encoder) value(f *field, p unsafe.Pointer) bool {
 		if !e.message(f.message, *(*unsafe.Pointer)(p)) {
 			return false
 		}
-		e.reserve(maxHead)
-		e.varint(uint64(e.Size() - after))
+		e.head(f.tag, e.Size()-after)
+		return true
 	case stringKind, utf8Kind:
 		text := *(*string)(p)
 		b := unsafe.Slice(unsafe.StringData(text), len(text))
@@ -240,8 +263,6 @@ func (e *Encoder) entry(f *field, current *entry) bool {
 	if !e.value(value, unsafe.Add(base, value.offset)) || !e.value(key, unsafe.Add(base, key.offset)) {
 		return false
 	}
-	e.reserve(maxHead)
-	e.varint(uint64(e.Size() - after))
-	e.varint(f.tag)
+	e.head(f.tag, e.Size()-after)
 	return true
 }

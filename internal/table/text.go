@@ -89,9 +89,11 @@ func (m *stringMaker) copy(b []byte) string {
 	return unsafe.String(&m.chunk[start], len(b))
 }
 
+// highBits are clear in a word of ASCII.
+const highBits = 0x8080808080808080
+
 // isUTF8 is utf8.Valid, and quicker for the usual short ASCII.
 func isUTF8(b []byte) bool {
-	const highBits = 0x8080808080808080
 	var seen uint64
 	switch n := len(b); {
 	case n > 64:

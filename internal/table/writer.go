@@ -3,6 +3,7 @@ package table
 import (
 	"encoding/binary"
 	"math/bits"
+	"unsafe"
 )
 
 // A Pool is where an Encoder gets more scratch space. Its buffers need not be cleared.
@@ -72,6 +73,65 @@ func (w *writer) varint(v uint64) {
 func (w *writer) longVarint(v uint64) {
 	w.at -= (bits.Len64(v) + 6) / 7
 	binary.PutUvarint(w.scratch[w.at:], v)
+}
+
+// head writes a tag and a length.
+func (w *writer) head(tag uint64, length int) {
+	w.reserve(maxHead)
+	w.varint(uint64(length))
+	w.varint(tag)
+}
+
+// shortHead is head, if each takes one byte and there is room. Otherwise it reports false.
+func (w *writer) shortHead(tag uint64, length int) bool {
+	at := w.at - 2
+	if tag|uint64(length) >= 0x80 || at < 0 {
+		return false
+	}
+	w.scratch[at+1], w.scratch[at], w.at = byte(length), byte(tag), at
+	return true
+}
+
+// shortText writes a string and its head, if it is short ASCII and there is room. Otherwise
+// it reports false. It checks the words as it copies them.
+func (w *writer) shortText(tag uint64, text string) bool {
+	n, at := len(text), w.at-len(text)-2
+	if tag|uint64(n) >= 0x80 || at < 0 {
+		return false
+	}
+	out := w.scratch[at:w.at]
+	out[0], out[1] = byte(tag), byte(n)
+	if !copyASCII(out[2:], unsafe.Slice(unsafe.StringData(text), n)) {
+		return false
+	}
+	w.at = at
+	return true
+}
+
+// copyASCII copies src to dst, which is as long, and reports whether it is all ASCII.
+func copyASCII(dst, src []byte) bool {
+	var seen uint64
+	order := binary.LittleEndian
+	switch n := len(src); {
+	case n >= 8:
+		for i := 0; i < n-8; i += 8 {
+			word := order.Uint64(src[i:])
+			order.PutUint64(dst[i:], word)
+			seen |= word
+		}
+		last := order.Uint64(src[n-8:])
+		order.PutUint64(dst[n-8:], last)
+		seen |= last
+	case n >= 4:
+		first, last := order.Uint32(src), order.Uint32(src[n-4:])
+		order.PutUint32(dst, first)
+		order.PutUint32(dst[n-4:], last)
+		seen = uint64(first | last)
+	case n > 0:
+		dst[0], dst[n/2], dst[n-1] = src[0], src[n/2], src[n-1]
+		seen = uint64(src[0] | src[n/2] | src[n-1])
+	}
+	return seen&highBits == 0
 }
 
 // contents writes b, or notes it as a gap, and leaves room for its head.

@@ -22,7 +22,7 @@ import (
 // tracesOf returns a maker of exports of about the given size, by the OpenTelemetry SDK.
 // TracesData has the same fields as the collector's request.
 func tracesOf(size int) func(*rand.Rand) proto.Message {
-	const bytesPerRequest = 1240
+	const bytesPerRequest = 1015
 	return func(random *rand.Rand) proto.Message {
 		recorder := tracetest.NewSpanRecorder()
 		provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder), sdktrace.WithIDGenerator(seededIDs{random}),
