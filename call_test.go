@@ -180,7 +180,7 @@ func TestLifetimeHedgedHandler(t *testing.T) {
 		<-started
 		return next(ctx, req)
 	})
-	g.start(handlers{call: func(ctx context.Context, req *blob) (*blob, error) {
+	g.start(handlers{call: func(_ context.Context, req *blob) (*blob, error) {
 		if runs.Add(1) == 1 {
 			defer close(finished)
 			close(started)

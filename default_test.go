@@ -283,7 +283,8 @@ func TestSmallContentsLeaveLargeBuffers(t *testing.T) {
 	wantLargeIdle("ReadAll")
 	buf.Release()
 
-	for chunk := range g.r.Chunks(bytes.NewReader(make([]byte, large+small)), large) {
+	for chunk, err := range g.r.Chunks(bytes.NewReader(make([]byte, large+small)), large) {
+		g.must(err)
 		if len(chunk) == small {
 			wantLargeIdle("the last chunk")
 		}

@@ -6,11 +6,16 @@ import (
 	"runtime/debug"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 	"weak"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/internal/address"
@@ -293,24 +298,47 @@ func TestSlabsCountAgainstThePoolAndGiveWay(t *testing.T) {
 	testutil.Eventually(t, "slabs give way to the limit", func() bool { return r.Stats().IdleSlabBytes == 0 })
 }
 
+func TestSlabsDrain(t *testing.T) {
+	data, _ := proto.Marshal(newTree(1))
+	synctest.Test(t, func(t *testing.T) {
+		r := rebuf.New()
+		decodeAndClose(t, r, data)
+		before := r.Stats().IdleSlabBytes
+		<-time.After(21 * time.Second)
+		if after := r.Stats().IdleSlabBytes; before == 0 || after != 0 {
+			t.Errorf("%d bytes of slabs were idle, and %d are after 20 seconds", before, after)
+		}
+	})
+}
+
 func TestHostileMessagesCostAtMostTwiceTheLibrary(t *testing.T) {
 	testutil.SkipAllocationTest(t)
 	const emptyPart, id, unknown = "\x22\x00", "\x08\x01", "\xf8\x7f\x01"
-	for name, unit := range map[string]string{
-		"empty parts": emptyPart, "a list that keeps stopping": emptyPart + id, "unknown fields": unknown + id,
-		"lists of one": "\x22\x02" + emptyPart, "one string, repeated": "\x1a\x03abc",
+	oneKey := string(protowire.AppendString([]byte{0x0a}, string(protowire.AppendString([]byte{0x2a}, strings.Repeat("\x0a\x00", 900)))))
+	for name, test := range map[string]struct {
+		message     proto.Message
+		start, unit string
+	}{
+		"empty parts":                   {new(blob), "", emptyPart},
+		"a list that keeps stopping":    {new(blob), "", emptyPart + id},
+		"unknown fields":                {new(blob), "", unknown + id},
+		"lists of one":                  {new(blob), "", "\x22\x02" + emptyPart},
+		"one string, repeated":          {new(blob), "", "\x1a\x03abc"},
+		"a list that starts badly":      {new(blob), "\x22\x01\xff", emptyPart},
+		"maps that repeat one key":      {new(structpb.ListValue), "", oneKey},
+		"a oneof that keeps on turning": {new(structpb.Value), "", "\x2a\x00\x32\x00"},
 	} {
-		valid := slices.Repeat([]byte(unit), 200_000/len(unit))
-		for ending, data := range map[string][]byte{"valid": valid, "invalid at its end": append(slices.Clip(valid), 0xff)} {
-			stock := testutil.BytesPerRun(1, func() { _ = proto.Unmarshal(data, new(blob)) })
+		body := []byte(test.start + strings.Repeat(test.unit, 200_000/len(test.unit)))
+		for _, data := range [][]byte{body, append(slices.Clip(body), 0xff)} {
+			stock := testutil.BytesPerRun(1, func() { _ = proto.Unmarshal(data, test.message) })
 			ours := testutil.BytesPerRun(1, func() {
 				_, scope := rebuf.New().NewScope(t.Context()) // with no slabs to reuse
 				defer scope.Close()
-				_ = scope.Unmarshal(data, new(blob))
+				_ = scope.Unmarshal(data, test.message)
 			})
-			// A copy of the input is allowed for, as gRPC's codec makes one too.
-			if ours > 2*(stock+len(data))+64<<10 {
-				t.Errorf("%s, %s: %d bytes allocated, against the library's %d", name, ending, ours, stock)
+			// This allows for a copy of the input, which gRPC's codec makes too, and the slabs' last chunks.
+			if ours > 2*(stock+len(data))+256<<10 {
+				t.Errorf("%s, in %d bytes: %d allocated, against the library's %d", name, len(data), ours, stock)
 			}
 		}
 	}

@@ -83,3 +83,21 @@ func TestWholeMessageKeptByTheRules(t *testing.T) {
 		s.wantSilence()
 	})
 }
+
+func TestLateWriteToAWholeMessage(t *testing.T) {
+	for name, write := range map[string]func(parts []*testpb.Blob, first *testpb.Blob){
+		"a number": func(_ []*testpb.Blob, first *testpb.Blob) { first.Id = 1 },
+		"a list":   func(parts []*testpb.Blob, _ *testpb.Blob) { parts[1] = new(testpb.Blob) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBothModes(t, func(t *testing.T, newRecycler constructor) {
+				s := &subject{TB: t}
+				afterCall(t, newRecycler(s, wholeMessages), func(_ context.Context, req *testpb.Blob) func() {
+					parts, first := req.GetParts(), req.GetParts()[0]
+					return func() { write(parts, first) }
+				})
+				s.wantReport("write to a message", "borrowed by /rebuf.test.Blobs/Call after their release")
+			})
+		})
+	}
+}

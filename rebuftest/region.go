@@ -26,6 +26,7 @@ type region struct {
 	place   *list.Element // in the rule's ward, or nil
 	trapped bool          // if not, a breach of the rule is found afterwards
 	sum     uint64        // of frozen bytes that are not trapped
+	annex   func() bool   // says whether a whole message's structs are as they expired; may be nil
 }
 
 func newRegion(c *checker, n int) *region {
@@ -39,6 +40,12 @@ func newRegion(c *checker, n int) *region {
 }
 
 func (r *region) Claim() block.Claim { return newClaim(r.checker, "Buffer") }
+
+func (r *region) Annex(intact func() bool) {
+	custody.Lock()
+	defer custody.Unlock()
+	r.annex = intact
+}
 
 func (r *region) Freeze() {
 	custody.Lock()
@@ -82,6 +89,9 @@ func (r *region) enforce(rule trap.Kind, w *ward) {
 // discharge is the last step in a ward. A frozen region is verified again if its
 // End comes, and a released one is left poisoned for a reader who is later still.
 func (r *region) discharge() {
+	if r.rule == trap.Released && r.annex != nil && !r.annex() {
+		r.checker.fail(r.history.AfterRelease("write to a message with") + r.history.Sections())
+	}
 	if r.trapped {
 		r.mark()
 	} else {

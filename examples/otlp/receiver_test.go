@@ -49,7 +49,10 @@ func exportBothWays(t *testing.T, recycler *rebuf.Recycler) {
 		{protobufType, []byte{0xff}, http.StatusBadRequest},
 		{"application/json", []byte("{}"), http.StatusUnsupportedMediaType},
 	} {
-		response := must(http.Post("http://"+httpListener.Addr().String()+"/v1/traces", post.contentType, bytes.NewReader(post.body)))
+		response, err := http.Post("http://"+httpListener.Addr().String()+"/v1/traces", post.contentType, bytes.NewReader(post.body))
+		if err != nil {
+			t.Fatal(err)
+		}
 		response.Body.Close()
 		if response.StatusCode != post.status {
 			t.Errorf("posting %q: status %d, want %d", post.body, response.StatusCode, post.status)

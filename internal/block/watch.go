@@ -39,6 +39,17 @@ type Watch interface {
 	End(abandoned bool)
 }
 
+// An annexer is a Watch that can also look after memory beside its block's.
+type annexer interface{ Annex(intact func() bool) }
+
+// Annex tells h's Watch, if it wants to know, of other memory that expires with h's. Intact
+// reports false if that has been written to since.
+func (h Handle) Annex(intact func() bool) {
+	if watch, ok := h.slot.block.watch.(annexer); ok {
+		watch.Annex(intact)
+	}
+}
+
 // A Claim follows one handle, or one Loan.
 type Claim interface {
 	// Close notes that the handle was released, or taken over by a scope.

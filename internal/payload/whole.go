@@ -21,17 +21,24 @@ const ownBlockSize = block.AlignedFrom
 // DecodeWhole is Decode, but all of m apart from its strings and maps goes in recycled
 // memory. It reports false if only its payloads could, as with Decode.
 func (c *Coder) DecodeWhole(data mem.BufferSlice, m proto.Message, p *Plan, loan *block.List) (whole bool, _ error) {
-	if arenas := p.arenas(); arenas != nil && !c.heap.Off() {
-		d := decoders.Get().(*decoder)
-		d.Coder, d.lends = c, true
-		whole = d.decodeByTable(data, m, p, arenas)
-		d.loan.MoveTo(loan)
-		d.recycle()
-	}
-	if whole {
+	if c.tryWhole(data, m, p, loan) {
 		return true, nil
 	}
 	return false, c.Decode(data, m, p, loan)
+}
+
+// tryWhole reports false, and lends nothing, if the table cannot decode data.
+func (c *Coder) tryWhole(data mem.BufferSlice, m proto.Message, p *Plan, loan *block.List) bool {
+	arenas := p.arenas()
+	if arenas == nil || c.heap.Off() {
+		return false
+	}
+	d := decoders.Get().(*decoder)
+	d.Coder, d.lends = c, true
+	decoded := d.decodeByTable(data, m, p, arenas)
+	d.loan.MoveTo(loan)
+	d.recycle()
+	return decoded
 }
 
 // decodeByTable leaves nothing in the loan if it reports false.
@@ -77,7 +84,9 @@ func (d *decoder) newArena(arenas *table.Arenas, size int) (_ *table.Arena, watc
 	if !ok {
 		return arenas.Get(size), block.Handle{}
 	}
-	return arenas.Watched(watched.Bytes(), size, d.heap.Watcher() != nil), watched
+	arena := arenas.Watched(watched.Bytes(), size, d.heap.Watcher() != nil)
+	watched.Annex(arena.Intact)
+	return arena, watched
 }
 
 // Resolve implements table.Payloads.
@@ -119,9 +128,8 @@ func (c *Coder) IdleArenaBytes() int64 { return c.plans.arenaBudget.kept.Load() 
 func (c *Coder) Unmarshal(data []byte, message any, loan *block.List) error {
 	m := message.(proto.Message)
 	p := c.plans.of(m)
-	if p.foreign {
-		return proto.Unmarshal(data, m)
+	if !p.foreign && c.tryWhole(mem.BufferSlice{mem.SliceBuffer(data)}, m, p, loan) {
+		return nil
 	}
-	_, err := c.DecodeWhole(mem.BufferSlice{mem.SliceBuffer(data)}, m, p, loan)
-	return err
+	return proto.Unmarshal(data, m) // not Decode, which may have vtprotobuf's rules
 }

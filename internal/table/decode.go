@@ -144,7 +144,7 @@ func (a *Arena) message(t *Table, base unsafe.Pointer, b []byte, i int) bool {
 		case inList:
 			list := (*sliceHeader)(p)
 			if list.len == list.cap {
-				a.grow(f, list, countRun(b, start))
+				a.grow(f, list, countRun(b, start, list.len))
 			}
 			p = unsafe.Add(list.data, uintptr(list.len)*f.size)
 			list.len++
@@ -189,8 +189,7 @@ func (a *Arena) message(t *Table, base unsafe.Pointer, b []byte, i int) bool {
 			}
 		default:
 			if *(*unsafe.Pointer)(p) == nil {
-				// A limit, or repeating one key would buy a huge empty map.
-				f.maps.make(p, min(countRun(b, start), 1024))
+				f.maps.make(p)
 			}
 			if !a.mapEntry(f, p, b[:end], i) {
 				return false

@@ -7,36 +7,28 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// countRun returns how many fields in a row, from b[i:], have the same tag. It is only a
-// guess at a list's length, so it stops at anything odd, and never returns less than 1.
-func countRun(b []byte, i int) (count int) {
-	if tag := b[i]; tag < 0x80 && protowire.Type(tag&7) == protowire.BytesType {
-		for i+1 < len(b) && b[i] == tag {
-			size, next := uint64(b[i+1]), i+2
-			if size >= 0x80 {
-				size, next = varint(b, i+1)
-			}
-			if next < 0 || size > uint64(len(b)-next) {
-				break
-			}
-			i = next + int(size)
-			count++
-		}
-		return max(count, 1)
+// countRun guesses how many more values a list will get: as many as the fields in a row, from
+// b[i:], that have the same tag. It counts only messages, strings and bytes, and returns at
+// least 1. Nothing has checked those fields, so it looks only so far beyond the listed ones.
+func countRun(b []byte, i, listed int) (count int) {
+	const leastLimit = 256
+	first, second, tagSize := b[i], b[i+1], 1+int(b[i]>>7)
+	if protowire.Type(first&7) != protowire.BytesType || tagSize == 2 && second >= 0x80 {
+		return 1
 	}
-	number, wireType, _ := protowire.ConsumeTag(b[i:])
-	for {
-		nextNumber, nextType, tagSize := protowire.ConsumeTag(b[i:])
-		if tagSize < 0 || nextNumber != number || nextType != wireType {
-			return max(count, 1)
+	limit := max(leastLimit, 3*listed)
+	for count < limit && i+tagSize < len(b) && b[i] == first && (tagSize == 1 || b[i+1] == second) {
+		size, next := uint64(b[i+tagSize]), i+tagSize+1
+		if size >= 0x80 {
+			size, next = varint(b, i+tagSize)
 		}
-		size := protowire.ConsumeFieldValue(number, wireType, b[i+tagSize:])
-		if size < 0 {
-			return max(count, 1)
+		if next < 0 || size > uint64(len(b)-next) {
+			break
 		}
-		i += tagSize + size
+		i = next + int(size)
 		count++
 	}
+	return max(count, 1)
 }
 
 // grow makes room in a list for n more values. It at least doubles, or runs that alternate

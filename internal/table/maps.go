@@ -22,8 +22,8 @@ type entry struct {
 
 // A mapAccess reaches the maps of one Go type. Each method is given the address of a map.
 type mapAccess interface {
-	// make creates the map, with room for n entries.
-	make(at unsafe.Pointer, n int)
+	// make creates the map. It gets no size, or repeating one key would buy a huge empty map.
+	make(at unsafe.Pointer)
 	// put adds e, and reports false if the library must.
 	put(at unsafe.Pointer, e *entry) bool
 	// encode passes each entry, by way of e, to the Encoder's entry method.
@@ -69,7 +69,7 @@ type stringKeyed[V any] struct{ valueOffset uintptr }
 
 func (m stringKeyed[V]) value(e *entry) *V { return (*V)(unsafe.Add(unsafe.Pointer(e), m.valueOffset)) }
 
-func (stringKeyed[V]) make(at unsafe.Pointer, n int) { *(*map[string]V)(at) = make(map[string]V, n) }
+func (stringKeyed[V]) make(at unsafe.Pointer) { *(*map[string]V)(at) = make(map[string]V) }
 
 func (m stringKeyed[V]) put(at unsafe.Pointer, e *entry) bool {
 	(*(*map[string]V)(at))[e.keyString] = *m.value(e)
@@ -104,8 +104,8 @@ func isOddFloat(value reflect.Value) bool {
 	return value.Kind() == reflect.Float32 && math.IsNaN(value.Float())
 }
 
-func (m *anyMap) make(at unsafe.Pointer, n int) {
-	reflect.NewAt(m.goType, at).Elem().Set(reflect.MakeMapWithSize(m.goType, n))
+func (m *anyMap) make(at unsafe.Pointer) {
+	reflect.NewAt(m.goType, at).Elem().Set(reflect.MakeMap(m.goType))
 }
 
 func (m *anyMap) put(at unsafe.Pointer, e *entry) bool {

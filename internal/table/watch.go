@@ -1,7 +1,9 @@
 package table
 
 import (
+	"hash/maphash"
 	"reflect"
+	"sync/atomic"
 	"unsafe"
 )
 
@@ -16,6 +18,8 @@ type watch struct {
 	rawFrom int // where in memory the raw slab starts
 	rawUsed int
 	poisons bool
+	// sum is that of the poisoned values, or 0 until there are any.
+	sum atomic.Uint64
 }
 
 const (
@@ -71,6 +75,24 @@ func (w *watch) expire(a *Arena) {
 			w.poison(unsafe.Add(values.UnsafePointer(), uintptr(i)*element.Size()), element)
 		}
 	}
+	w.sum.Store(a.checksum())
+}
+
+// Intact reports false if a watched arena has been written to since it was poisoned.
+func (a *Arena) Intact() bool {
+	sum := a.watch.sum.Load()
+	return sum == 0 || sum == a.checksum()
+}
+
+var checksumSeed = maphash.MakeSeed()
+
+func (a *Arena) checksum() uint64 {
+	var sum maphash.Hash
+	sum.SetSeed(checksumSeed)
+	for values := range a.usedChunks {
+		sum.Write(unsafe.Slice((*byte)(values.UnsafePointer()), uintptr(values.Len())*values.Type().Elem().Size()))
+	}
+	return sum.Sum64()
 }
 
 // poison ruins the value of type t at p.

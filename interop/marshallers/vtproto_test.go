@@ -140,3 +140,11 @@ func TestVTProtoLeavesExtensibleTypesToTheLibrary(t *testing.T) {
 		}
 	}
 }
+
+func TestScopeUnmarshalValidatesDespiteVTProto(t *testing.T) {
+	_, scope := rebuf.New(rebuf.WithVTProto()).NewScope(t.Context())
+	defer scope.Close()
+	if scope.Unmarshal([]byte("\x1a\x01\xff"), new(vtpb.Blob)) == nil {
+		t.Error("invalid UTF-8 is accepted")
+	}
+}
