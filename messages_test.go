@@ -381,3 +381,41 @@ func TestUnmarshalLendsForAsLongAsAlloc(t *testing.T) {
 	loan.Release()
 	g.awaitBorrowed(0)
 }
+
+func TestAppendingToAWholeMessageChangesNothingElse(t *testing.T) {
+	_, scope := rebuf.New().NewScope(t.Context())
+	defer scope.Close()
+	data, _ := proto.Marshal(newTree(1))
+	got, want := new(blob), newTree(1)
+	if err := scope.Unmarshal(data, got); err != nil {
+		t.Fatal(err)
+	}
+	for _, tree := range []*blob{got, want} {
+		for _, part := range tree.GetParts() {
+			part.Data = append(part.Data, make([]byte, 100)...)
+			part.Data[len(part.Data)-1] = 1
+			part.Parts = append(part.Parts, &blob{Id: -1})
+		}
+	}
+	if !proto.Equal(got, want) {
+		t.Error("one field's append reached another")
+	}
+}
+
+func TestUnmarshalInAnUnscopedHandlerLendsNothing(t *testing.T) {
+	g := newRig(t)
+	g.start(handlers{call: func(ctx context.Context, _ *blob) (*blob, error) {
+		_, scope := g.r.NewScope(ctx)
+		data, _ := proto.Marshal(newTree(1))
+		response := new(blob)
+		err := scope.Unmarshal(data, response)
+		scope.Close()
+		g.reuseSlabs()
+		return response, err
+	}})
+	reply, err := g.Other(g.Context(), new(blob))
+	g.must(err)
+	if !proto.Equal(reply, newTree(1)) {
+		t.Error("the response expired before it was sent")
+	}
+}
