@@ -54,11 +54,7 @@ func New(opts ...Option) *Recycler {
 	}
 	if c.Pool == nil {
 		// Without scopes, payloads are garbage and collections are frequent.
-		followHeap := func(p *poolconfig.Config) error {
-			p.FollowsHeap = len(c.Scoped) == 0
-			return nil
-		}
-		c.Pool, _ = pool.New(followHeap) // which cannot fail
+		c.Pool, _ = pool.New(poolconfig.FollowHeap(len(c.Scoped) == 0).(pool.Option)) // which cannot fail
 	}
 	r := &Recycler{
 		pool: c.Pool, heap: block.NewHeap(c.Pool, c.NewReclaim(), c.Watcher),

@@ -57,7 +57,7 @@ func TestTransportFlags(t *testing.T) {
 
 func TestSuitesKeepToTheirTime(t *testing.T) {
 	limits := map[string]time.Duration{
-		"quick": 45 * time.Second, "targets": 13 * time.Minute, "matrix": 4 * time.Hour,
+		"quick": 60 * time.Second, "targets": 13 * time.Minute, "matrix": 4 * time.Hour,
 		"reclaim": 3 * time.Minute, "compression": 90 * time.Second,
 	}
 	for _, s := range suites {

@@ -60,7 +60,24 @@ func measureAll(t *testing.T, wantSamples int, line string, more ...string) repo
 
 func TestEveryContenderOnEveryWorkload(t *testing.T) {
 	t.Parallel()
-	measureAll(t, 3*len(trial.Contenders()), "-workload unary,pingpong,stream -request 0+1+1KiB+33000 -response 1..256KiB -fill 64"+everyone+tiny)
+	const onlyOnShapes = 2
+	measureAll(t, 3*(len(trial.Contenders())-onlyOnShapes), "-workload unary,pingpong,stream -request 0+1+1KiB+33000 -response 1..256KiB -fill 64"+everyone+tiny)
+}
+
+// Each trial compares its results with the originals.
+func TestWorkloadsOnShapes(t *testing.T) {
+	t.Parallel()
+	contenders := " -contenders stock,vtproto-unpooled,vtproto,no-rules,scoped"
+	measureAll(t, 2*(5+5+4), "-workload decode,read,encode -shape otlp-5k,structpb"+contenders+tiny)
+	measureAll(t, 2*3+2, "-workload decode -shape etcd-range,put-100b,descriptors -contenders stock,vtproto,scoped"+tiny)
+	if trial.Supports("hyperpb", trial.Case{Workload: trial.Read, Shape: "structpb"}) {
+		measureAll(t, 2, "-workload read -shape otlp-5k,structpb -contenders hyperpb"+tiny)
+	}
+	for _, entry := range measureAll(t, 3, "-workload export -shape otlp-5k"+contenders+tiny).Cases[0].Entries {
+		if entry.Samples[0].ClientCPU == 0 {
+			t.Errorf("%s: the client's CPU is missing", entry.Contender)
+		}
+	}
 }
 
 func TestSlicedTrialsKeepTheirOwnSamples(t *testing.T) {
@@ -101,7 +118,7 @@ func TestFileTransfer(t *testing.T) {
 	if err := os.WriteFile(path, content, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	results := measureAll(t, 12, "-workload file"+everyone+tiny, "-file", path)
+	results := measureAll(t, 13, "-workload file"+everyone+tiny, "-file", path)
 	for _, entry := range results.Cases[0].Entries {
 		s := entry.Samples[0]
 		if s.SHA256 != fmt.Sprintf("%x", sha256.Sum256(content)) || s.PayloadBytes != 2*s.Operations*int64(len(content)) {

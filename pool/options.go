@@ -17,7 +17,22 @@ const defaultMaxIdle = 256 << 20
 // An Option configures a Pool.
 type Option func(*config) error
 
-type config = poolconfig.Config
+type config struct {
+	sizes   []int
+	maxIdle int
+	// followsLimit means that the memory limit may lower the cap, and empty the pool.
+	followsLimit bool
+	followsHeap  bool // see poolconfig.FollowHeap
+}
+
+func init() {
+	poolconfig.FollowHeap = func(follows bool) any {
+		return Option(func(c *config) error {
+			c.followsHeap = follows
+			return nil
+		})
+	}
+}
 
 // WithClasses replaces the default classes with classes of the given sizes in
 // bytes. Order and duplicates do not matter, and repeated options add up.
@@ -34,7 +49,7 @@ func WithClasses(sizes ...int) Option {
 				return fmt.Errorf("pool: class size %d is too large for this platform (at most 2^%d)", size, largestExponent)
 			}
 		}
-		c.Sizes = append(c.Sizes, sizes...)
+		c.sizes = append(c.sizes, sizes...)
 		return nil
 	}
 }
@@ -66,7 +81,7 @@ func WithMaxIdle(bytes int) Option {
 		if bytes < 0 {
 			return fmt.Errorf("pool: idle cap %d is negative", bytes)
 		}
-		c.MaxIdle, c.FollowsLimit = bytes, false
+		c.maxIdle, c.followsLimit = bytes, false
 		return nil
 	}
 }

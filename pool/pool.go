@@ -21,7 +21,7 @@ import (
 type Pool struct {
 	classes                   classTable
 	maxIdle                   int64
-	followsLimit, followsHeap bool // see poolconfig.Config
+	followsLimit, followsHeap bool // as in config
 	shards                    []shard
 
 	// stocked has, for each class, a bit for each shard that may hold a buffer
@@ -49,14 +49,14 @@ type Pool struct {
 // New returns an empty pool. Its default classes reach 64 MiB, and from 1 KiB
 // up none is more than 25% larger than a size that it serves.
 func New(opts ...Option) (*Pool, error) {
-	c := config{MaxIdle: defaultMaxIdle, FollowsLimit: true}
+	c := config{maxIdle: defaultMaxIdle, followsLimit: true}
 	for _, opt := range opts {
 		if err := opt(&c); err != nil {
 			return nil, err
 		}
 	}
-	if c.Sizes == nil {
-		c.Sizes = defaultClasses()
+	if c.sizes == nil {
+		c.sizes = defaultClasses()
 	}
 	idle.ReadLimit()
 	return newPool(c), nil
@@ -66,9 +66,9 @@ func New(opts ...Option) (*Pool, error) {
 func Nop() *Pool { return newPool(config{}) }
 
 func newPool(c config) *Pool {
-	p := &Pool{classes: newClassTable(c.Sizes), maxIdle: int64(c.MaxIdle)}
-	p.followsLimit, p.followsHeap = c.FollowsLimit, c.FollowsHeap
-	p.watch.Init((*holder)(p), c.FollowsLimit)
+	p := &Pool{classes: newClassTable(c.sizes), maxIdle: int64(c.maxIdle)}
+	p.followsLimit, p.followsHeap = c.followsLimit, c.followsHeap
+	p.watch.Init((*holder)(p), c.followsLimit)
 	p.spares = make([]idle.Spares[[]byte], p.classes.count)
 	p.stocked = make([]atomic.Uint64, p.classes.count)
 	p.shift.demands = make([]demand, p.classes.count)

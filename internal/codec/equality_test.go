@@ -2,11 +2,16 @@ package codec_test
 
 import (
 	"bytes"
+	"errors"
+	"math"
 	"slices"
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
+	"github.com/rebuf/rebuf"
+	"github.com/rebuf/rebuf/internal/testpb"
 	"github.com/rebuf/rebuf/internal/testutil"
 )
 
@@ -137,4 +142,19 @@ func TestDepthLimitEqualsTheLibrary(t *testing.T) {
 	for _, depth := range []int{9_998, 9_999} { // a map entry takes a level
 		compare(t, rigs[2], payloadSchemas[0], nest(depth, field(byName, field(value, testutil.Pattern(1, 2000)))), []int{})
 	}
+}
+
+func TestSignallingNaNInAMapEqualsTheLibrary(t *testing.T) {
+	const boolToFloat = 54
+	input := field(boolToFloat, protowire.AppendFixed32(tag(value, protowire.Fixed32Type), 0x7fa00000))
+	_, scope := rebuf.New().NewScope(t.Context())
+	defer scope.Close()
+	got, want := new(testpb.Kinds), new(testpb.Kinds)
+	if err := errors.Join(scope.Unmarshal(input, got), proto.Unmarshal(input, want)); err != nil {
+		t.Fatal(err)
+	}
+	if got, want := math.Float32bits(got.GetBoolToFloat()[false]), math.Float32bits(want.GetBoolToFloat()[false]); got != want {
+		t.Errorf("bits = %#x, want %#x", got, want)
+	}
+	compareEncoding(t, rigs[2], &testpb.Kinds{BoolToFloat: map[bool]float32{true: math.Float32frombits(0x7fa00000)}}, nil)
 }

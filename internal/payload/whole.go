@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"math"
 	"sync/atomic"
 
 	"google.golang.org/grpc/mem"
@@ -33,6 +34,12 @@ func (c *Coder) tryWhole(data mem.BufferSlice, m proto.Message, p *Plan, loan *b
 	if arenas == nil || c.heap.Off() {
 		return false
 	}
+	if size := data.Len(); size < ownBlockSize || len(p.fields) == 0 { // it has no payloads
+		space := c.newSpace(arenas, size)
+		input := space.Input(size)[:size]
+		data.CopyTo(input)
+		return c.settle(space, space.Decode(input, m, nil, table.Lengths{From: math.MaxInt}), m, loan)
+	}
 	d := decoders.Get().(*decoder)
 	d.Coder, d.lends = c, true
 	decoded := d.decodeByTable(data, m, p, arenas)
@@ -43,16 +50,15 @@ func (c *Coder) tryWhole(data mem.BufferSlice, m proto.Message, p *Plan, loan *b
 
 // decodeByTable leaves nothing in the loan if it reports false.
 func (d *decoder) decodeByTable(data mem.BufferSlice, m proto.Message, p *Plan, arenas *table.Arenas) bool {
-	size, skeletonSize := data.Len(), data.Len()
-	if size > ownBlockSize && len(p.fields) > 0 {
-		// Payloads are copied straight from the pieces, and so not into the input.
-		d.reader, d.minLength = wire.NewReader(data), ownBlockSize
-		d.budget = minBudget + size/unscopedBytesPerField
-		d.paths = append(d.paths, path{})
-		skeletonSize += d.scan(p, size, 0, protowire.DefaultRecursionLimit)
-	}
-	arena, watched := d.newArena(arenas, skeletonSize)
-	input := arena.Input(skeletonSize)
+	// Payloads are copied straight from the pieces, and so not into the input.
+	size := data.Len()
+	d.reader, d.minLength = wire.NewReader(data), ownBlockSize
+	d.budget = minBudget + size/unscopedBytesPerField
+	d.paths = append(d.paths, path{})
+	skeletonSize := size + d.scan(p, size, 0, protowire.DefaultRecursionLimit)
+
+	space := d.newSpace(arenas, skeletonSize)
+	input := space.Input(skeletonSize)
 	asks := table.Lengths{From: ownBlockSize}
 	d.unplaced = len(d.payloads)
 	if d.unplaced > 0 {
@@ -62,31 +68,43 @@ func (d *decoder) decodeByTable(data mem.BufferSlice, m proto.Message, p *Plan, 
 		data.CopyTo(input)
 	}
 
-	// The tables store every placeholder that they meet, so none can hide in the message.
-	decoded := arena.Decode(input, m, d, asks) && d.unplaced == 0
-	if !decoded {
-		proto.Reset(m)
+	// The tables store every placeholder that they meet, so none should be left in the message.
+	decoded := space.Decode(input, m, d, asks) && d.unplaced == 0
+	if !d.settle(space, decoded, m, &d.loan) {
 		d.loan.Release()
 	}
-	if !decoded || arena.Used() == 0 {
-		arena.Recycle()
-		watched.Abandon() // nothing can use it, so the checker need not follow it
-		return decoded
-	}
-	d.loan.Add(watched, nil)
-	d.loan.Add(d.heap.Track(arena, arena.Used()), nil)
-	return true
+	return decoded
 }
 
-// newArena also returns the arena's memory if a checker is to follow the message.
-func (d *decoder) newArena(arenas *table.Arenas, size int) (_ *table.Arena, watched block.Handle) {
-	watched, ok := d.heap.Watched(table.WatchedSize(size))
+// A space is where one message is decoded.
+type space struct {
+	*table.Arena
+	watched block.Handle // of the arena's memory; zero unless a checker follows the message
+}
+
+func (c *Coder) newSpace(arenas *table.Arenas, size int) space {
+	watched, ok := c.heap.Watched(table.WatchedSize(size))
 	if !ok {
-		return arenas.Get(size), block.Handle{}
+		return space{Arena: arenas.Get(size)}
 	}
-	arena := arenas.Watched(watched.Bytes(), size, d.heap.Watcher() != nil)
+	arena := arenas.Watched(watched.Bytes(), size, c.heap.Watcher() != nil)
 	watched.Annex(arena.Intact)
-	return arena, watched
+	return space{arena, watched}
+}
+
+// settle adds s to loan if m depends on it, and otherwise ends it. It returns decoded.
+func (c *Coder) settle(s space, decoded bool, m proto.Message, loan *block.List) bool {
+	if !decoded {
+		proto.Reset(m)
+	}
+	if !decoded || s.Used() == 0 {
+		s.Recycle()
+		s.watched.Abandon() // nothing can use it, so the checker need not follow it
+		return decoded
+	}
+	loan.Add(s.watched, nil)
+	loan.Add(c.heap.Track(s.Arena, s.Used()), nil)
+	return true
 }
 
 // Resolve implements table.Payloads.

@@ -4,18 +4,12 @@ package poolconfig
 
 import "github.com/rebuf/rebuf/internal/idle"
 
-// BudgetOf returns the cap of a *pool.Pool, for other idle memory to count against. Package
-// pool sets it.
-var BudgetOf func(pool any) idle.Budget
-
-// Config configures a pool.
-type Config struct {
-	Sizes   []int
-	MaxIdle int
-	// FollowsLimit means that the memory limit may lower the cap, and empty the pool.
-	FollowsLimit bool
-	// FollowsHeap means that only an amount in proportion to the live heap outlasts a
-	// collection. The collector doubles whatever does, so that bounds the peak memory of
-	// a program that collects often.
-	FollowsHeap bool
-}
+// Package pool sets these. They cannot name its types, since it imports this package.
+var (
+	// BudgetOf returns the cap of a *pool.Pool, for other idle memory to count against.
+	BudgetOf func(pool any) idle.Budget
+	// FollowHeap returns a pool.Option. With follows, only an amount in proportion to the
+	// live heap outlasts a collection. The collector doubles whatever does, so that bounds
+	// the peak memory of a program that collects often.
+	FollowHeap func(follows bool) any
+)

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/runtime/protoiface"
 )
 
 // maxDepth is the nesting past which the library takes over, and applies its own limit.
@@ -283,11 +284,12 @@ func (a *Arena) otherFields(t *Table, base unsafe.Pointer, b []byte, i int) (nex
 		return i
 	}
 	a.libraryCalls--
-	a.mayLack = true
 	options := proto.UnmarshalOptions{Merge: true, AllowPartial: true}
 	options.RecursionLimit = protowire.DefaultRecursionLimit - a.depth + 1
-	if a.libraryCalls < 0 || options.Unmarshal(b[start:i], t.messageAt(base)) != nil {
+	result, err := options.UnmarshalState(protoiface.UnmarshalInput{Buf: b[start:i], Message: t.messageAt(base).ProtoReflect()})
+	if err != nil || a.libraryCalls < 0 {
 		return -1
 	}
+	a.mayLack = a.mayLack || result.Flags&protoiface.UnmarshalInitialized == 0
 	return i
 }
