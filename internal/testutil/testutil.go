@@ -62,6 +62,9 @@ func RunFinalizers(t testing.TB) {
 	defer stacksMu.Unlock()
 	quiet := 0
 	Eventually(t, "the finalizers have run", func() bool {
+		// Between two finalizers it is hidden, and may be waiting for a thread that the system
+		// has paused. Unlike a yield, a pause lets this thread take it over.
+		time.Sleep(200 * time.Microsecond)
 		quiet++
 		if !started.Load() || bytes.Contains(stacks[:runtime.Stack(stacks[:], true)], []byte("runtime.runFinalizers")) {
 			quiet = 0
