@@ -144,7 +144,8 @@ func TestHigherLevelsCompressMore(t *testing.T) {
 			c := compresstest.Registered(t, f.name, f.atLevel(level))
 			message := compresstest.Compress(t, c, data)
 			compresstest.WantContent(t, c, message, data)
-			if len(message) >= previous {
+			sharesASetting := f.name == zstd.Name && level == 22 // in older versions of the library
+			if len(message) > previous || len(message) == previous && !sharesASetting {
 				t.Errorf("%s level %d makes %d bytes, and the level before %d", f.name, level, len(message), previous)
 			}
 			previous = len(message)

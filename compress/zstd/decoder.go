@@ -48,7 +48,8 @@ func (c config) newDecoder() (compressor.Decoder, error) {
 	return &decoder{library: library, maxWindow: c.maxWindow, allowance: firstAllowance}, err
 }
 
-func (d *decoder) Footprint() int { return decoderTables + d.allowance + cap(d.frame.recorded) }
+// Footprint allows for older versions of the library, which allocate twice the window.
+func (d *decoder) Footprint() int { return decoderTables + 2*d.allowance + cap(d.frame.recorded) }
 
 func (d *decoder) Reset(src *bufio.Reader) error {
 	d.frame.src, d.inFrame = src, false

@@ -68,7 +68,8 @@ func TestMemoryFollowsOutputAndNotTheHeader(t *testing.T) {
 				}
 				open = append(open, r)
 			}
-			if each := (testutil.LiveHeap() - before) / readers; each > 2*limit+1<<20 {
+			// The window is up to twice the output, and older libraries allocate twice that.
+			if each := (testutil.LiveHeap() - before) / readers; each > 4*limit+1<<20 {
 				t.Errorf("%s: a reader holds %d bytes after returning %d", name, each, limit)
 			}
 			runtime.KeepAlive(open)
