@@ -42,7 +42,7 @@ var suites = []suite{
 		name:        "messages",
 		description: "whole messages on real schemas, beside vtprotobuf and hyperpb",
 		flags: "-contenders stock,vtproto-unpooled,vtproto,hyperpb,no-rules,scoped -workload decode,read,encode,export" +
-			" -warmup 300ms -duration 1s -slice 20ms -shape " + strings.Join(shapes.Names(shapes.Real), ","),
+			" -repeats 2 -warmup 200ms -duration 800ms -slice 20ms -shape " + strings.Join(shapes.Names(shapes.Real), ","),
 	},
 	{
 		name:        "shapes",

@@ -2,6 +2,7 @@ package marshallers
 
 import (
 	"fmt"
+	"runtime/debug"
 	"testing"
 
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
@@ -70,6 +71,7 @@ func roundTrips(t testing.TB, export *tracepb.TracesData) map[string]func(encodi
 
 func TestTraceExportAllocatesNoMoreThanStock(t *testing.T) {
 	testutil.SkipAllocationTest(t)
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // a collection empties both codecs' pools
 	codec := codecWithFrozenMemory(t)
 	for _, spansPerResource := range []int{25, 2150} {
 		for name, run := range roundTrips(t, traceExport(spansPerResource)) {
