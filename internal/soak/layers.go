@@ -108,7 +108,11 @@ func (l layer) serveUnary(ctx context.Context, req any, _ *grpc.UnaryServerInfo,
 	case keeping:
 		e.store(keepsake{plan: e.plan, data: request, want: want, message: req.(*testpb.Blob), loan: e.scope.Keep(req)})
 	case repeating:
-		_, _ = next(ctx, req) // the second run's error will do
+		// A layer further in may have given up on a run that has yet to start. The second
+		// run is then a hedge, and its error will do.
+		if _, err := next(ctx, req); err != nil {
+			e.scope.Abandon()
+		}
 	default:
 	}
 	resp, err := next(ctx, req)
