@@ -162,9 +162,10 @@ func Write(t testing.TB, conn *grpc.ClientConn, n int) {
 }
 
 // Put calls Records.Put.
-func Put(t testing.TB, conn *grpc.ClientConn, req *testpb.Proto3) {
+func Put(t testing.TB, conn *grpc.ClientConn, req *records.Record) {
 	t.Helper()
-	Must(t, conn.Invoke(t.Context(), records.PutFullMethodName, req, new(testpb.Proto3)))
+	_, err := records.NewRecordsClient(conn).Put(t.Context(), req)
+	Must(t, err)
 }
 
 // Recycled waits until the method's calls are over and have given back all that they received,

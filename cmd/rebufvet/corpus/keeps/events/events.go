@@ -13,7 +13,6 @@ import (
 	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/internal/drive"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/internal/records"
-	"github.com/rebuf/rebuf/internal/testpb"
 	"github.com/rebuf/rebuf/rebuftest"
 )
 
@@ -35,18 +34,21 @@ func (e *exchange) publish(ctx context.Context, env envelope) error {
 	return nil
 }
 
-type server struct{ events *exchange }
+type server struct {
+	records.UnimplementedRecordsServer
+	events *exchange
+}
 
-func (s *server) Put(ctx context.Context, req *testpb.Proto3) (*testpb.Proto3, error) {
+func (s *server) Put(ctx context.Context, req *records.Record) (*records.Record, error) {
 	if err := s.events.publish(ctx, envelope{topic: req.Text, event: req.Any}); err != nil {
 		return nil, status.FromContextError(err).Err()
 	}
-	return &testpb.Proto3{}, nil
+	return &records.Record{}, nil
 }
 
 // Run publishes an event, which a subscriber then unpacks.
 func Run(t testing.TB) {
-	r := rebuftest.New(t, rebuf.WithScopes(records.PutFullMethodName))
+	r := rebuftest.New(t, rebuf.WithScopes(records.Records_Put_FullMethodName))
 	inbox := make(chan envelope, 8)
 	srv := grpc.NewServer(r.ServerOptions()...)
 	records.RegisterRecordsServer(srv, &server{events: &exchange{subscribers: []chan<- envelope{inbox}}})
@@ -54,8 +56,8 @@ func Run(t testing.TB) {
 
 	event, err := anypb.New(drive.Blob(0))
 	drive.Must(t, err)
-	drive.Put(t, conn, &testpb.Proto3{Text: "/blobs/create", Any: event})
-	drive.Recycled(t, r, records.PutFullMethodName)
+	drive.Put(t, conn, &records.Record{Text: "/blobs/create", Any: event})
+	drive.Recycled(t, r, records.Records_Put_FullMethodName)
 
 	env := <-inbox
 	_, err = env.event.UnmarshalNew() // fault

@@ -14,20 +14,20 @@ import (
 	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/internal/drive"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/internal/records"
-	"github.com/rebuf/rebuf/internal/testpb"
 	"github.com/rebuf/rebuf/rebuftest"
 )
 
 type server struct {
+	records.UnimplementedRecordsServer
 	mu     sync.Mutex
-	routes map[int32]*testpb.Proto3
+	routes map[int32]*records.Record
 }
 
-func (s *server) Put(_ context.Context, req *testpb.Proto3) (*testpb.Proto3, error) {
+func (s *server) Put(_ context.Context, req *records.Record) (*records.Record, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	maps.Copy(s.routes, req.ByNumber)
-	return &testpb.Proto3{}, nil
+	return &records.Record{}, nil
 }
 
 func (s *server) isLocal(port int32) bool {
@@ -38,14 +38,14 @@ func (s *server) isLocal(port int32) bool {
 
 // Run adds a route and looks it up.
 func Run(t testing.TB) {
-	r := rebuftest.New(t, rebuf.WithMessageScopes(records.PutFullMethodName))
-	s := &server{routes: map[int32]*testpb.Proto3{}}
+	r := rebuftest.New(t, rebuf.WithMessageScopes(records.Records_Put_FullMethodName))
+	s := &server{routes: map[int32]*records.Record{}}
 	srv := grpc.NewServer(r.ServerOptions()...)
 	records.RegisterRecordsServer(srv, s)
 	conn := drive.Serve(t, srv)
 
-	route := &testpb.Proto3{Child: &testpb.Proto3{Text: "local"}}
-	drive.Put(t, conn, &testpb.Proto3{ByNumber: map[int32]*testpb.Proto3{80: route}})
-	drive.Recycled(t, r, records.PutFullMethodName)
+	route := &records.Record{Child: &records.Record{Text: "local"}}
+	drive.Put(t, conn, &records.Record{ByNumber: map[int32]*records.Record{80: route}})
+	drive.Recycled(t, r, records.Records_Put_FullMethodName)
 	drive.Same(t, s.isLocal(80), true)
 }

@@ -13,20 +13,20 @@ import (
 	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/internal/drive"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/internal/records"
-	"github.com/rebuf/rebuf/internal/testpb"
 	"github.com/rebuf/rebuf/rebuftest"
 )
 
 type server struct {
+	records.UnimplementedRecordsServer
 	mu     sync.Mutex
 	series map[string][]int64
 }
 
-func (s *server) Put(_ context.Context, req *testpb.Proto3) (*testpb.Proto3, error) {
+func (s *server) Put(_ context.Context, req *records.Record) (*records.Record, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.series[req.GetText()] = req.GetNumbers()
-	return &testpb.Proto3{}, nil
+	return &records.Record{}, nil
 }
 
 func (s *server) peak(name string) int64 {
@@ -37,13 +37,13 @@ func (s *server) peak(name string) int64 {
 
 // Run stores a series and finds its peak.
 func Run(t testing.TB) {
-	r := rebuftest.New(t, rebuf.WithMessageScopes(records.PutFullMethodName))
+	r := rebuftest.New(t, rebuf.WithMessageScopes(records.Records_Put_FullMethodName))
 	s := &server{series: map[string][]int64{}}
 	srv := grpc.NewServer(r.ServerOptions()...)
 	records.RegisterRecordsServer(srv, s)
 	conn := drive.Serve(t, srv)
 
-	drive.Put(t, conn, &testpb.Proto3{Text: "load", Numbers: []int64{3, 9, 4}})
-	drive.Recycled(t, r, records.PutFullMethodName)
+	drive.Put(t, conn, &records.Record{Text: "load", Numbers: []int64{3, 9, 4}})
+	drive.Recycled(t, r, records.Records_Put_FullMethodName)
 	drive.Same(t, s.peak("load"), 9)
 }

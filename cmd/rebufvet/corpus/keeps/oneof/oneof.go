@@ -15,21 +15,21 @@ import (
 	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/internal/drive"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/internal/records"
-	"github.com/rebuf/rebuf/internal/testpb"
 	"github.com/rebuf/rebuf/rebuftest"
 )
 
 type server struct {
+	records.UnimplementedRecordsServer
 	mu     sync.Mutex
 	values []any
 }
 
-func (s *server) Put(_ context.Context, req *testpb.Proto3) (*testpb.Proto3, error) {
+func (s *server) Put(_ context.Context, req *records.Record) (*records.Record, error) {
 	var value any
 	switch choice := req.Choice.(type) {
-	case *testpb.Proto3_ChosenText:
+	case *records.Record_ChosenText:
 		value = choice.ChosenText
-	case *testpb.Proto3_ChosenData:
+	case *records.Record_ChosenData:
 		value = choice.ChosenData
 	default:
 		return nil, status.Error(codes.InvalidArgument, "want text or data")
@@ -37,7 +37,7 @@ func (s *server) Put(_ context.Context, req *testpb.Proto3) (*testpb.Proto3, err
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.values = append(s.values, value)
-	return &testpb.Proto3{}, nil
+	return &records.Record{}, nil
 }
 
 func (s *server) export() ([]byte, error) {
@@ -48,14 +48,14 @@ func (s *server) export() ([]byte, error) {
 
 // Run stores bytes and exports them.
 func Run(t testing.TB) {
-	r := rebuftest.New(t, rebuf.WithScopes(records.PutFullMethodName))
+	r := rebuftest.New(t, rebuf.WithScopes(records.Records_Put_FullMethodName))
 	s := &server{}
 	srv := grpc.NewServer(r.ServerOptions()...)
 	records.RegisterRecordsServer(srv, s)
 	conn := drive.Serve(t, srv)
 
-	drive.Put(t, conn, &testpb.Proto3{Choice: &testpb.Proto3_ChosenData{ChosenData: drive.Payload(0)}})
-	drive.Recycled(t, r, records.PutFullMethodName)
+	drive.Put(t, conn, &records.Record{Choice: &records.Record_ChosenData{ChosenData: drive.Payload(0)}})
+	drive.Recycled(t, r, records.Records_Put_FullMethodName)
 	_, err := s.export()
 	drive.Must(t, err)
 }
