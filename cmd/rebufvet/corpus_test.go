@@ -1,0 +1,79 @@
+package main
+
+import (
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/rebuf/rebuf/cmd/rebufvet/internal/contract"
+	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
+	"github.com/rebuf/rebuf/cmd/rebufvet/internal/verdict"
+)
+
+// unproven lists the programs of the corpus whose verdict is unknown. Every other must get its label.
+var unproven = []string{}
+
+var loadCorpus = sync.OnceValues(func() (*program.Source, error) {
+	return program.Load("corpus", "./safe/...", "./keeps/...", "./misuse/...")
+})
+
+// TestCorpus judges each program by itself. The corpus's own test confirms the labels, by running the programs.
+func TestCorpus(t *testing.T) {
+	source, err := loadCorpus()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, root := range source.Roots {
+		_, name, _ := strings.Cut(root.Pkg.Path(), "/corpus/")
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			report, err := verdict.Check(source.Program(root), contract.BuiltIn(), verdict.Request{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			want := path.Dir(name)
+			if slices.Contains(unproven, name) {
+				want = "unknown"
+			}
+			if got := labelOf(report); got != want {
+				t.Fatalf("got %s, want %s:\n%s", got, want, format(report))
+			}
+			if (want == "keeps" || want == "misuse") && !namesFault(t, report) {
+				t.Errorf("the report does not have the line that is marked as the fault:\n%s", format(report))
+			}
+		})
+	}
+}
+
+func labelOf(report *verdict.Report) string {
+	if len(report.Misuses) > 0 {
+		return "misuse"
+	}
+	for _, worst := range []verdict.Verdict{verdict.Keeps, verdict.Unknown} {
+		if slices.ContainsFunc(report.Methods, func(m verdict.Method) bool { return m.Verdict == worst }) {
+			return string(worst)
+		}
+	}
+	return "safe"
+}
+
+// namesFault reports whether any path in the report has a line that ends in "// fault".
+func namesFault(t *testing.T, report *verdict.Report) bool {
+	var steps []verdict.Step
+	for _, method := range report.Methods {
+		steps = append(steps, method.Path...)
+	}
+	for _, misuse := range report.Misuses {
+		steps = append(steps, misuse.Path...)
+	}
+	return slices.ContainsFunc(steps, func(step verdict.Step) bool {
+		text, err := os.ReadFile(step.File)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return strings.HasSuffix(strings.Split(string(text), "\n")[step.Line-1], "// fault")
+	})
+}

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/rebuf/rebuf/cmd/rebufvet/internal/verdict"
+)
+
+// shortenFiles makes the names of the files under dir relative to it.
+func shortenFiles(report *verdict.Report, dir string) {
+	shorten := func(step *verdict.Step) {
+		step.File = strings.TrimPrefix(step.File, dir+string(filepath.Separator))
+	}
+	var paths [][]verdict.Step
+	for _, method := range report.Methods {
+		paths = append(paths, method.Path)
+		if method.Messages != nil {
+			paths = append(paths, method.Messages.Path)
+		}
+	}
+	for _, problems := range [][]verdict.Problem{report.Misuses, report.Unchecked} {
+		for i := range problems {
+			shorten(&problems[i].Step)
+			paths = append(paths, problems[i].Path)
+		}
+	}
+	for _, path := range paths {
+		for i := range path {
+			shorten(&path[i])
+		}
+	}
+}
+
+const indent = "    "
+
+// format returns a report as text.
+func format(report *verdict.Report) string {
+	var out strings.Builder
+	for _, method := range report.Methods {
+		state := "if given to "
+		if method.Scoped {
+			state = ""
+		}
+		fmt.Fprintf(&out, "%s: %s (%s%s)\n", method.Name, method.Verdict, state, method.Option)
+		formatGrounds(&out, indent, &method.Judgement)
+		if whole := method.Messages; whole != nil && whole.Verdict != method.Verdict {
+			fmt.Fprintf(&out, "%sunder %s: %s\n", indent, whole.Option, whole.Verdict)
+			formatGrounds(&out, indent+indent, whole)
+		}
+	}
+	if len(report.Methods) == 0 && report.Options == nil {
+		out.WriteString("No served method is scoped. To judge every registered one, add -all.\n")
+	}
+	for _, problem := range slices.Concat(report.Misuses, report.Unchecked) {
+		fmt.Fprintf(&out, "%s:%d: %s", problem.File, problem.Line, problem.Kind)
+		if len(problem.Path) == 0 {
+			fmt.Fprintf(&out, ": %s", problem.What)
+		}
+		out.WriteString("\n")
+		formatPath(&out, indent, problem.Path)
+	}
+	if report.Options != nil {
+		formatOptions(&out, report)
+	}
+	return out.String()
+}
+
+func formatGrounds(out *strings.Builder, prefix string, j *verdict.Judgement) {
+	if j.Reason != "" {
+		fmt.Fprintf(out, "%s%s\n", prefix, j.Reason)
+	}
+	formatPath(out, prefix, j.Path)
+	for _, assumption := range j.Assumed {
+		fmt.Fprintf(out, "%sassumes: %s\n", prefix, assumption)
+	}
+}
+
+func formatPath(out *strings.Builder, prefix string, path []verdict.Step) {
+	for _, step := range path {
+		fmt.Fprintf(out, "%s%s:%d: %s\n", prefix, step.File, step.Line, step.What)
+	}
+}
+
+func formatOptions(out *strings.Builder, report *verdict.Report) {
+	options := report.Options
+	switch {
+	case len(report.Methods) == 0:
+		out.WriteString("These packages register no gRPC method.\n")
+	case len(options.Scopes)+len(options.MessageScopes) == 0:
+		out.WriteString("\nNo method was found safe to scope.\n")
+	default:
+		out.WriteString("\nThese options are safe. Scope the methods that move the most bytes:\n\n")
+		formatOption(out, verdict.WithScopes, options.Scopes)
+		formatOption(out, verdict.WithMessageScopes, options.MessageScopes)
+	}
+}
+
+func formatOption(out *strings.Builder, option string, names []string) {
+	if len(names) == 0 {
+		return
+	}
+	fmt.Fprintf(out, "rebuf.%s(\n", option)
+	for _, name := range names {
+		fmt.Fprintf(out, "\t%q,\n", name)
+	}
+	out.WriteString("),\n")
+}

@@ -1,0 +1,105 @@
+package interp
+
+import (
+	"go/types"
+
+	"golang.org/x/tools/go/ssa"
+)
+
+// isCalledBack reports whether code with a contract would use r by calling it: a function,
+// a reader or a writer that the analysis can follow.
+func (m *machine) isCalledBack(r ref) bool {
+	switch {
+	case r.is(closure), r.is(model), r.kind == functionRef:
+		return true
+	case r.dynamic != nil:
+		return m.Program.OwnsType(r.dynamic) && len(m.ioMethods(r.dynamic)) > 0
+	case r.isForeign() && r.origin != nil:
+		return types.IsInterface(r.origin.Type()) && len(m.ioMethods(r.origin.Type())) > 0
+	}
+	return false
+}
+
+// ioMethods returns t's Write and Read, of those that have package io's signatures.
+func (m *machine) ioMethods(t types.Type) []*types.Func {
+	var methods []*types.Func
+	for _, name := range []string{"Write", "Read"} {
+		method := methodNamed(t, name)
+		if method != nil && m.Contracts.Standard(name, method.Signature()) != nil {
+			methods = append(methods, method)
+		}
+	}
+	return methods
+}
+
+// useArguments reads all that the pinned arguments lead to, and calls their functions, readers and writers.
+func (m *machine) useArguments(st *state, c *call) []*state {
+	found := m.readArguments(st, c)
+	if len(found.stopped) == 0 || !m.reach(st, st.top().pinned, nil).hasAny() {
+		return []*state{st}
+	}
+	return m.repeat(st, func(st *state) []*state {
+		// Package io's wrappers pass a caller's bytes straight on.
+		passed := m.unknown(types.NewSlice(types.Typ[types.Byte]), plainRef)
+		for _, arg := range st.top().pinned.parts {
+			passed = join(passed, refer(without(arg.refs, func(r ref) bool { return !r.bytes || r.dynamic != nil })...))
+		}
+		return alternatives(st, m.readArguments(st, c).stopped, func(st *state, r ref) []*state {
+			return m.callBack(st, c, r, passed)
+		})
+	})
+}
+
+func (m *machine) readArguments(st *state, c *call) *reach {
+	found := m.reach(st, st.top().pinned, m.isCalledBack)
+	m.readReach(st, c.site, found)
+	if found.receives {
+		m.reportUnclear(m.event(c.site, "passed on", "a contract cannot say whether the function receives from the stream"))
+	}
+	for _, r := range found.objects {
+		o := st.heap[r.name]
+		o.content = o.content.withPart([]rune(r.path), o.content.at(r.path).forgetConstants())
+		st.heap[r.name] = o
+	}
+	return found
+}
+
+// callBack calls a function, a reader or a writer as code with a contract might.
+func (m *machine) callBack(st *state, c *call, r ref, bytes *value) []*state {
+	t := r.dynamic
+	if r.isForeign() && t == nil {
+		t = r.origin.Type()
+	}
+	inner := &call{site: c.site, args: []*value{refer(r)}, index: c.index + 1}
+	if fn := functionOf(r); fn != nil || r.is(model) {
+		if fn == nil {
+			return m.skip(st, c.with(refer(r)), "a function that is given the handler")
+		}
+		inner.signature = fn.Signature
+		for parameter := range fn.Signature.Params().Variables() {
+			arg := m.unknown(parameter.Type(), unseenRef)
+			if isBytes(parameter.Type()) {
+				arg = bytes
+			}
+			inner.args = append(inner.args, arg)
+		}
+		return callFirst(m, st, inner)
+	}
+	return alternatives(st, m.ioMethods(t), func(st *state, method *types.Func) []*state {
+		inner.signature = method.Signature()
+		if method.Name() == "Read" {
+			return m.invoke(st, inner.with(refer(r), private), t, method)
+		}
+		return m.invoke(st, inner.with(refer(r), bytes), t, method)
+	})
+}
+
+func functionOf(r ref) *ssa.Function {
+	if r.kind == functionRef {
+		return r.origin.(*ssa.Function)
+	}
+	if r.is(closure) {
+		return r.name.fn
+	}
+	return nil
+}

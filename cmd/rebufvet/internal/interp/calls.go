@@ -1,0 +1,194 @@
+package interp
+
+import (
+	"fmt"
+	"go/types"
+	"slices"
+
+	"golang.org/x/tools/go/ssa"
+
+	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
+)
+
+// A call is one that is being made.
+type call struct {
+	site      ssa.Instruction
+	signature *types.Signature
+	args      []*value // the receiver first
+	index     int      // among the calls that one site makes
+}
+
+func (c *call) with(args ...*value) *call {
+	other := *c
+	other.args = args
+	return &other
+}
+
+// operands returns a call's function or interface, then its arguments.
+func (m *machine) operands(st *state, common *ssa.CallCommon) []*value {
+	callee := scalar
+	if _, isBuiltin := common.Value.(*ssa.Builtin); !isBuiltin {
+		callee = m.eval(st, common.Value)
+	}
+	return append([]*value{callee}, m.evalAll(st, common.Args)...)
+}
+
+func (m *machine) callInstruction(st *state, instr ssa.CallInstruction, operands []*value) []*state {
+	common := instr.Common()
+	c := &call{site: instr, signature: common.Signature(), args: operands}
+	if common.IsInvoke() {
+		return m.invoke(st, c, common.Value.Type(), common.Method)
+	}
+	if _, isBuiltin := common.Value.(*ssa.Builtin); isBuiltin {
+		return m.returns(st, m.builtin(st, c.with(operands[1:]...), common))
+	}
+	return callFirst(m, st, c)
+}
+
+// alternatives runs each of several things that a call may do, on its own copy of st.
+func alternatives[T any](st *state, choices []T, run func(*state, T) []*state) []*state {
+	var ends []*state
+	for i, choice := range choices {
+		start := st
+		if i < len(choices)-1 {
+			start = st.clone()
+		}
+		ends = append(ends, run(start, choice)...)
+	}
+	return merge(ends)
+}
+
+// callFirst calls its first argument with the rest.
+func callFirst(m *machine, st *state, c *call) []*state {
+	callees, c := without(c.args[0].refs, ref.isNil), c.with(c.args[1:]...)
+	if len(callees) == 0 {
+		return m.skip(st, c, "a function that seems to be nil")
+	}
+	return alternatives(st, callees, func(st *state, callee ref) []*state {
+		content := st.heap[callee.name].content
+		switch {
+		case callee.kind == functionRef:
+			return m.callFunction(st, c, callee.origin.(*ssa.Function), nil)
+		case callee.is(closure) && content != nil:
+			return m.callFunction(st, c, callee.name.fn, content.parts)
+		case callee.is(model) && content != nil:
+			return callee.name.run(m, st, c.with(append([]*value{content}, c.args...)...))
+		case callee.isForeign():
+			return m.callForeign(st, c, callee)
+		}
+		return m.skip(st, c.with(append([]*value{refer(callee)}, c.args...)...), "a function value")
+	})
+}
+
+// maxTargets is the most functions that one call is followed into.
+const maxTargets = 40
+
+// callForeign calls a function value that the run did not make.
+func (m *machine) callForeign(st *state, c *call, callee ref) []*state {
+	matters := m.matters(st, c)
+	if !matters && (len(m.relevant) == 0 || !passesScope(c.signature)) {
+		return m.skip(st, c, "")
+	}
+	targets := m.targetsOf(callee, c.signature)
+	functions := targets.Functions
+	if !matters && !slices.ContainsFunc(functions, m.Uses) || len(functions) == 0 || len(functions) > maxTargets {
+		return m.skip(st, c, "a function value")
+	}
+	if targets.Open {
+		functions = with(functions, nil)
+	}
+	return alternatives(st, functions, func(st *state, fn *ssa.Function) []*state {
+		if fn == nil {
+			return m.skip(st, c, "a function from outside the program")
+		}
+		var captured []*value
+		for _, variable := range fn.FreeVars {
+			captured = append(captured, m.unknown(variable.Type(), callee.kind))
+		}
+		defer m.guess(targets.Guessed && len(functions) > 1)()
+		return m.callFunction(st, c, fn, captured)
+	})
+}
+
+func (m *machine) targetsOf(r ref, t types.Type) *program.Targets {
+	if r.origin == nil {
+		return m.Program.Guess(t)
+	}
+	return m.Program.TargetsOf(r.origin)
+}
+
+// guess puts what follows in doubt, if guessed is true, until its result is called.
+func (m *machine) guess(guessed bool) (end func()) {
+	before := m.guesses
+	if guessed {
+		m.guesses++
+	}
+	return func() { m.guesses = before }
+}
+
+// matters reports whether a call is given anything that has to be followed.
+func (m *machine) matters(st *state, c *call) bool {
+	return m.reach(st, tuple(c.args...), nil).matters()
+}
+
+func (m *machine) callFunction(st *state, c *call, fn *ssa.Function, captured []*value) []*state {
+	c = c.with(c.args...)
+	c.signature = fn.Signature
+	if run := m.modelOf(st, c, fn); run != nil {
+		return run(m, st, c)
+	}
+	all := c.with(slices.Concat(c.args, captured)...)
+	given := m.reach(st, tuple(all.args...), nil)
+	isGivenContext := slices.ContainsFunc(tuple(all.args...).flat().refs, func(r ref) bool { return r.kind >= scopeRef })
+	switch {
+	case fn.Blocks == nil || len(fn.Params) != len(c.args):
+		return m.skip(st, all, program.FullName(fn)+", which has no Go source here,")
+	case !given.matters() && !m.relevant[fn]:
+		return m.callIdle(st, c, fn, captured, len(given.objects) > 0 || isGivenContext)
+	case isOffLimits(fn):
+		return m.skip(st, all, program.FullName(fn))
+	case m.isRepeated(st, fn, all.args):
+		return nil
+	case len(m.active) >= maxDepth:
+		m.reportUnclear(m.event(c.site, "called", "the calls are nested too deeply"))
+		return m.skip(st, all, program.FullName(fn))
+	}
+	return m.enter(st, c, fn, captured)
+}
+
+// isOffLimits reports whether fn is in a package whose source says nothing true about what it keeps.
+func isOffLimits(fn *ssa.Function) bool {
+	pkg := program.PackageOf(fn)
+	return pkg != nil && fn.Syntax() != nil && slices.Contains([]string{
+		"reflect", "internal/reflectlite", "internal/abi", "runtime", "syscall", "sync/atomic", "unique", "weak",
+		"google.golang.org/protobuf/internal/impl", "google.golang.org/protobuf/proto",
+	}, pkg.Path())
+}
+
+// skip stands in for a call that is not followed. Callee describes it, if what it is given may matter.
+func (m *machine) skip(st *state, c *call, callee string) []*state {
+	args := tuple(c.args...)
+	for _, arg := range c.args {
+		m.read(st, c.site, refer(without(arg.refs, func(r ref) bool { return !r.bytes })...))
+	}
+	doubt := "code that was not followed can reach this memory"
+	if m.matters(st, c) {
+		doubt = fmt.Sprintf("%s cannot be followed, and has no contract", callee)
+	}
+	m.escape(st, c.site, args, share{doubt: doubt})
+	return m.returns(st, build(resultType(c.signature), func(t types.Type) *value {
+		contexts := without(args.flat().refs, func(r ref) bool { return r.kind != contextRef })
+		if isContext(t) && len(contexts) > 0 {
+			return withCancellation(refer(contexts...), unknownCancellation)
+		}
+		return m.unknown(t, unseenRef)
+	}))
+}
+
+// start runs a go statement, or a call that does the same.
+func (m *machine) start(st *state, c *call, l launch, body behaviour) {
+	given := m.reach(st, tuple(c.args...), nil)
+	if given.matters() || len(given.objects) > 0 || len(m.relevant) > 0 {
+		m.spawn(st, c, l, body)
+	}
+}

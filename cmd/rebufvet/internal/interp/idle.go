@@ -1,0 +1,58 @@
+package interp
+
+import (
+	"go/types"
+	"slices"
+
+	"golang.org/x/tools/go/ssa"
+
+	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
+)
+
+// These limit the calls that are followed although they lead to no loan.
+const (
+	idleBudget       = 400 // basic blocks for one such call, with all that it calls
+	ownIdleDepth     = 5
+	foreignIdleDepth = 3
+	foreignIdleSize  = 12 // basic blocks in another module's function
+)
+
+// callIdle makes a call that is given no loan. It may still build the objects that later hold one,
+// so it is followed if that is quick. Otherwise what it is given and returns is taken to be shared.
+func (m *machine) callIdle(st *state, c *call, fn *ssa.Function, captured []*value, isGivenObjects bool) []*state {
+	if m.isWorthFollowing(fn, isGivenObjects) {
+		budget, limit := m.steps, m.steps
+		if m.idle == 0 {
+			limit = min(budget, idleBudget)
+		}
+		m.steps = limit
+		m.idle++
+		ends := m.enter(st.clone(), c, fn, captured)
+		m.idle--
+		finished := m.steps >= 0
+		m.steps += budget - limit
+		if finished {
+			return ends
+		}
+		m.tooLong[fn] = m.idle == 0
+	}
+	return m.skip(st, c.with(slices.Concat(c.args, captured)...), program.FullName(fn))
+}
+
+func (m *machine) isWorthFollowing(fn *ssa.Function, isGivenObjects bool) bool {
+	pkg := program.PackageOf(fn)
+	if m.tooLong[fn] || isOffLimits(fn) || slices.ContainsFunc(m.active, func(a activation) bool { return a.fn == fn }) {
+		return false
+	}
+	results := resultType(fn.Signature)
+	if pkg == nil || m.Program.Owns(pkg) || fn.Syntax() == nil {
+		return m.idle < ownIdleDepth && (isGivenObjects || mayLeadToLoan(results) || len(fn.Blocks) <= 4 && holdsRefs(results))
+	}
+	isSmall := m.idle < foreignIdleDepth && len(fn.Blocks) <= foreignIdleSize
+	return isSmall && pkg.Path() != "sync" && pkg.Path() != "time" &&
+		(isGivenObjects && !returnsOnlyScalars(fn) || mayLeadToLoan(results) || fn.Signature.Recv() != nil && isGivenObjects)
+}
+
+func returnsOnlyScalars(fn *ssa.Function) bool {
+	return !anyLeaf(resultType(fn.Signature), func(t types.Type) bool { return !isScalar(t) })
+}

@@ -1,0 +1,159 @@
+package interp
+
+import (
+	"go/token"
+	"go/types"
+	"maps"
+
+	"golang.org/x/tools/go/ssa"
+
+	"github.com/rebuf/rebuf/cmd/rebufvet/internal/contract"
+	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
+)
+
+// A Mode says what a method lends.
+type Mode int
+
+// The modes, each lending more than the one before.
+const (
+	Unscoped Mode = iota
+	Payloads      // WithScopes
+	Messages      // WithMessageScopes
+)
+
+// An Interpreter runs the handlers and functions of one program. It is for one goroutine at a time.
+type Interpreter struct {
+	Program   *program.Program
+	Contracts contract.Set
+
+	typeCache
+	entered     map[*ssa.Function]bool // by any run
+	layouts     map[*ssa.Function]*layout
+	clientCalls []program.ClientCall
+	wrapped     map[wrappedKey][]types.Type
+	tooLong     map[*ssa.Function]bool // functions that lead to no loan, and were not worth following
+}
+
+// New returns an Interpreter for p.
+func New(p *program.Program, contracts contract.Set) *Interpreter {
+	return &Interpreter{
+		Program: p, Contracts: contracts, entered: map[*ssa.Function]bool{},
+		typeCache: typeCache{zeros: map[types.Type]*value{}, unknowns: map[unknownKey]*value{}, hasBytes: map[types.Type]bool{}},
+		layouts:   map[*ssa.Function]*layout{}, clientCalls: p.ClientCalls(), tooLong: map[*ssa.Function]bool{},
+		wrapped: map[wrappedKey][]types.Type{},
+	}
+}
+
+// A Config is an Interpreter with a choice of scoped methods.
+type Config struct {
+	*Interpreter
+	scoped     map[string]Mode
+	lendsWhole bool // some method does
+	// relevant has the functions that may use rebuf or make a scoped call, whatever they are given.
+	relevant      map[*ssa.Function]bool
+	relevantNames map[string]bool // of the methods among them
+}
+
+// WithScoped returns the Config in which these methods are scoped.
+func (in *Interpreter) WithScoped(scoped map[string]Mode) *Config {
+	c := &Config{Interpreter: in, scoped: maps.Clone(scoped)}
+	for _, mode := range scoped {
+		c.lendsWhole = c.lendsWhole || mode == Messages
+	}
+	c.findRelevant()
+	return c
+}
+
+// stepBudget is how many basic blocks one run may take. It is a count, so that results do not depend on the machine.
+const stepBudget = 60_000
+
+// A machine is one run.
+type machine struct {
+	*Config
+	result   *Result
+	entry    *ssa.Function // where the user's code starts
+	served   *name         // the scope of the call that is being served, if one is
+	stats    []ssa.Value   // its server's stats handlers
+	fallback token.Pos     // for a report, if there is no entry
+	steps    int           // left of the budget
+
+	stack   *stack
+	active  []activation
+	thread  *thread
+	guesses int // how many of the active calls were guessed
+	idle    int // how many of them lead to no loan
+	// dispatches is how many of them were one of several that an interface may call.
+	dispatches int
+
+	names    map[identity]*name
+	stacks   map[stack]*stack
+	events   map[event]*event
+	launches map[*name]launch
+	reported map[findingKey]bool
+}
+
+func (c *Config) newMachine(entry *ssa.Function) (*machine, *state) {
+	m := &machine{
+		Config: c, result: &Result{}, entry: entry, steps: stepBudget,
+		names: map[identity]*name{}, stacks: map[stack]*stack{}, events: map[event]*event{},
+		launches: map[*name]launch{}, reported: map[findingKey]bool{},
+	}
+	st := &state{heap: map[*name]object{}}
+	st.pushFrame(nil)
+	return m, st
+}
+
+// TooManyPaths is the doubt of a run that has spent its budget.
+const TooManyPaths = "there are too many paths to follow"
+
+// finishRun returns the result of the run.
+func (m *machine) finishRun() *Result {
+	if m.steps < 0 {
+		m.reportUnclear(m.event(nil, "starts here", TooManyPaths))
+	}
+	return m.result
+}
+
+// Roots returns the user's functions that use rebuf, directly or not.
+func (c *Config) Roots() []*ssa.Function {
+	var roots []*ssa.Function
+	for _, fn := range c.Program.Functions {
+		if c.relevant[fn] && c.Program.Written(fn) {
+			roots = append(roots, fn)
+		}
+	}
+	return roots
+}
+
+// NeedsOwnRun reports whether a root has yet to be checked. A closure, or a function that is
+// given a context, means what its callers make it mean, and is not run again without them.
+func (c *Config) NeedsOwnRun(fn *ssa.Function) bool {
+	return !c.entered[fn] || fn.Parent() == nil && !passesScope(fn.Signature)
+}
+
+// Uses reports whether fn uses rebuf, directly or not.
+func (c *Config) Uses(fn *ssa.Function) bool { return c.relevant[fn] }
+
+// RunFunction runs a function on arguments from outside.
+func (c *Config) RunFunction(fn *ssa.Function) *Result {
+	m, st := c.newMachine(fn)
+	var args, captured []*value
+	for i, parameter := range fn.Params {
+		args = append(args, m.adopt(st, nil, i, m.unknown(parameter.Type(), outsideRef), parameter.Type()))
+	}
+	for _, variable := range fn.FreeVars {
+		captured = append(captured, m.unknown(variable.Type(), unseenRef))
+	}
+	for _, end := range m.enter(st, &call{signature: fn.Signature, args: args}, fn, captured) {
+		// Its callers, which are run too, show whether other results are used.
+		parts := append([]*value{end.result}, end.result.parts...)
+		for _, part := range parts {
+			for _, r := range part.refs {
+				if r.kind == lentRef && r.bytes && r.expiry != nil && len(m.Program.CallsOf(fn)) == 0 {
+					m.reportLateUse(r.name, r.expiry, m.atExit(end, "returned", ""))
+				}
+			}
+		}
+	}
+	return m.finishRun()
+}

@@ -1,0 +1,229 @@
+package interp
+
+import (
+	"go/types"
+	"slices"
+
+	"golang.org/x/tools/go/ssa"
+
+	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
+)
+
+// bookkeeping names the fields of generated structs that never hold borrowed memory.
+var bookkeeping = []string{"state", "sizeCache", "unknownFields", "XXX_unrecognized", "XXX_raceDetectHookData"}
+
+// borrows reports whether a field of type t is borrowed, or leads to something that is.
+func (c *typeCache) borrows(t types.Type, whole bool) bool {
+	if table, ok := t.Underlying().(*types.Map); ok {
+		return c.borrows(table.Elem(), whole) // a map itself is ordinary memory
+	}
+	if whole {
+		return anyLeaf(t, func(t types.Type) bool { return !isScalar(t) })
+	}
+	known, ok := c.hasBytes[t]
+	if !ok {
+		known = leadsToBytes(t, map[types.Type]bool{})
+		c.hasBytes[t] = known
+	}
+	return known
+}
+
+func leadsToBytes(t types.Type, seen map[types.Type]bool) bool {
+	if seen[t] {
+		return false
+	}
+	seen[t] = true
+	switch u := t.Underlying().(type) {
+	case *types.Struct:
+		for field := range u.Fields() {
+			if !slices.Contains(bookkeeping, field.Name()) && leadsToBytes(field.Type(), seen) {
+				return true
+			}
+		}
+	case *types.Tuple:
+		parts, _ := partsOf(u)
+		return slices.ContainsFunc(parts, func(part types.Type) bool { return leadsToBytes(part, seen) })
+	case *types.Interface:
+		cases, isOneof := oneofCases(t)
+		return !isOneof || slices.ContainsFunc(cases, func(c types.Type) bool { return leadsToBytes(c, seen) })
+	case *types.Signature:
+		return true
+	case interface{ Elem() types.Type }:
+		return isBytes(t) || leadsToBytes(u.Elem(), seen)
+	case *types.Basic:
+		return u.Kind() == types.UnsafePointer
+	}
+	return false
+}
+
+// oneofCases returns the types that implement t, if it has an unexported method, as a oneof's interface does.
+func oneofCases(t types.Type) ([]types.Type, bool) {
+	methods := t.Underlying().(*types.Interface)
+	for method := range methods.Methods() {
+		if method.Exported() {
+			continue
+		}
+		var cases []types.Type
+		scope := method.Pkg().Scope()
+		for _, name := range scope.Names() {
+			declared, ok := scope.Lookup(name).(*types.TypeName)
+			if ok && !types.IsInterface(declared.Type()) && types.Implements(types.NewPointer(declared.Type()), methods) {
+				cases = append(cases, declared.Type())
+			}
+		}
+		return cases, len(cases) > 0
+	}
+	return nil, false
+}
+
+// lentPart returns a value of type t that is read from the message part that r refers to.
+func (m *machine) lentPart(t types.Type, r ref) *value {
+	return build(t, func(t types.Type) *value {
+		if r.bytes || !m.borrows(t, r.name.whole) {
+			return m.unknown(t, plainRef)
+		}
+		return refer(ref{kind: lentRef, name: r.name, expiry: r.expiry, bytes: isBytes(t)})
+	})
+}
+
+// storeLent stores v in a part of a message. The parts are not told apart, so nothing is remembered there.
+func (m *machine) storeLent(st *state, site ssa.Instruction, r ref, v *value) {
+	if r.bytes {
+		m.write(st, site, refer(r))
+		return
+	}
+	m.touch(st, site, r)
+	others := v.mapRefs(func(held ref) ref {
+		if held.kind == lentRef && held.name == r.name {
+			return ref{kind: plainRef}
+		}
+		return held
+	})
+	m.escape(st, site, others, share{doubt: "it is put inside another received message"})
+	store, ok := site.(*ssa.Store)
+	replacesLoan := others == v && (!ok || m.borrows(store.Val.Type(), false))
+	if l := st.loan(r.name); l != nil && replacesLoan {
+		l.doubt = "borrowed parts of the message have been replaced, perhaps all of them"
+		st.setLoan(l)
+	}
+}
+
+// A lending says who lends to a message that is received. The zero lending lends nothing.
+type lending struct {
+	holder, scope *name
+	whole         bool
+	doubt         string // why it may lend nothing
+}
+
+// receive decodes into the message that target, an interface, points to.
+func (m *machine) receive(st *state, site ssa.Instruction, target *value, from lending) {
+	for _, r := range target.refs {
+		fields, ok := messageFields(r)
+		if !ok {
+			if from.holder != nil && !r.isNil() {
+				m.reportUnclear(m.event(site, "received", "the type of the message is not known"))
+			}
+			continue
+		}
+		content := m.unknown(fields, plainRef)
+		var lent ref
+		if from.holder != nil && m.hasBorrowedField(fields, from.whole) {
+			n := m.name(identity{site: site, role: messageLoan, scope: from.holder}, func(n *name) { n.whole = from.whole })
+			lent = m.lend(st, n, from.holder, from.scope)
+			content = m.messageContent(fields, lent)
+			if l := st.loan(n); from.doubt != "" {
+				l.doubt = from.doubt
+				st.setLoan(l)
+			}
+		}
+		r.dynamic = nil
+		_, single := target.only()
+		address := refer(r)
+		if !single {
+			content = join(content, m.load(st, site, address, fields))
+		}
+		m.store(st, site, address, content)
+		if o, exists := st.heap[r.name]; exists && r.path == "" {
+			o.loan, o.received = lent.name, true
+			st.heap[r.name] = o
+		}
+	}
+}
+
+func messageFields(r ref) (*types.Struct, bool) {
+	if r.dynamic == nil {
+		return nil, false
+	}
+	fields, ok := program.Deref(r.dynamic).Underlying().(*types.Struct)
+	return fields, ok
+}
+
+func (m *machine) hasBorrowedField(fields *types.Struct, whole bool) bool {
+	for field := range fields.Fields() {
+		if !slices.Contains(bookkeeping, field.Name()) && m.borrows(field.Type(), whole) {
+			return true
+		}
+	}
+	return false
+}
+
+// messageContent returns the fields of a received message. Its own struct is ordinary memory.
+func (m *machine) messageContent(fields *types.Struct, lent ref) *value {
+	content := &value{}
+	for field := range fields.Fields() {
+		part := m.unknown(field.Type(), plainRef)
+		if !slices.Contains(bookkeeping, field.Name()) {
+			part = m.lentPart(field.Type(), lent)
+		}
+		content.parts = append(content.parts, part)
+	}
+	return content
+}
+
+// generatedMethod returns the behaviour of a message's method that is not to be read from its source, or nil.
+func (m *machine) generatedMethod(fn *ssa.Function) behaviour {
+	receiver := fn.Signature.Recv()
+	if receiver == nil || !program.IsMessage(receiver.Type()) || m.Program.Written(fn) {
+		return nil
+	}
+	switch {
+	case fn.Name() == "Reset":
+		return resetMessage
+	case fn.Name() == "ProtoReflect":
+		return func(m *machine, st *state, c *call) []*state { return m.returns(st, m.wrap(st, c, c.args[0])) }
+	case program.IsGetter(fn) && (fn.Blocks == nil || isOpaque(receiver.Type())):
+		return func(m *machine, st *state, c *call) []*state { return getField(m, st, c, fn.Name()) }
+	}
+	return nil
+}
+
+func isOpaque(message types.Type) bool {
+	fields, ok := program.Deref(message).Underlying().(*types.Struct)
+	return ok && slices.ContainsFunc(slices.Collect(fields.Fields()), func(field *types.Var) bool {
+		return field.Name() == "XXX_presence"
+	})
+}
+
+func resetMessage(m *machine, st *state, c *call) []*state {
+	m.store(st, c.site, c.args[0], m.zero(program.Deref(c.signature.Recv().Type())))
+	return m.returns(st)
+}
+
+// getField is a getter. If no field has just its name and type, the result may be any part of the message.
+func getField(m *machine, st *state, c *call, getter string) []*state {
+	message, result := program.Deref(c.signature.Recv().Type()), resultType(c.signature)
+	fields := message.Underlying().(*types.Struct)
+	for i := range fields.NumFields() {
+		name := fields.Field(i).Name()
+		if ("Get"+name == getter || name == "xxx_hidden_"+getter[len("Get"):]) && types.Identical(fields.Field(i).Type(), result) {
+			return m.returns(st, m.load(st, c.site, inside(c.args[0], fieldStep(i)), result))
+		}
+	}
+	found := m.unknown(result, unseenRef)
+	for _, r := range m.reach(st, c.args[0], nil).lent {
+		r.bytes = false
+		found = join(found, m.lentPart(result, r))
+	}
+	m.read(st, c.site, c.args[0])
+	return m.returns(st, found)
+}

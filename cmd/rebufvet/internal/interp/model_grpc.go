@@ -1,0 +1,163 @@
+package interp
+
+import (
+	"go/types"
+	"maps"
+	"slices"
+
+	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
+)
+
+// clientModels has the two ways to start a call on a connection.
+var clientModels map[string]behaviour
+
+func newClientModels() map[string]behaviour {
+	models := map[string]behaviour{}
+	for _, conn := range []string{"(*" + program.GRPCPath + ".ClientConn)", "(" + program.GRPCPath + ".ClientConnInterface)"} {
+		models[conn+".Invoke"] = func(m *machine, st *state, c *call) []*state {
+			return m.callUnary(st, c, c.args[1], c.args[2], c.args[3], c.args[4])
+		}
+		models[conn+".NewStream"] = func(m *machine, st *state, c *call) []*state {
+			return m.openStream(st, c, c.args[1], c.args[3])
+		}
+	}
+	return models
+}
+
+const sendsAtOnce = "gRPC has encoded a message when Send or Invoke returns, and no client interceptor keeps it"
+
+func (m *machine) sendMessage(st *state, c *call, message *value) {
+	if len(m.reach(st, message, nil).lent) > 0 {
+		m.result.assume(sendsAtOnce)
+	}
+	m.readAll(st, c.site, message)
+}
+
+// callScope returns the context that lends to a client's call, how much it lends, and any doubt about that.
+func (m *machine) callScope(st *state, ctx, method *value) (carried ref, mode Mode, doubt string) {
+	fullName, isConstant := method.text()
+	mode = m.scoped[fullName]
+	if !isConstant && len(m.scoped) > 0 {
+		mode = slices.Max(slices.Collect(maps.Values(m.scoped)))
+	}
+	carried, known := scopeIn(ctx)
+	if mode == Unscoped || known && (carried.name == nil || st.isAbandoned(carried.name)) {
+		return ref{}, Unscoped, ""
+	}
+	if !isConstant {
+		doubt = "the name of the method that is called is not known"
+	}
+	if !known {
+		if m.served == nil {
+			return ref{}, Unscoped, ""
+		}
+		carried, doubt = ref{name: m.served, path: unknownCancellation}, "the call's context may or may not carry the handler's scope"
+	}
+	return carried, mode, doubt
+}
+
+func (m *machine) callUnary(st *state, c *call, ctx, method, request, reply *value) []*state {
+	m.sendMessage(st, c, request)
+	failed := m.returns(st.clone(), private)
+	carried, mode, doubt := m.callScope(st, ctx, method)
+	from := lending{holder: st.lender(carried.name), scope: carried.name, whole: mode == Messages, doubt: doubt}
+	// In a handler, a call with a cancellation of its own gets ordinary memory.
+	if from.holder != nil && carried.name.outermost().role != ownScope &&
+		carried.path != carried.name.cancel && carried.path != unknownCancellation {
+		from = lending{}
+	}
+	m.receive(st, c.site, reply, from)
+	return append(failed, m.returns(st, nilValue)...)
+}
+
+func (m *machine) openStream(st *state, c *call, ctx, method *value) []*state {
+	failed := m.returns(st.clone(), nilValue, private)
+	carried, mode, doubt := m.callScope(st, ctx, method)
+	role := lendingStream
+	if mode == Unscoped || carried.name.role == idleScope {
+		role = plainStream
+	}
+	n := m.name(identity{site: c.site, role: role, scope: carried.name, index: int(mode)}, func(n *name) {
+		n.whole, n.doubt, n.cancel = mode == Messages, doubt, unknownCancellation
+	})
+	st.age(n)
+	return append(failed, m.returns(st, refer(ref{kind: streamRef, name: n}), nilValue)...)
+}
+
+// unseenClient returns the behaviour of a generated client's scoped method, where that has no source. Otherwise it is nil.
+func (m *machine) unseenClient(client types.Type, method *types.Func) behaviour {
+	if !m.Program.Partial {
+		return nil
+	}
+	for _, fullName := range slices.Sorted(maps.Keys(m.scoped)) {
+		if program.LookupRPC(client, "Client", fullName) != method {
+			continue
+		}
+		return func(m *machine, st *state, c *call) []*state {
+			reply := c.signature.Results().At(0).Type()
+			if !program.IsMessage(reply) {
+				return m.openStream(st, c, c.args[1], text(fullName))
+			}
+			return m.withNewMessage(st, c, reply, func(st *state, message *value) []*state {
+				return m.callUnary(st, c, c.args[1], text(fullName), c.args[2], message)
+			})
+		}
+	}
+	return nil
+}
+
+// withNewMessage is a generated method that returns a new message of type t once fill has returned no error.
+func (m *machine) withNewMessage(st *state, c *call, t types.Type, fill func(*state, *value) []*state) []*state {
+	message := m.newVariable(st, c.site, program.Deref(t), m.zero(program.Deref(t)))
+	ends := fill(st, m.boxed(st, c.site, message, t))
+	for _, end := range ends {
+		if end.result.isNil() {
+			m.returns(end, message, nilValue)
+		} else {
+			m.returns(end, nilValue, end.result)
+		}
+	}
+	return ends
+}
+
+// streamMethod calls a method of one of gRPC's own streams, which is c's first argument.
+func streamMethod(m *machine, st *state, c *call, method string) []*state {
+	stream := c.args[0].refs[0].name
+	switch method {
+	case "RecvMsg":
+		return m.receiveNext(st, c, stream, c.args[1])
+	case "Recv", "CloseAndRecv":
+		return m.withNewMessage(st, c, c.signature.Results().At(0).Type(), func(st *state, message *value) []*state {
+			return m.receiveNext(st, c, stream, message)
+		})
+	case "SendMsg", "Send", "SendAndClose":
+		m.sendMessage(st, c, c.args[1])
+	case "Context":
+		return m.returns(st, contextOf(stream.scope, stream.cancel))
+	default:
+		m.readAll(st, c.site, tuple(c.args[1:]...))
+	}
+	return m.returns(st, m.unknown(resultType(c.signature), unseenRef))
+}
+
+// receiveNext is a Recv. Only one that succeeds ends the message before it.
+func (m *machine) receiveNext(st *state, c *call, stream *name, message *value) []*state {
+	failed := m.returns(st.clone(), private)
+	var from lending
+	if stream.role == lendingStream && !st.isAbandoned(stream.scope) {
+		doubt := m.noteReceive(st, c.site)
+		if stream.isOld() {
+			doubt = "this may be another of the streams that are opened in one place"
+		}
+		m.dropHolder(st, stream, m.event(c.site, "expires at the next Recv", doubt))
+		from = lending{holder: stream, scope: stream.scope, whole: stream.whole}
+	}
+	m.receive(st, c.site, message, from)
+	m.publish(st)
+	if stream.site != nil {
+		return append(failed, m.returns(st, nilValue)...)
+	}
+	return append(failed, then(m.tellStats(st, "InPayload", message), func(st *state) []*state {
+		return m.returns(st, nilValue)
+	})...)
+}

@@ -1,0 +1,200 @@
+package interp
+
+import (
+	"go/constant"
+	"go/types"
+	"strings"
+
+	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
+)
+
+const (
+	errgroup = "golang.org/x/sync/errgroup"
+	protobuf = "google.golang.org/protobuf"
+	status   = program.GRPCPath + "/status"
+)
+
+// libraryModels has the functions outside rebuf and gRPC whose effect a contract cannot express.
+var libraryModels map[string]behaviour
+
+// The models call back into the interpreter, so a declaration's initializer would be a cycle.
+func init() {
+	libraryModels = map[string]behaviour{
+		"context.Background":        background,
+		"context.TODO":              background,
+		"context.WithValue":         withValue,
+		"context.WithCancel":        derive,
+		"context.WithCancelCause":   derive,
+		"context.WithDeadline":      derive,
+		"context.WithDeadlineCause": derive,
+		"context.WithTimeout":       derive,
+		"context.WithTimeoutCause":  derive,
+		"context.WithoutCancel":     derive,
+		"context.Cause":             func(m *machine, st *state, c *call) []*state { return contextMethod(m, st, c, "Err") },
+		"context.AfterFunc":         afterFunc,
+		"time.AfterFunc":            afterFunc,
+
+		"(*sync.WaitGroup).Add":                           addToGroup,
+		"(*sync.WaitGroup).Done":                          doneWithGroup,
+		"(*sync.WaitGroup).Go":                            goInGroup,
+		"(*sync.WaitGroup).Wait":                          waitForGroup,
+		"(*" + errgroup + ".Group).Go":                    goInGroup,
+		"(*" + errgroup + ".Group).TryGo":                 goInGroup,
+		"(*" + errgroup + ".Group).Wait":                  waitForGroup,
+		"(*" + errgroup + ".Group).SetLimit":              returnAnything,
+		errgroup + ".WithContext":                         groupWithContext,
+		"(*sync.Cond).Wait":                               waitForAnything,
+		"(*golang.org/x/sync/semaphore.Weighted).Acquire": waitForAnything,
+		"(*sync.Map).Delete":                              deleteFromMap,
+		"(*sync.Map).LoadAndDelete":                       deleteFromMap,
+		"runtime.KeepAlive":                               returnAnything,
+
+		protobuf + "/proto.Clone":   cloneMessage,
+		protobuf + "/proto.CloneOf": cloneMessage,
+		protobuf + "/proto.Reset":   resetAnyMessage,
+
+		"errors.New":                  newError,
+		"errors.Is":                   isError,
+		"fmt.Errorf":                  newError,
+		status + ".Error":             newStatusError,
+		status + ".Errorf":            newStatusError,
+		"strings.HasPrefix":           foldStrings(strings.HasPrefix),
+		"strings.HasSuffix":           foldStrings(strings.HasSuffix),
+		"strings.Contains":            foldStrings(strings.Contains),
+		"internal/bytealg.MakeNoZero": returnAnything,
+		"maps.clone":                  func(m *machine, st *state, c *call) []*state { return m.returns(st, c.args[0]) },
+	}
+	rebufModels, clientModels = newRebufModels(), newClientModels()
+}
+
+func returnAnything(m *machine, st *state, c *call) []*state {
+	return m.returns(st, m.unknown(resultType(c.signature), plainRef))
+}
+
+// callback returns a call of the function that is c's argument i, with no arguments.
+func (c *call) callback(i int) *call {
+	return &call{site: c.site, signature: c.parameter(i).Type().Underlying().(*types.Signature), args: c.args[i : i+1]}
+}
+
+func afterFunc(m *machine, st *state, c *call) []*state {
+	m.start(st, c.callback(1), launch{}, callFirst)
+	return m.returns(st, m.unknown(resultType(c.signature), unseenRef))
+}
+
+func addToGroup(m *machine, st *state, c *call) []*state {
+	for _, r := range c.args[0].refs {
+		if r.kind == objectRef {
+			st.may = with(st.may, fact{kind: counted, name: r.name, path: r.path, thread: m.thread.id()})
+		}
+	}
+	return m.returns(st)
+}
+
+func doneWithGroup(m *machine, st *state, c *call) []*state {
+	m.signalOn(st, c.args[0], finished)
+	return m.returns(st)
+}
+
+func goInGroup(m *machine, st *state, c *call) []*state {
+	var l launch
+	if group, single := c.args[0].only(); single && group.kind == objectRef {
+		l.signal = &fact{kind: finished, name: group.name, path: group.path}
+	}
+	m.start(st, c.callback(1), l, callFirst)
+	return returnAnything(m, st, c)
+}
+
+func waitForGroup(m *machine, st *state, c *call) []*state {
+	m.waitForGroup(st, c.args[0])
+	return returnAnything(m, st, c)
+}
+
+func groupWithContext(m *machine, st *state, c *call) []*state {
+	t := program.Deref(c.signature.Results().At(0).Type())
+	group := m.newVariable(st, c.site, t, m.zero(t))
+	return m.returns(st, group, m.derived(st, c, c.args[0]))
+}
+
+func waitForAnything(m *machine, st *state, c *call) []*state {
+	m.wait(st, refer(ref{kind: outsideRef}))
+	return returnAnything(m, st, c)
+}
+
+func deleteFromMap(m *machine, st *state, c *call) []*state {
+	m.withdraw(st, c.args[0])
+	return m.returns(st, m.unknown(resultType(c.signature), unseenRef))
+}
+
+func cloneMessage(m *machine, st *state, c *call) []*state {
+	m.readAll(st, c.site, c.args[0])
+	original, single := c.args[0].only()
+	t := resultType(c.signature)
+	if types.IsInterface(t) {
+		t = original.dynamic
+	}
+	if !single || t == nil {
+		return m.returns(st, m.unknown(resultType(c.signature), unseenRef))
+	}
+	message := program.Deref(t)
+	n := m.name(identity{site: c.site, index: int(hashText(t.String()) >> 40)}, func(n *name) { n.typ = message })
+	clone := m.allocate(st, n, m.unknown(message, plainRef))
+	return m.returns(st, join(refer(ref{kind: objectRef, name: clone.refs[0].name, dynamic: original.dynamic}), nilIf(c.args[0])))
+}
+
+// nilIf returns nil if v may be, as a value to join.
+func nilIf(v *value) *value {
+	if v.mayBeNil() {
+		return nilValue
+	}
+	return nil
+}
+
+func resetAnyMessage(m *machine, st *state, c *call) []*state {
+	if r, single := c.args[0].only(); single && r.dynamic != nil {
+		m.store(st, c.site, m.unboxed(st, c.site, r, r.dynamic), m.zero(program.Deref(r.dynamic)))
+	}
+	return m.returns(st)
+}
+
+// newError returns an error that is not nil. It holds the strings and errors that it is given.
+func newError(m *machine, st *state, c *call) []*state {
+	m.readAll(st, c.site, tuple(c.args...))
+	held := c.args[0]
+	if len(c.args) > 1 {
+		held = m.load(st, c.site, elements(c.args[1]), elementType(c.parameter(1).Type()))
+		held = refer(without(held.refs, func(r ref) bool { return r.dynamic != nil && !hasType(r.dynamic, errorType) })...)
+	}
+	if !m.reach(st, held, nil).matters() {
+		return m.returns(st, private)
+	}
+	return m.returns(st, notNil(m.allocate(st, m.name(identity{site: c.site, role: wrapper}, nil), refer(held.refs...))))
+}
+
+func newStatusError(m *machine, st *state, c *call) []*state {
+	m.readAll(st, c.site, tuple(c.args...))
+	code := c.args[0].known
+	if code != nil && constant.Sign(code) != 0 {
+		return m.returns(st, private)
+	}
+	return returnAnything(m, st, c)
+}
+
+func isError(m *machine, st *state, c *call) []*state {
+	if c.args[0].isNil() && !c.args[1].mayBeNil() {
+		return m.returns(st, no)
+	}
+	return m.returns(st, scalar)
+}
+
+// foldStrings works out a test of constants, as when an interceptor looks at the method's name.
+func foldStrings(test func(s, part string) bool) behaviour {
+	return func(m *machine, st *state, c *call) []*state {
+		m.readAll(st, c.site, tuple(c.args...))
+		s, isKnown := c.args[0].text()
+		part, isPartKnown := c.args[1].text()
+		if isKnown && isPartKnown {
+			return m.returns(st, truth(test(s, part)))
+		}
+		return m.returns(st, scalar)
+	}
+}

@@ -1,0 +1,176 @@
+package interp
+
+import (
+	"slices"
+
+	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
+)
+
+// rebufModels has rebuf's functions that lend memory or end a loan.
+var rebufModels map[string]behaviour
+
+func newRebufModels() map[string]behaviour {
+	const recycler, scope = "(*" + program.RebufPath + ".Recycler).", "(*" + program.RebufPath + ".Scope)."
+	const buffer, loan = "(" + program.RebufPath + ".Buffer).", "(" + program.RebufPath + ".Loan)."
+	return map[string]behaviour{
+		program.RebufPath + ".ScopeFrom": scopeFrom,
+		recycler + "NewScope":            newScope,
+		scope + "Alloc":                  alloc,
+		scope + "AllocDirty":             alloc,
+		scope + "Hold":                   hold,
+		scope + "Unmarshal":              unmarshal,
+		scope + "Keep":                   keep,
+		scope + "Abandon":                abandon,
+		scope + "Close":                  closeScope,
+		loan + "Release":                 releaseHandle,
+
+		recycler + "NewBuffer":      newBuffer,
+		recycler + "NewDirtyBuffer": newBuffer,
+		recycler + "ReadAll":        readAll,
+		recycler + "ReadAllLimit":   readAll,
+		recycler + "Wrap":           wrapBuffer,
+		recycler + "Chunks":         chunks,
+		buffer + "Len":              bufferLen,
+		buffer + "Bytes":            bufferBytes,
+		buffer + "Freeze":           freeze,
+		buffer + "Ref":              anotherHandle,
+		buffer + "Slice":            anotherHandle,
+		buffer + "Split":            anotherHandle,
+		buffer + "Release":          releaseHandle,
+	}
+}
+
+func scopeFrom(m *machine, st *state, c *call) []*state {
+	carried, known := scopeIn(c.args[0])
+	switch {
+	case !known:
+		return m.returns(st, refer(ref{kind: unseenRef}))
+	case carried.name == nil || carried.name.role == idleScope:
+		return m.returns(st, nilValue)
+	}
+	// The kill switch makes it nil, but then nothing is lent.
+	return m.returns(st, refer(ref{kind: scopeRef, name: carried.name}))
+}
+
+func newScope(m *machine, st *state, c *call) []*state {
+	ctx := m.unwrapContext(st, c, c.args[1])
+	carried, known := scopeIn(ctx)
+	if !known {
+		carried.path = unknownCancellation
+	}
+	n := m.name(identity{site: c.site, role: ownScope, scope: carried.name, index: int(bit(known))}, func(n *name) {
+		n.cancel = carried.path
+		if !known && m.served != nil {
+			n.doubt = "the scope may or may not be nested in the handler's"
+		}
+	})
+	st.age(n)
+	values := refer(without(ctx.refs, func(r ref) bool { return !r.is(wrapper) })...)
+	return m.returns(st, join(contextOf(n, carried.path), values), refer(ref{kind: scopeRef, name: n}))
+}
+
+// onScope runs a method once for each scope that its receiver may be. For one that is not known, the name is nil.
+func onScope(st *state, c *call, run func(st *state, scope *name, known bool) []*state) []*state {
+	return alternatives(st, join(c.args[0], nilIf(c.args[0])).refs, func(st *state, r ref) []*state {
+		return run(st, r.name, r.isNil() || r.kind == scopeRef && !r.name.isOld())
+	})
+}
+
+func (m *machine) lenderOf(st *state, scope *name, known bool) *name {
+	if known {
+		return st.lender(scope)
+	}
+	return st.lender(m.served)
+}
+
+func alloc(m *machine, st *state, c *call) []*state {
+	return onScope(st, c, func(st *state, scope *name, known bool) []*state {
+		lender := m.lenderOf(st, scope, known)
+		if lender == nil {
+			return m.returns(st, private)
+		}
+		if !known {
+			scope = lender
+		}
+		lent := m.lend(st, m.name(identity{site: c.site, role: allocLoan}, nil), lender, scope)
+		lent.bytes = true
+		return m.returns(st, refer(lent))
+	})
+}
+
+func unmarshal(m *machine, st *state, c *call) []*state {
+	m.read(st, c.site, c.args[1])
+	return onScope(st, c, func(st *state, scope *name, known bool) []*state {
+		from := lending{holder: m.lenderOf(st, scope, known), scope: scope, whole: true}
+		if !known {
+			from.scope = from.holder
+		}
+		m.receive(st, c.site, c.args[2], from)
+		return returnAnything(m, st, c)
+	})
+}
+
+func abandon(m *machine, st *state, c *call) []*state {
+	return onScope(st, c, func(st *state, scope *name, known bool) []*state {
+		if !known {
+			m.abandonMaybe(st)
+		} else if scope != nil {
+			m.abandon(st, scope)
+		}
+		return m.returns(st)
+	})
+}
+
+func closeScope(m *machine, st *state, c *call) []*state {
+	return onScope(st, c, func(st *state, scope *name, known bool) []*state {
+		// In a unary handler, what it lent has been the handler's all along.
+		if scope == nil || scope.role != ownScope || scope.outermost().role == unaryScope {
+			return m.returns(st)
+		}
+		doubt := ""
+		if !known {
+			doubt = "this may be another of the scopes that are made in one place"
+		}
+		m.endScope(st, scope, m.event(c.site, "expires at Close", doubt))
+		return m.returns(st)
+	})
+}
+
+func keep(m *machine, st *state, c *call) []*state {
+	return onScope(st, c, func(st *state, scope *name, known bool) []*state {
+		if known && scope == nil {
+			return m.returns(st, nilValue)
+		}
+		message, single := c.args[1].only()
+		isRoot := single && message.kind == objectRef && message.path == "" && !message.name.isOld()
+		l := st.loan(st.heap[message.name].loan)
+		switch {
+		case !known || !single || message.kind != lentRef && !isRoot:
+			m.abandonMaybe(st)
+		case l != nil && m.thread.inherited(l.name):
+			// In a goroutine it may come too late.
+		case l != nil && !l.name.isOld() && scope.in(l.scope) && slices.ContainsFunc(l.holders, isLender):
+			return m.returns(st, m.keepLoan(st, c, l.name))
+		case st.heap[message.name].loan == nil && st.heap[message.name].received:
+			// It borrowed nothing.
+		default:
+			m.abandon(st, scope)
+		}
+		handle := m.newHandle(st, identity{site: c.site, role: loanHandle, index: 1})
+		return m.returns(st, refer(handle))
+	})
+}
+
+func isLender(holder *name) bool { return !holder.isHandle() }
+
+func (m *machine) keepLoan(st *state, c *call, n *name) *value {
+	handle := m.newHandle(st, identity{site: c.site, role: loanHandle})
+	l := st.loan(n)
+	l.kept, l.holders = true, with(l.holders, handle.name)
+	st.setLoan(l)
+	st.exposures = mapped(st.exposures, func(e exposure) exposure {
+		e.bare = e.bare && e.loan != n
+		return e
+	})
+	return refer(handle)
+}

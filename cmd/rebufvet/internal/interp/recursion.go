@@ -1,0 +1,68 @@
+package interp
+
+import (
+	"slices"
+
+	"golang.org/x/tools/go/ssa"
+)
+
+// maxDepth is the most calls that may be active.
+const maxDepth = 80
+
+// An activation is a call that has yet to return.
+type activation struct {
+	fn    *ssa.Function
+	stack *stack
+	args  *value
+}
+
+// isRepeated reports whether two active calls of fn were given all that this one is. They
+// take every path that it would, with the results of the shallower recursions, so it is dropped.
+func (m *machine) isRepeated(st *state, fn *ssa.Function, args []*value) bool {
+	var outermost *stack
+	repeats := 0
+	for _, a := range m.active {
+		if a.fn != fn {
+			continue
+		}
+		if outermost == nil {
+			outermost = a.stack
+		}
+		covered := true
+		for i, arg := range args {
+			earlier := a.args.parts[i]
+			covered = covered && (earlier.known == nil || earlier.is(arg))
+			now := essence(st, arg, outermost)
+			covered = covered && len(intersection(now, essence(st, earlier, outermost))) == len(now)
+		}
+		if covered {
+			repeats++
+		}
+	}
+	return repeats >= 2 || repeats == 1 && m.dispatches > 0
+}
+
+// essence returns the refs that can change what a call does with v. Objects that the recursion
+// itself made differ at each level, so they count as their contents.
+func essence(st *state, v *value, recursion *stack) []ref {
+	var refs []ref
+	var seen []*name
+	var visit func(ref)
+	visit = func(r ref) {
+		switch {
+		case r.kind <= unseenRef && r.dynamic == nil, r.kind == contextRef:
+		case r.kind == objectRef && r.name.stack.within(recursion):
+			if !slices.Contains(seen, r.name) {
+				seen = append(seen, r.name)
+				refs = with(refs, ref{dynamic: r.dynamic, origin: r.name.fn})
+				st.heap[r.name].content.eachRef(visit)
+			}
+		case r.kind <= unseenRef:
+			refs = with(refs, ref{dynamic: r.dynamic})
+		default:
+			refs = with(refs, ref{kind: r.kind, name: r.name, path: r.path, dynamic: r.dynamic, origin: r.origin, expiry: r.expiry})
+		}
+	}
+	v.eachRef(visit)
+	return refs
+}

@@ -1,0 +1,227 @@
+package interp
+
+import (
+	"go/types"
+	"slices"
+
+	"golang.org/x/tools/go/ssa"
+
+	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
+)
+
+// A Stack is what runs around a handler.
+type Stack struct {
+	Interceptors []program.Interceptor // the outermost first
+	Stats        []ssa.Value
+	Guessed      bool // the server may not have these
+}
+
+// A serving is one call that a server serves.
+type serving struct {
+	Stack
+	method *program.Method
+	mode   Mode
+	scope  *name
+}
+
+// Serve runs one call of a method, as its server would.
+func (c *Config) Serve(method *program.Method, around Stack) *Result {
+	m, st := c.newMachine(method.Func)
+	m.fallback, m.result.Served = method.Registration.Pos(), true
+	if method.Receiver == nil {
+		m.reportUnclear(m.event(method.Registration, "registered", "the implementation comes from outside the program"))
+		return m.result
+	}
+	s := &serving{Stack: around, method: method, mode: c.scoped[method.Name]}
+	role := streamScope
+	switch {
+	case s.mode == Unscoped:
+		role = idleScope
+	case method.Unary():
+		role = unaryScope
+	}
+	s.scope = m.name(identity{role: role}, nil)
+	m.served, m.stats = s.scope, around.Stats
+	defer m.guess(around.Guessed && len(around.Interceptors)+len(around.Stats) > 0)()
+
+	serve := s.serveStream
+	if method.Unary() {
+		serve = s.serveUnary
+	}
+	ends := serve(m, st)
+	for _, end := range ends {
+		s.end(m, end)
+	}
+	return m.finishRun()
+}
+
+func (s *serving) receiver(m *machine, st *state) *value {
+	return m.boxed(st, nil, m.unknown(s.method.Receiver, outsideRef), s.method.Receiver)
+}
+
+// newModel returns a function value that runs the analysis's own code, with held as an extra first argument.
+func (m *machine) newModel(st *state, index int, held *value, run behaviour) *value {
+	return m.allocate(st, m.name(identity{role: model, index: index}, func(n *name) { n.run = run }), held)
+}
+
+// asRegistered returns the function that a value of the program's is, as an interceptor's is.
+func (m *machine) asRegistered(st *state, v ssa.Value) *value {
+	if _, isFunction := v.(*ssa.Function); isFunction {
+		return m.eval(st, v)
+	}
+	return refer(ref{kind: outsideRef, origin: v, present: true})
+}
+
+func (s *serving) serveUnary(m *machine, st *state) []*state {
+	decode := func(m *machine, st *state, c *call) []*state {
+		m.receive(st, nil, c.args[1], lending{holder: st.lender(s.scope), scope: s.scope, whole: s.mode == Messages})
+		return then(m.tellStats(st, "InPayload", c.args[1]), func(st *state) []*state { return m.returns(st, nilValue) })
+	}
+	ctx := contextOf(s.scope, "")
+	if s.method.Handler == nil {
+		request := s.method.Func.Signature.Params().At(1).Type()
+		message := m.newVariable(st, nil, program.Deref(request), m.zero(program.Deref(request)))
+		m.receive(st, nil, m.boxed(st, nil, message, request), lending{holder: s.scope, scope: s.scope, whole: s.mode == Messages})
+		return s.returnToRebuf(m, s.callDirectly(m, st, ctx, message))
+	}
+	intercept := m.newModel(st, 1, scalar, func(m *machine, st *state, c *call) []*state {
+		return s.intercept(m, st, c.with(c.args[1:]...), 0)
+	})
+	args := []*value{s.receiver(m, st), ctx, m.newModel(st, 0, scalar, decode), intercept}
+	return m.callFunction(st, &call{args: args}, s.method.Handler, nil)
+}
+
+func (s *serving) callDirectly(m *machine, st *state, args ...*value) []*state {
+	receiver := m.unknown(s.method.Receiver, outsideRef)
+	return m.callFunction(st, &call{args: append([]*value{receiver}, args...)}, s.method.Func, nil)
+}
+
+func (s *serving) serveStream(m *machine, st *state) []*state {
+	role := plainStream
+	if s.method.ClientStreams && s.mode != Unscoped {
+		role = lendingStream
+	}
+	n := m.name(identity{role: role, scope: s.scope}, func(n *name) { n.whole = s.mode == Messages })
+	stream := refer(ref{kind: streamRef, name: n})
+	if s.method.Handler == nil {
+		args := []*value{stream}
+		if !s.method.ClientStreams {
+			args = []*value{m.unknown(s.method.Func.Signature.Params().At(0).Type(), plainRef), stream}
+		}
+		return s.returnToRebuf(m, s.callDirectly(m, st, args...))
+	}
+	interceptor := m.Program.GRPCType("StreamServerInterceptor").Underlying().(*types.Signature)
+	info := m.newStruct(st, program.Deref(interceptor.Params().At(2).Type()), map[string]*value{
+		"FullMethod":     text(s.method.Name),
+		"IsClientStream": truth(s.method.ClientStreams),
+		"IsServerStream": truth(s.method.ServerStreams),
+	})
+	c := &call{signature: interceptor, args: []*value{s.receiver(m, st), stream, info, m.eval(st, s.method.Handler)}}
+	return s.intercept(m, st, c, 0)
+}
+
+// newStruct returns a pointer to a new struct of type t, with some fields set and the rest unknown.
+func (m *machine) newStruct(st *state, t types.Type, set map[string]*value) *value {
+	content := m.unknown(t, plainRef)
+	fields := t.Underlying().(*types.Struct)
+	for i := range fields.NumFields() {
+		if v := set[fields.Field(i).Name()]; v != nil {
+			content = content.withPart([]rune(fieldStep(i)), v)
+		}
+	}
+	return m.allocate(st, m.name(identity{index: int(hashText(t.String()) >> 40)}, func(n *name) { n.typ = t }), content)
+}
+
+// intercept runs the interceptors from number i on, and then the handler. The arguments are an
+// interceptor's, of either kind: two for the handler, the call's description, and the handler.
+func (s *serving) intercept(m *machine, st *state, c *call, i int) []*state {
+	var ends []*state
+	if i == len(s.Interceptors) {
+		handler := c.with(c.args[3], c.args[0], c.args[1])
+		handler.signature = c.signature.Params().At(3).Type().Underlying().(*types.Signature)
+		ends = callFirst(m, st, handler)
+	} else {
+		next := m.newModel(st, 2+i, tuple(c.args[2:]...), func(m *machine, st *state, inner *call) []*state {
+			held := inner.args[0].parts
+			return s.intercept(m, st, &call{site: inner.site, signature: c.signature, args: slices.Concat(inner.args[1:], held)}, i+1)
+		})
+		ends = callFirst(m, st, c.with(m.asRegistered(st, s.Interceptors[i].Value), c.args[0], c.args[1], c.args[2], next))
+	}
+	inside := slices.IndexFunc(s.Interceptors, func(each program.Interceptor) bool { return each.Inside })
+	if i == inside || inside < 0 && i == len(s.Interceptors) {
+		return s.returnToRebuf(m, ends)
+	}
+	return ends
+}
+
+// returnToRebuf notes in which states rebuf's interceptor sees no error.
+func (s *serving) returnToRebuf(m *machine, ends []*state) []*state {
+	for _, end := range ends {
+		err, response := end.result, private
+		if s.method.Unary() {
+			response, err = end.result.part(0), end.result.part(1)
+		}
+		isCanceled := slices.Contains(end.must, fact{kind: canceled, name: s.scope})
+		if isCanceled || !err.mayBeNil() {
+			continue
+		}
+		f := fact{kind: succeeded, thread: m.thread.id()}
+		if !err.isNil() && !slices.ContainsFunc(response.refs, func(r ref) bool { return r.kind != nilRef }) {
+			f.kind = maybeSucceeded
+		}
+		end.may = with(end.may, f)
+	}
+	return ends
+}
+
+// end encodes the response, and recycles the call's memory if it succeeded.
+func (s *serving) end(m *machine, st *state) {
+	for _, r := range m.reach(st, st.result, func(r ref) bool { return r.is(closure) }).lent {
+		if r.expiry != nil && !r.empty {
+			m.reportLateUse(r.name, r.expiry, m.atExit(st, "used after this return, when gRPC encodes the result", ""))
+		}
+	}
+	exit := st.exit
+	for _, st := range m.tellStats(st, "OutPayload", st.result.part(0)) {
+		// A handler that is still running when an interceptor returns is left to the collector.
+		has := func(kind factKind) bool {
+			return slices.ContainsFunc(st.may, func(f fact) bool { return f.kind == kind && st.task(f.thread) == nil })
+		}
+		st.exit = exit
+		switch {
+		case has(succeeded):
+			m.endScope(st, s.scope, m.atExit(st, "expires when the call ends", ""))
+		case has(maybeSucceeded):
+			m.endScope(st, s.scope, m.atExit(st, "expires when the call ends", "the error that is returned here may be nil"))
+		}
+	}
+}
+
+// atExit returns an event at the latest return in the user's code.
+func (m *machine) atExit(st *state, what, doubt string) *event {
+	e := *m.event(nil, what, doubt)
+	if st.exit != nil {
+		e.site, e.stack = st.exit.site, st.exit.stack
+	}
+	return intern(m.events, e)
+}
+
+// tellStats shows a message to the server's stats handlers, in an event of the named type.
+func (m *machine) tellStats(st *state, eventType string, message *value) []*state {
+	if len(m.stats) == 0 {
+		return []*state{st}
+	}
+	t := m.Program.SSA.ImportedPackage(program.GRPCPath + "/stats").Type(eventType).Type()
+	return pin(st, tuple(message), func(st *state) []*state {
+		ends := []*state{st}
+		for _, handler := range m.stats {
+			method := methodNamed(handler.Type(), "HandleRPC")
+			ends = then(ends, func(st *state) []*state {
+				info := m.boxed(st, nil, m.newStruct(st, t, map[string]*value{"Payload": st.pinned(0)}), types.NewPointer(t))
+				args := []*value{m.asRegistered(st, handler), contextOf(nil, unknownCancellation), info}
+				return m.invoke(st, &call{signature: method.Signature(), args: args}, handler.Type(), method)
+			})
+		}
+		return ends
+	})
+}

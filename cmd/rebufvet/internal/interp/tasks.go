@@ -1,0 +1,328 @@
+package interp
+
+import (
+	"cmp"
+	"go/types"
+	"slices"
+
+	"golang.org/x/tools/go/ssa"
+)
+
+// A task is a goroutine that may still be running.
+type task struct {
+	name     *name
+	operands *value  // its function, then its arguments
+	touched  []*name // the objects that it reads or writes
+	// signals are those that prove that it has finished with borrowed memory.
+	signals  []fact
+	receives bool // from a stream that lends
+}
+
+func (j *joiner) tasks(a, b task) task {
+	a.operands = j.values(a.operands, b.operands)
+	a.touched = changed(j, a.touched, union(a.touched, b.touched))
+	a.signals = changed(j, a.signals, intersection(a.signals, b.signals))
+	a.receives = j.either(a.receives, b.receives)
+	return a
+}
+
+// A thread is a task while it is being run. The entry's own goroutine is the nil thread.
+type thread struct {
+	task
+	launch
+	starter *thread
+	depth   int    // how many frames are its starter's
+	before  []loan // those that its starter had
+	again   bool   // it has been run before
+	// seen is the join of its states at each point where it did something that others can see.
+	seen *state
+
+	spoiled  []fact           // the signals that it gives before it has finished, or more than once
+	running  map[fact][]*name // the tasks that may be running when it gives each signal
+	released []*name          // the handles that it releases
+	waits    bool
+	outdated bool // another goroutine has changed something that it read
+}
+
+// A launch says how a goroutine was started.
+type launch struct {
+	signal *fact // that it gives by returning
+	// how is set for a callback that other code may run: where that code keeps it.
+	how share
+	// repeats means that it may be run any number of times.
+	repeats bool
+}
+
+func (t *thread) id() *name {
+	if t == nil {
+		return nil
+	}
+	return t.name
+}
+
+// isRunning reports whether n is t, or a goroutine that started t.
+func (t *thread) isRunning(n *name) bool {
+	return t != nil && (t.name == n || t.starter.isRunning(n))
+}
+
+func (t *thread) inherited(n *name) bool {
+	return t != nil && slices.ContainsFunc(t.before, func(l loan) bool { return l.name == n })
+}
+
+// spawn starts a goroutine that runs body, with c's arguments.
+func (m *machine) spawn(st *state, c *call, l launch, body behaviour) {
+	signature := c.signature
+	n := m.name(identity{site: c.site, role: goroutine, index: c.index}, func(n *name) {
+		n.run = func(m *machine, st *state, c *call) []*state {
+			c.signature = signature
+			return body(m, st, c)
+		}
+	})
+	if m.thread.isRunning(n) {
+		return
+	}
+	m.noteWork(st)
+	m.launches[n], m.launches[n.older] = l, l
+	if slices.ContainsFunc(st.tasks, func(t task) bool { return t.name == n }) {
+		st.age(n)
+	}
+	m.runTask(st, task{name: n, operands: tuple(c.args...)}, false)
+}
+
+// spawnCallback runs a closure that other code may call at any time.
+func (m *machine) spawnCallback(st *state, site ssa.Instruction, callback ref, how share) {
+	callback.dynamic = nil
+	signature := callback.name.fn.Signature
+	c := &call{site: site, signature: signature, args: []*value{refer(callback)}, index: int(callback.name.number)}
+	for parameter := range signature.Params().Variables() {
+		c.args = append(c.args, m.unknown(parameter.Type(), unseenRef))
+	}
+	_, isSend := site.(*ssa.Send)
+	m.spawn(st, c, launch{how: how, repeats: !isSend && !isSelectSite(site)}, func(m *machine, st *state, c *call) []*state {
+		ends := callFirst(m, st, c)
+		for _, end := range ends {
+			m.escape(end, c.site, end.result, how)
+		}
+		return ends
+	})
+}
+
+func isSelectSite(site ssa.Instruction) bool {
+	_, ok := site.(*ssa.Select)
+	return ok
+}
+
+// maxReruns bounds how often goroutines that feed each other are run in turn.
+const maxReruns = 4
+
+// runTask runs a goroutine from st, and leaves st as its starter may find it at any later time.
+func (m *machine) runTask(st *state, t task, again bool) {
+	for range maxReruns {
+		run := m.runThread(st, t, again)
+		m.adoptEffects(st, run)
+		if !run.outdated || m.steps < 0 {
+			return
+		}
+		again = true
+	}
+	m.reportUnclear(m.event(t.name.site, "started", "goroutines pass values to each other in a cycle"))
+}
+
+const sharedMemory = "goroutines share it, and their order is not known"
+
+func (m *machine) runThread(st *state, t task, again bool) *thread {
+	st.tasks = without(st.tasks, func(other task) bool { return other.name == t.name })
+	st.may = without(st.may, func(f fact) bool { return f.thread == t.name && f.kind >= sent })
+	run := &thread{
+		task: task{name: t.name, operands: t.operands}, launch: m.launches[t.name], starter: m.thread,
+		depth: len(st.frames), before: st.loans, again: again, running: map[fact][]*name{},
+	}
+	start := st.clone()
+	start.pushFrame(t.operands)
+	if again {
+		// It may have finished with these before they expired. If not, it has been reported.
+		start.mapRefs(m.doubtExpired(nil, sharedMemory))
+	}
+	stack, calls := m.stack, m.active
+	m.thread, m.stack = run, t.name.stack
+	if again {
+		m.active = nil
+	}
+	for _, end := range t.name.run(m, start, &call{site: t.name.site, args: start.top().pinned.parts}) {
+		if run.signal != nil {
+			m.signal(end, *run.signal)
+		}
+		m.publish(end)
+	}
+	m.thread, m.stack, m.active = run.starter, stack, calls
+	return run
+}
+
+// doubtExpired returns a change that puts expiries in doubt: all of them, or those at or below one call.
+func (m *machine) doubtExpired(within *stack, doubt string) func(ref) ref {
+	return func(r ref) ref {
+		if r.expiry != nil && r.expiry.stack.within(within) {
+			r.expiry = m.doubted(r.expiry, doubt)
+		}
+		return r
+	}
+}
+
+// adoptEffects joins what a goroutine may have done into its starter's state.
+func (m *machine) adoptEffects(st *state, run *thread) {
+	run.signals = without(run.signals, func(f fact) bool { return run.repeats || slices.Contains(run.spoiled, f) })
+	if run.seen != nil {
+		if run.waits || run.again {
+			run.seen.mapRefs(m.doubtExpired(run.root(m), sharedMemory))
+		}
+		run.seen.tasks = without(run.seen.tasks, func(t task) bool { return st.task(t.name) != nil })
+		run.seen.result, run.seen.must = st.result, st.must
+		st.absorb(run.seen)
+		st.ownTop()
+	}
+	// A goroutine that it waits for before a signal has finished by then too.
+	st.tasks = slices.Clone(st.tasks)
+	for i, other := range st.tasks {
+		for _, signal := range run.signals {
+			if !slices.Contains(run.running[signal], other.name) {
+				st.tasks[i].signals = with(st.tasks[i].signals, signal)
+			}
+		}
+	}
+	m.adoptReleases(st, run)
+	for _, n := range run.touched {
+		if _, exists := st.heap[n.older]; exists {
+			run.touched = with(run.touched, n.older)
+		}
+	}
+	st.tasks = append(slices.Clip(st.tasks), run.task)
+	m.publish(st)
+}
+
+// adoptReleases hands a goroutine the handles that it releases. What it did while it had them was safe.
+func (m *machine) adoptReleases(st *state, run *thread) {
+	for _, l := range run.before {
+		for _, handle := range intersection(l.holders, run.released) {
+			st.exposures = without(st.exposures, func(e exposure) bool {
+				return e.loan == l.name && e.task == run.name && !e.bare
+			})
+			if current := st.loan(l.name); current != nil {
+				current.holders = with(current.holders, handle)
+				st.setLoan(current)
+				m.loosen(st, run.name.site, handle)
+			}
+		}
+	}
+}
+
+func (st *state) task(n *name) *task {
+	for _, t := range st.tasks {
+		if t.name == n {
+			return &t
+		}
+	}
+	return nil
+}
+
+// publish shows the running goroutine's state to its starter.
+func (m *machine) publish(st *state) {
+	run := m.thread
+	if run == nil {
+		return
+	}
+	visible := st.clone()
+	visible.result = nil
+	visible.popFrames(run.depth)
+	if run.seen == nil {
+		run.seen = visible
+	} else {
+		run.seen.absorb(visible)
+	}
+}
+
+// noteWork notes that the running goroutine has not finished, whatever it has signalled.
+func (m *machine) noteWork(st *state) {
+	for _, f := range st.may {
+		if m.thread != nil && f.kind >= sent && f.thread == m.thread.name {
+			m.thread.spoiled = with(m.thread.spoiled, f)
+		}
+	}
+}
+
+// noteTouch notes that the running goroutine uses a valid loan.
+func (m *machine) noteTouch(st *state, site ssa.Instruction, l *loan) {
+	run := m.thread
+	if run == nil {
+		return
+	}
+	m.noteWork(st)
+	e := exposure{loan: l.name, at: m.event(site, "used", run.how.doubt), task: run.name, place: run.how.place, bare: l.isBare()}
+	isLike := func(other exposure) bool {
+		return other.loan == e.loan && other.task == e.task && other.bare == e.bare && other.at.doubt == e.at.doubt
+	}
+	if !slices.ContainsFunc(st.exposures, isLike) {
+		st.exposures = with(st.exposures, e)
+		m.publish(st)
+	}
+}
+
+// noteAccess notes that the running goroutine reads a t from an object. A nil t may be anything.
+func (m *machine) noteAccess(st *state, n *name, t types.Type) {
+	if m.thread == nil {
+		return
+	}
+	m.thread.touched = with(m.thread.touched, n)
+	if t == nil || mayLeadToLoan(t) {
+		m.noteWork(st)
+	}
+}
+
+// isConcurrent reports whether another goroutine may write to an object between two of this one's steps.
+func (m *machine) isConcurrent(st *state, n *name) bool {
+	if m.thread != nil && m.thread.again && !n.stack.within(m.thread.root(m)) {
+		return true
+	}
+	return slices.ContainsFunc(st.tasks, func(t task) bool { return slices.Contains(t.touched, n) })
+}
+
+// root returns the stack of the goroutine's function.
+func (t *thread) root(m *machine) *stack { return intern(m.stacks, stack{t.name.site, t.name.stack}) }
+
+// noteStore runs the goroutines that use an object again, if a store has added to what it may hold.
+func (m *machine) noteStore(st *state, n *name, grown bool) {
+	if run := m.thread; run != nil && !n.stack.within(run.root(m)) {
+		run.touched = with(run.touched, n)
+		m.publish(st)
+	}
+	if !grown {
+		return
+	}
+	for _, t := range st.tasks {
+		if slices.Contains(t.touched, n) && !m.thread.isRunning(t.name) {
+			m.runTask(st, t, true)
+		}
+	}
+	// A goroutine that was set aside to run this one again may have read the object already.
+	for run := m.thread; run != nil && run.again; run = run.starter {
+		if run.starter != nil && slices.Contains(run.starter.touched, n) {
+			run.starter.outdated = true
+		}
+	}
+}
+
+// noteReceive notes that the running goroutine receives from a stream that lends, and returns a doubt about the effect.
+func (m *machine) noteReceive(st *state, site ssa.Instruction) (doubt string) {
+	if slices.ContainsFunc(st.tasks, func(t task) bool { return t.receives }) {
+		m.reportUnclear(m.event(site, "received", "another goroutine may be receiving at the same time"))
+	}
+	run := m.thread
+	if run == nil {
+		return ""
+	}
+	m.noteWork(st)
+	run.receives = true
+	if run.again {
+		doubt = sharedMemory
+	}
+	return cmp.Or(doubt, run.how.doubt)
+}

@@ -1,0 +1,151 @@
+// Package program loads Go packages, and answers the questions about them that do not
+// depend on the order of execution: which gRPC methods are served and scoped, which
+// values can reach an interface, and who reads a field.
+package program
+
+import (
+	"errors"
+	"fmt"
+	"go/types"
+	"slices"
+	"strings"
+
+	"golang.org/x/tools/go/packages"
+	"golang.org/x/tools/go/ssa"
+	"golang.org/x/tools/go/ssa/ssautil"
+)
+
+// The import paths of the two libraries that the analysis knows by name.
+const (
+	RebufPath = "github.com/rebuf/rebuf"
+	GRPCPath  = "google.golang.org/grpc"
+)
+
+// A Source is a set of packages, with all that they import, in SSA form.
+type Source struct {
+	Roots   []*ssa.Package
+	modules map[*types.Package]string
+}
+
+// Load type-checks the packages that match the patterns, as the go command would in dir.
+// Its error has the compiler's messages.
+func Load(dir string, patterns ...string) (*Source, error) {
+	config := &packages.Config{Dir: dir, Mode: packages.LoadAllSyntax | packages.NeedModule}
+	loaded, err := packages.Load(config, patterns...)
+	if err != nil {
+		return nil, err
+	}
+	if len(loaded) == 0 {
+		return nil, fmt.Errorf("no packages match %s", strings.Join(patterns, " "))
+	}
+	source := &Source{modules: map[*types.Package]string{}}
+	var failures []error
+	for pkg := range packages.Postorder(loaded) {
+		for _, failure := range pkg.Errors {
+			failures = append(failures, errors.New(strings.TrimPrefix(failure.Error(), "-: ")))
+		}
+		if pkg.Module != nil {
+			source.modules[pkg.Types] = pkg.Module.Path
+		}
+	}
+	if len(failures) > 0 {
+		return nil, errors.Join(failures...)
+	}
+	code, roots := ssautil.AllPackages(loaded, ssa.InstantiateGenerics)
+	code.Build()
+	source.Roots = slices.SortedFunc(slices.Values(roots), func(a, b *ssa.Package) int {
+		return strings.Compare(a.Pkg.Path(), b.Pkg.Path())
+	})
+	return source, nil
+}
+
+// A Program is the code that some root packages can reach.
+type Program struct {
+	index
+	SSA *ssa.Program
+	// Partial means that only the root package has function bodies.
+	Partial bool
+	// Methods are the registered gRPC methods, sorted by name. A name appears once for
+	// each implementation and server.
+	Methods []*Method
+	// Unread are the registrations whose service descriptions could not be read.
+	Unread []ssa.Instruction
+
+	modules    map[*types.Package]string
+	ownModules map[string]bool
+	library    map[*types.Package]bool // roots that code outside the program can call
+	roots      map[*types.Package]bool
+	rebuf      map[*types.Package]bool // rebuf and what it imports
+	targets    map[ssa.Value]*Targets
+}
+
+// Program returns the program of the given roots, which are some of s.Roots.
+func (s *Source) Program(roots ...*ssa.Package) *Program { return newProgram(roots, s.modules) }
+
+// OnePackage returns the program of a package whose imports have no function bodies.
+func OnePackage(pkg *ssa.Package) *Program { return newProgram([]*ssa.Package{pkg}, nil) }
+
+func newProgram(roots []*ssa.Package, modules map[*types.Package]string) *Program {
+	p := &Program{
+		SSA: roots[0].Prog, Partial: modules == nil, modules: modules, ownModules: map[string]bool{},
+		library: map[*types.Package]bool{}, roots: map[*types.Package]bool{}, rebuf: map[*types.Package]bool{},
+		targets: map[ssa.Value]*Targets{},
+	}
+	if rebuf := p.SSA.ImportedPackage(RebufPath); rebuf != nil {
+		addWithImports(p.rebuf, rebuf.Pkg)
+	}
+	linked := map[*types.Package]bool{}
+	for _, root := range roots {
+		if root.Pkg.Name() == "main" {
+			addWithImports(linked, root.Pkg)
+		}
+	}
+	for _, root := range roots {
+		p.roots[root.Pkg] = true
+		p.library[root.Pkg] = !linked[root.Pkg]
+		p.ownModules[modules[root.Pkg]] = true
+	}
+	p.index = newIndex(p.SSA)
+	for _, root := range roots {
+		p.addEntries(root, p.library[root.Pkg])
+	}
+	p.findMethods()
+	for _, method := range p.Methods {
+		if method.Func != nil {
+			p.ownModules[modules[PackageOf(method.Func)]] = true
+		}
+	}
+	delete(p.ownModules, "") // the standard library
+	delete(p.ownModules, GRPCPath)
+	return p
+}
+
+func addWithImports(set map[*types.Package]bool, pkg *types.Package) {
+	if set[pkg] {
+		return
+	}
+	set[pkg] = true
+	for _, imported := range pkg.Imports() {
+		addWithImports(set, imported)
+	}
+}
+
+// Owns reports whether pkg is the user's code: that of a module with a root package or a handler.
+func (p *Program) Owns(pkg *types.Package) bool {
+	return !p.rebuf[pkg] && (p.roots[pkg] || p.ownModules[p.modules[pkg]])
+}
+
+// OwnsType reports whether the user's code declares t, or what t points to.
+func (p *Program) OwnsType(t types.Type) bool {
+	named, ok := types.Unalias(Deref(t)).(*types.Named)
+	return !ok || p.Owns(named.Obj().Pkg())
+}
+
+// Written reports whether fn is the user's code, and not generated from a .proto file or by the compiler.
+func (p *Program) Written(fn *ssa.Function) bool {
+	return fn.Syntax() != nil && p.Owns(PackageOf(fn)) && !p.inGeneratedFile(fn)
+}
+
+func (p *Program) inGeneratedFile(fn *ssa.Function) bool {
+	return strings.HasSuffix(p.SSA.Fset.Position(fn.Pos()).Filename, ".pb.go")
+}

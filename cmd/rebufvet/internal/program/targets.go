@@ -1,0 +1,172 @@
+package program
+
+import (
+	"go/types"
+	"slices"
+
+	"golang.org/x/tools/go/ssa"
+)
+
+// Targets are what an interface or a function value may hold.
+type Targets struct {
+	Types     []types.Type
+	Functions []*ssa.Function
+	// Open means that it may also hold something from outside the program.
+	Open bool
+	// Guessed means that the lists have all that fits its type, since the value could not be followed.
+	Guessed bool
+}
+
+// TargetsOf returns what v, an interface or a function, may hold.
+func (p *Program) TargetsOf(v ssa.Value) *Targets {
+	targets, known := p.targets[v]
+	if targets != nil {
+		return targets
+	}
+	if known {
+		return p.Guess(v.Type()) // v depends on itself
+	}
+	p.targets[v] = nil
+	targets = p.follow(v.Type(), v)
+	p.targets[v] = targets
+	return targets
+}
+
+// follow returns the targets of values that have type t, or are lists of that.
+func (p *Program) follow(t types.Type, values ...ssa.Value) *Targets {
+	isSource := isFunction
+	if types.IsInterface(t) {
+		isSource = is[*ssa.MakeInterface]
+	}
+	found := p.trace(isSource, values...)
+	targets := &Targets{Open: found.open}
+	for _, source := range found.sources {
+		targets.add(source, t)
+	}
+	if found.lost || !found.open && len(found.sources) == 0 {
+		targets = p.Guess(t)
+		targets.Open = targets.Open || found.open
+	}
+	return targets
+}
+
+func (t *Targets) add(source ssa.Value, want types.Type) {
+	switch source := source.(type) {
+	case *ssa.MakeInterface:
+		have := source.X.Type()
+		isHave := func(other types.Type) bool { return types.Identical(have, other) }
+		if types.AssignableTo(have, want) && !slices.ContainsFunc(t.Types, isHave) {
+			t.Types = append(t.Types, have)
+		}
+	case *ssa.MakeClosure:
+		t.add(source.Fn, want)
+	case *ssa.Function:
+		if types.Identical(source.Signature, want.Underlying()) && !slices.Contains(t.Functions, source) {
+			t.Functions = append(t.Functions, source)
+		}
+	}
+}
+
+// Guess returns everything in the program that fits t.
+func (p *Program) Guess(t types.Type) *Targets {
+	targets := &Targets{Guessed: true}
+	for _, isLibrary := range p.library {
+		targets.Open = targets.Open || isLibrary
+	}
+	if !types.IsInterface(t) {
+		targets.Functions = p.values.at(t.Underlying())
+		return targets
+	}
+	targets.Types = p.Implementations(t.Underlying().(*types.Interface))
+	return targets
+}
+
+// Implementations returns the types that implement methods, of those that the program puts in interfaces.
+func (p *Program) Implementations(methods *types.Interface) []types.Type {
+	if methods.NumMethods() == 0 {
+		return p.boxed
+	}
+	var found []types.Type
+	for _, method := range p.withMethod[methods.Method(0).Name()] {
+		if types.Implements(method.Recv(), methods) {
+			found = append(found, method.Recv())
+		}
+	}
+	return found
+}
+
+// callees returns the functions that a call may run.
+func (p *Program) callees(call *ssa.CallCommon) ([]*ssa.Function, *Targets) {
+	if callee := call.StaticCallee(); callee != nil {
+		return []*ssa.Function{callee}, &Targets{}
+	}
+	targets := p.TargetsOf(call.Value)
+	if targets.Guessed {
+		return nil, targets
+	}
+	callees := slices.Clone(targets.Functions)
+	for _, t := range targets.Types {
+		callees = append(callees, p.MethodOf(t, call.Method.Pkg(), call.Method.Name()))
+	}
+	return callees, targets
+}
+
+// WrappedBy returns the user's types that a value of the foreign type t may hold in its fields,
+// as an interface with the given method. A bufio.Writer, for one, passes large writes on to those.
+func (p *Program) WrappedBy(t types.Type, method string) []types.Type {
+	var own []types.Type
+	seen := map[*types.Struct]bool{}
+	for queue := []types.Type{t}; len(queue) > 0; queue = queue[1:] {
+		fields, ok := Deref(queue[0]).Underlying().(*types.Struct)
+		if !ok || seen[fields] {
+			continue
+		}
+		seen[fields] = true
+		for field := range fields.Fields() {
+			held := field.Type()
+			if slice, isSlice := held.Underlying().(*types.Slice); isSlice {
+				held = slice.Elem()
+			}
+			if p.SSA.MethodSets.MethodSet(held).Lookup(nil, method) == nil {
+				continue
+			}
+			inner := []types.Type{held}
+			if types.IsInterface(held) {
+				inner = p.follow(held, p.stores[field.Origin()]...).Types
+			}
+			for _, next := range inner {
+				if !p.OwnsType(next) {
+					queue = append(queue, next)
+				} else if !slices.Contains(own, next) {
+					own = append(own, next)
+				}
+			}
+		}
+	}
+	return own
+}
+
+// OwnImplementation returns a type of the user's that implements the named interface, or nil.
+func (p *Program) OwnImplementation(path, name string) types.Type {
+	pkg := p.SSA.ImportedPackage(path)
+	if pkg == nil || pkg.Type(name) == nil {
+		return nil
+	}
+	methods, ok := pkg.Type(name).Type().Underlying().(*types.Interface)
+	if !ok {
+		return nil
+	}
+	for _, t := range p.Implementations(methods) {
+		if p.OwnsType(t) {
+			return t
+		}
+	}
+	return nil
+}
+
+func is[T ssa.Value](v ssa.Value) bool {
+	_, ok := v.(T)
+	return ok
+}
+
+func isFunction(v ssa.Value) bool { return is[*ssa.Function](v) || is[*ssa.MakeClosure](v) }
