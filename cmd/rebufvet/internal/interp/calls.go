@@ -142,27 +142,18 @@ func (m *machine) callFunction(st *state, c *call, fn *ssa.Function, captured []
 	isGivenContext := slices.ContainsFunc(tuple(all.args...).flat().refs, func(r ref) bool { return r.kind >= scopeRef })
 	switch {
 	case fn.Blocks == nil || len(fn.Params) != len(c.args):
-		return m.skip(st, all, program.FullName(fn)+", which has no Go source here,")
+		return m.skip(st, all, program.FullName(fn))
 	case !given.matters() && !m.relevant[fn]:
 		return m.callIdle(st, c, fn, captured, len(given.objects) > 0 || isGivenContext)
-	case isOffLimits(fn):
-		return m.skip(st, all, program.FullName(fn))
-	case m.isRepeated(st, fn, all.args):
-		return nil
-	case len(m.active) >= maxDepth:
-		m.reportUnclear(m.event(c.site, "called", "the calls are nested too deeply"))
+	case isSealed(fn):
 		return m.skip(st, all, program.FullName(fn))
 	}
-	return m.enter(st, c, fn, captured)
+	return m.callSummarized(st, c, fn, captured)
 }
 
-// isOffLimits reports whether fn is in a package whose source says nothing true about what it keeps.
-func isOffLimits(fn *ssa.Function) bool {
+func isSealed(fn *ssa.Function) bool {
 	pkg := program.PackageOf(fn)
-	return pkg != nil && fn.Syntax() != nil && slices.Contains([]string{
-		"reflect", "internal/reflectlite", "internal/abi", "runtime", "syscall", "sync/atomic", "unique", "weak",
-		"google.golang.org/protobuf/internal/impl", "google.golang.org/protobuf/proto",
-	}, pkg.Path())
+	return pkg != nil && fn.Syntax() != nil && program.IsSealed(pkg.Path())
 }
 
 // skip stands in for a call that is not followed. Callee describes it, if what it is given may matter.

@@ -59,6 +59,7 @@ func describeEscape(site ssa.Instruction, place *types.Var) string {
 }
 
 func (m *machine) expose(st *state, found *reach, at *event, place *types.Var) {
+	m.effects++
 	if found.receives {
 		m.reportUnclear(m.doubted(at, "other code may receive from the stream, or run the handler"))
 	}

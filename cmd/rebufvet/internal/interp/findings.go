@@ -19,8 +19,17 @@ type Result struct {
 	Served bool
 	// Lent means that a scope lent something.
 	Lent bool
+	// ReturnsLoan means that the response may hold borrowed memory.
+	ReturnsLoan bool
+	// NeedsHandler means that a stand-in could not take the handler's place.
+	NeedsHandler bool
 	// HandsOver means that a kept message left the run together with its Loan.
 	HandsOver bool
+}
+
+// IsClean reports whether the run found nothing that bears on a verdict.
+func (r *Result) IsClean() bool {
+	return !r.NeedsHandler && !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Doubt == "" || f.Scoped || f.Adopted })
 }
 
 func (r *Result) assume(assumption string) { r.Assumptions = with(r.Assumptions, assumption) }
@@ -68,6 +77,7 @@ type findingKey struct {
 }
 
 func (m *machine) report(f Finding, loan *name, cause token.Pos) {
+	m.effects++
 	key := findingKey{f.Kind, f.At.Pos, cause, f.Doubt}
 	if m.reported[key] {
 		return

@@ -94,6 +94,7 @@ func (m *machine) touch(st *state, site ssa.Instruction, r ref) {
 	if r.empty || !r.bytes && !r.name.whole {
 		return
 	}
+	m.touches++
 	if r.expiry != nil {
 		m.reportLateUse(r.name, r.expiry, m.event(site, "used", ""))
 		return

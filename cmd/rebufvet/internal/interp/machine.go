@@ -65,7 +65,7 @@ func (in *Interpreter) WithScoped(scoped map[string]Mode) *Config {
 }
 
 // stepBudget is how many basic blocks one run may take. It is a count, so that results do not depend on the machine.
-const stepBudget = 60_000
+const stepBudget = 25_000
 
 // A machine is one run.
 type machine struct {
@@ -85,6 +85,13 @@ type machine struct {
 	// dispatches is how many of them were one of several that an interface may call.
 	dispatches int
 
+	// isQuick means that calls which lead to no loan are not followed. That can only add findings.
+	isQuick         bool
+	hasCutRecursion bool
+	summaries       map[*ssa.Function][]*summary
+	// These count the uses of loans so far, and the exposures, goroutines and findings.
+	touches, effects int
+
 	names    map[identity]*name
 	stacks   map[stack]*stack
 	events   map[event]*event
@@ -96,7 +103,8 @@ func (c *Config) newMachine(entry *ssa.Function) (*machine, *state) {
 	m := &machine{
 		Config: c, result: &Result{}, entry: entry, steps: stepBudget,
 		names: map[identity]*name{}, stacks: map[stack]*stack{}, events: map[event]*event{},
-		launches: map[*name]launch{}, reported: map[findingKey]bool{},
+		summaries: map[*ssa.Function][]*summary{},
+		launches:  map[*name]launch{}, reported: map[findingKey]bool{},
 	}
 	st := &state{heap: map[*name]object{}}
 	st.pushFrame(nil)

@@ -103,6 +103,7 @@ func (m *machine) storeLent(st *state, site ssa.Instruction, r ref, v *value) {
 	store, ok := site.(*ssa.Store)
 	replacesLoan := others == v && (!ok || m.borrows(store.Val.Type(), false))
 	if l := st.loan(r.name); l != nil && replacesLoan {
+		m.effects++
 		l.doubt = "borrowed parts of the message have been replaced, perhaps all of them"
 		st.setLoan(l)
 	}

@@ -83,25 +83,36 @@ func merge(states []*state) []*state {
 // collect drops the objects and loans that nothing can reach, so that they do not keep states apart.
 func (st *state) collect() {
 	live := make(map[*name]bool, len(st.heap))
-	var visit func(ref)
-	visit = func(r ref) {
-		if r.name != nil && !live[r.name] {
-			live[r.name] = true
-			st.heap[r.name].content.eachRef(visit)
+	var mark func(*name)
+	visit := func(v *value) {
+		if v != nil && len(v.parts) == 0 {
+			for _, r := range v.refs {
+				mark(r.name)
+			}
+			return
+		}
+		for _, n := range v.namesIn() {
+			mark(n)
+		}
+	}
+	mark = func(n *name) {
+		if n != nil && !live[n] {
+			live[n] = true
+			visit(st.heap[n].content)
 		}
 	}
 	for _, f := range st.frames {
-		f.pinned.eachRef(visit)
+		visit(f.pinned)
 		for _, v := range f.registers {
-			v.eachRef(visit)
+			visit(v)
 		}
 		for _, d := range f.deferred {
-			d.operands.eachRef(visit)
+			visit(d.operands)
 		}
 	}
-	st.result.eachRef(visit)
+	visit(st.result)
 	for _, t := range st.tasks {
-		t.operands.eachRef(visit)
+		visit(t.operands)
 	}
 	for _, e := range st.exposures {
 		live[e.loan] = true
@@ -197,15 +208,21 @@ func (k *keyMaker) add(where uint64, v *value, t types.Type) {
 		k.addLeaf(where, v, t == errorType)
 		return
 	}
-	switch u := t.Underlying().(type) {
-	case *types.Struct:
-		for i := range min(u.NumFields(), len(v.parts)) {
-			k.add(mix(where, uint64(i)), v.parts[i], u.Field(i).Type())
+	if !v.hasSummary {
+		parts, _ := partsOf(t)
+		if _, isArray := t.Underlying().(*types.Array); isArray {
+			parts = nil
 		}
-	case *types.Tuple:
-		for i := range min(u.Len(), len(v.parts)) {
-			k.add(mix(where, uint64(i)), v.parts[i], u.At(i).Type())
+		for i := range min(len(parts), len(v.parts)) {
+			v.summary.add(uint64(i), v.parts[i], parts[i])
 		}
+		v.hasSummary = true
+	}
+	if v.summary.fine != 0 {
+		k.fine += mix(where, v.summary.fine)
+	}
+	if v.summary.coarse != 0 {
+		k.coarse += mix(where, v.summary.coarse)
 	}
 }
 

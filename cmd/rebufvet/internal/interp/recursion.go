@@ -16,6 +16,20 @@ type activation struct {
 	args  *value
 }
 
+// enterOnce is enter, unless the call is one recursion too many.
+func (m *machine) enterOnce(st *state, c *call, fn *ssa.Function, captured []*value) []*state {
+	all := c.with(slices.Concat(c.args, captured)...)
+	switch {
+	case m.isRepeated(st, fn, all.args):
+		m.hasCutRecursion = true
+		return nil
+	case len(m.active) >= maxDepth:
+		m.reportUnclear(m.event(c.site, "called", "the calls are nested too deeply"))
+		return m.skip(st, all, fn.String())
+	}
+	return m.enter(st, c, fn, captured)
+}
+
 // isRepeated reports whether two active calls of fn were given all that this one is. They
 // take every path that it would, with the results of the shallower recursions, so it is dropped.
 func (m *machine) isRepeated(st *state, fn *ssa.Function, args []*value) bool {

@@ -19,20 +19,55 @@ type Stack struct {
 // A serving is one call that a server serves.
 type serving struct {
 	Stack
-	method *program.Method
-	mode   Mode
-	scope  *name
+	method  *program.Method
+	mode    Mode
+	standIn *standIn // if it is in the handler's place
+	scope   *name
 }
 
 // Serve runs one call of a method, as its server would.
 func (c *Config) Serve(method *program.Method, around Stack) *Result {
+	return c.serve(&serving{Stack: around, method: method})
+}
+
+// ServeAgain is Serve for a method whose run with nothing around it has had the given result, which is clean.
+func (c *Config) ServeAgain(method *program.Method, around Stack, alone *Result) *Result {
+	// One that is inside rebuf's can turn the handler's errors into successes.
+	if !slices.ContainsFunc(around.Interceptors, isInside) {
+		result := c.serve(&serving{Stack: around, method: method, standIn: &standIn{alone.ReturnsLoan, alone.Lent}})
+		if result.IsClean() {
+			return result
+		}
+	}
+	return c.Serve(method, around)
+}
+
+func isInside(interceptor program.Interceptor) bool { return interceptor.Inside }
+
+// serve makes a quick run, and a thorough one if that finds anything.
+func (c *Config) serve(s *serving) *Result {
+	quick := c.serveOnce(s, true)
+	isSpent := func(f Finding) bool { return f.Doubt == TooManyPaths }
+	if len(quick.Findings) == 0 && !quick.NeedsHandler || slices.ContainsFunc(quick.Findings, isSpent) {
+		return quick
+	}
+	thorough := c.serveOnce(s, false)
+	if slices.ContainsFunc(thorough.Findings, isSpent) {
+		return quick
+	}
+	return thorough
+}
+
+func (c *Config) serveOnce(s *serving, isQuick bool) *Result {
+	method, around := s.method, s.Stack
 	m, st := c.newMachine(method.Func)
+	m.isQuick = isQuick
 	m.fallback, m.result.Served = method.Registration.Pos(), true
 	if method.Receiver == nil {
 		m.reportUnclear(m.event(method.Registration, "registered", "the implementation comes from outside the program"))
 		return m.result
 	}
-	s := &serving{Stack: around, method: method, mode: c.scoped[method.Name]}
+	s.mode = c.scoped[method.Name]
 	role := streamScope
 	switch {
 	case s.mode == Unscoped:
@@ -49,6 +84,9 @@ func (c *Config) Serve(method *program.Method, around Stack) *Result {
 		serve = s.serveUnary
 	}
 	ends := serve(m, st)
+	if len(ends) == 0 && m.hasCutRecursion {
+		m.reportUnclear(m.event(nil, "starts here", "every path leads to a recursion that was not followed to its end"))
+	}
 	for _, end := range ends {
 		s.end(m, end)
 	}
@@ -139,7 +177,11 @@ func (s *serving) intercept(m *machine, st *state, c *call, i int) []*state {
 	if i == len(s.Interceptors) {
 		handler := c.with(c.args[3], c.args[0], c.args[1])
 		handler.signature = c.signature.Params().At(3).Type().Underlying().(*types.Signature)
-		ends = callFirst(m, st, handler)
+		if s.standIn != nil {
+			ends = s.serveStandIn(m, st, c)
+		} else {
+			ends = callFirst(m, st, handler)
+		}
 	} else {
 		next := m.newModel(st, 2+i, tuple(c.args[2:]...), func(m *machine, st *state, inner *call) []*state {
 			held := inner.args[0].parts
@@ -147,7 +189,7 @@ func (s *serving) intercept(m *machine, st *state, c *call, i int) []*state {
 		})
 		ends = callFirst(m, st, c.with(m.asRegistered(st, s.Interceptors[i].Value), c.args[0], c.args[1], c.args[2], next))
 	}
-	inside := slices.IndexFunc(s.Interceptors, func(each program.Interceptor) bool { return each.Inside })
+	inside := slices.IndexFunc(s.Interceptors, isInside)
 	if i == inside || inside < 0 && i == len(s.Interceptors) {
 		return s.returnToRebuf(m, ends)
 	}
@@ -177,6 +219,7 @@ func (s *serving) returnToRebuf(m *machine, ends []*state) []*state {
 // end encodes the response, and recycles the call's memory if it succeeded.
 func (s *serving) end(m *machine, st *state) {
 	for _, r := range m.reach(st, st.result, func(r ref) bool { return r.is(closure) }).lent {
+		m.result.ReturnsLoan = true
 		if r.expiry != nil && !r.empty {
 			m.reportLateUse(r.name, r.expiry, m.atExit(st, "used after this return, when gRPC encodes the result", ""))
 		}

@@ -82,6 +82,7 @@ func (m *machine) spawn(st *state, c *call, l launch, body behaviour) {
 		return
 	}
 	m.noteWork(st)
+	m.effects++
 	m.launches[n], m.launches[n.older] = l, l
 	if slices.ContainsFunc(st.tasks, func(t task) bool { return t.name == n }) {
 		st.age(n)

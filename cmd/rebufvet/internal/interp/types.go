@@ -114,6 +114,11 @@ func mayLeadToLoan(t types.Type) bool {
 	})
 }
 
+// mayAlias reports whether a result of type t is likely to point into an argument.
+func mayAlias(t types.Type) bool {
+	return !isBasic(t, types.IsNumeric|types.IsBoolean) && t != errorType
+}
+
 func (c *typeCache) zero(t types.Type) *value {
 	if c.zeros[t] == nil {
 		c.zeros[t] = build(t, zeroLeaf)

@@ -66,6 +66,12 @@ type value struct {
 	refs  []ref
 	parts []*value       // of a struct, a tuple or an array
 	known constant.Value // if it is a constant
+
+	// These spare most walks of a large struct. They are worked out when first needed.
+	names      []*name
+	hasNames   bool
+	summary    keyMaker
+	hasSummary bool
 }
 
 var (
@@ -202,7 +208,7 @@ func (v *value) mapRefs(change func(ref) ref) *value {
 	if !changed {
 		return v
 	}
-	return &value{refs, parts, v.known}
+	return &value{refs: refs, parts: parts, known: v.known}
 }
 
 func (v *value) eachRef(visit func(ref)) {
@@ -215,6 +221,29 @@ func (v *value) eachRef(visit func(ref)) {
 	for _, part := range v.parts {
 		part.eachRef(visit)
 	}
+}
+
+// namesIn returns the names that v and its parts refer to.
+func (v *value) namesIn() []*name {
+	if v == nil || len(v.refs)+len(v.parts) == 0 {
+		return nil
+	}
+	if len(v.parts) == 0 {
+		var names []*name
+		for _, r := range v.refs {
+			if r.name != nil {
+				names = append(names, r.name)
+			}
+		}
+		return names
+	}
+	if !v.hasNames {
+		for _, part := range v.parts {
+			v.names = union(v.names, part.namesIn())
+		}
+		v.names, v.hasNames = union(v.names, refer(v.refs...).namesIn()), true
+	}
+	return v.names
 }
 
 // flat returns a value with all the refs of v and its parts.

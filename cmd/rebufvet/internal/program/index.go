@@ -14,6 +14,8 @@ import (
 // to memory. Every list is in the order of discovery, which is the same on every run.
 type index struct {
 	code *ssa.Program
+	// isEntry says whether every method of a package is taken to be called, once its type is in an interface.
+	isEntry func(*types.Package) bool
 	// Functions are those that can run.
 	Functions []*ssa.Function
 	reached   map[*ssa.Function]bool
@@ -25,14 +27,15 @@ type index struct {
 	closures     map[*ssa.Function][]*ssa.MakeClosure
 	values       byType[*ssa.Function] // functions that are used as values, by signature
 	isValue      map[*ssa.Function]bool
-	boxed        []types.Type // the types that are put in interfaces
-	isBoxed      typeutil.Map
+	boxed        []types.Type                  // the types that are put in interfaces
+	boxes        byType[ssa.Value]             // the values of each
 	withMethod   map[string][]*types.Selection // the methods of those types, by name
 
 	stores    map[*types.Var][]ssa.Value // to fields and package variables
 	loads     map[*types.Var][]ssa.Value // addresses or values of them that are read
 	untracked map[*types.Var]bool        // those that may be written through a pointer
 	elements  byType[ssa.Value]          // what is put in any slice, map or channel, by its type
+	receives  byType[ssa.Value]          // what is received from channels, by its type
 	descUses  map[*ssa.Global][]ssa.Instruction
 }
 
@@ -46,9 +49,9 @@ func (b *byType[T]) at(t types.Type) []T {
 
 func (b *byType[T]) add(t types.Type, item T) { b.lists.Set(t, append(b.at(t), item)) }
 
-func newIndex(code *ssa.Program) index {
+func newIndex(code *ssa.Program, isEntry func(*types.Package) bool) index {
 	return index{
-		code: code, reached: map[*ssa.Function]bool{}, callers: map[*ssa.Function][]ssa.CallInstruction{},
+		code: code, isEntry: isEntry, reached: map[*ssa.Function]bool{}, callers: map[*ssa.Function][]ssa.CallInstruction{},
 		invokes: map[string][]ssa.CallInstruction{}, closures: map[*ssa.Function][]*ssa.MakeClosure{},
 		isValue: map[*ssa.Function]bool{}, withMethod: map[string][]*types.Selection{},
 		stores: map[*types.Var][]ssa.Value{}, loads: map[*types.Var][]ssa.Value{}, untracked: map[*types.Var]bool{},
@@ -157,7 +160,7 @@ func (x *index) scan(instr ssa.Instruction) {
 		fn := instr.Fn.(*ssa.Function)
 		x.closures[fn] = append(x.closures[fn], instr)
 	case *ssa.MakeInterface:
-		x.box(instr.X.Type())
+		x.box(instr.X)
 	case *ssa.FieldAddr:
 		for _, use := range *instr.Referrers() {
 			x.scanAddressUse(fieldOf(instr.X.Type(), instr.Field), instr, use)
@@ -175,10 +178,16 @@ func (x *index) scan(instr ssa.Instruction) {
 		x.addElement(instr.Value)
 	case *ssa.Send:
 		x.addElement(instr.X)
+	case *ssa.UnOp:
+		if instr.Op == token.ARROW {
+			x.receives.add(channelElement(instr.X), instr)
+		}
 	case *ssa.Select:
 		for _, state := range instr.States {
 			if state.Send != nil {
 				x.addElement(state.Send)
+			} else {
+				x.receives.add(channelElement(state.Chan), instr)
 			}
 		}
 	case *ssa.ChangeType:
@@ -241,15 +250,18 @@ func isNumber(t types.Type) bool {
 	return ok && basic.Info()&types.IsNumeric != 0
 }
 
-func (x *index) box(t types.Type) {
-	if x.isBoxed.Set(t, true) != nil {
+func (x *index) box(v ssa.Value) {
+	t := v.Type()
+	x.boxes.add(t, v)
+	if len(x.boxes.at(t)) > 1 {
 		return
 	}
 	x.boxed = append(x.boxed, t)
 	for method := range x.code.MethodSets.MethodSet(t).Methods() {
 		name := method.Obj().Name()
 		x.withMethod[name] = append(x.withMethod[name], method)
-		if x.invokes[name] != nil {
+		// Sealed packages call methods too, as net/http does ServeHTTP.
+		if x.invokes[name] != nil || x.isEntry(method.Obj().Pkg()) {
 			x.reach(x.code.MethodValue(method))
 		}
 	}
@@ -262,7 +274,7 @@ func (x *index) CallsOf(fn *ssa.Function) []ssa.CallInstruction {
 		calls = append(calls, x.dynamicCalls.at(fn.Signature)...)
 	}
 	receiver := fn.Signature.Recv()
-	if receiver == nil || x.isBoxed.At(receiver.Type()) == nil {
+	if receiver == nil || x.boxes.at(receiver.Type()) == nil {
 		return calls
 	}
 	for _, call := range x.invokes[fn.Object().Name()] {

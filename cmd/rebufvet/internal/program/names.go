@@ -121,3 +121,7 @@ func IsGetter(fn *ssa.Function) bool {
 func (p *Program) GRPCType(name string) types.Type {
 	return p.SSA.ImportedPackage(GRPCPath).Type(name).Type()
 }
+
+func channelElement(channel ssa.Value) types.Type {
+	return channel.Type().Underlying().(*types.Chan).Elem()
+}

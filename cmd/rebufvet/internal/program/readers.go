@@ -1,7 +1,6 @@
 package program
 
 import (
-	"go/token"
 	"go/types"
 	"slices"
 
@@ -30,102 +29,117 @@ func PlaceOf(v ssa.Value) *types.Var {
 	return nil
 }
 
-// A Reading is what the program does with the contents of a field or a package variable.
+// A Reading is what the user's code does with the contents of a field or a package variable.
 type Reading struct {
 	// Use is an instruction that reads borrowed memory from there, or passes it on. It may be nil.
 	Use ssa.Instruction
-	// Harmless means that there is no such Use, but that other things are read, such as lengths.
+	// Harmless means that there is no such Use, but that lengths or a message's other fields are read.
 	Harmless bool
 }
 
+// readingBudget is how many values are followed from one place.
+const readingBudget = 2000
+
 // ReadingOf follows what is loaded from a place. Borrowed says which types can lead to borrowed memory.
 func (p *Program) ReadingOf(place *types.Var, borrowed func(types.Type) bool) Reading {
-	var reading Reading
 	queue := slices.Clone(p.loads[place])
+	// A channel's receivers often have it by another name.
+	t := place.Type().Underlying()
+	if container, ok := t.(interface{ Elem() types.Type }); ok && isChannel(container.Elem()) {
+		t = container.Elem().Underlying()
+	}
+	if channel, ok := t.(*types.Chan); ok {
+		queue = append(queue, p.receives.at(channel.Elem())...)
+	}
+	var reading Reading
 	visited := map[ssa.Value]bool{}
-	for ; len(queue) > 0; queue = queue[1:] {
+	for ; len(queue) > 0 && len(visited) < readingBudget; queue = queue[1:] {
 		v := queue[0]
 		if visited[v] || v.Referrers() == nil {
 			continue
 		}
 		visited[v] = true
 		for _, use := range *v.Referrers() {
-			next, kind := classify(v, use, place)
-			switch {
-			case kind == usesIt:
+			next, isUse := p.carriers(v, use, place)
+			if isUse && p.Written(use.Parent()) {
 				return Reading{Use: use}
-			case kind == measuresIt, next != nil && !borrowed(next.Type()):
-				reading.Harmless = true
-			case next != nil:
-				queue = append(queue, next)
 			}
+			next = slices.DeleteFunc(next, func(carrier ssa.Value) bool { return !borrowed(carrier.Type()) })
+			reading.Harmless = reading.Harmless || len(next) == 0 && isHarmlessRead(v, use)
+			queue = append(queue, next...)
 		}
 	}
 	return reading
 }
 
-type useKind int
+func isChannel(t types.Type) bool {
+	_, ok := t.Underlying().(*types.Chan)
+	return ok
+}
 
-const (
-	followsIt useKind = iota // reaches a part of the value, or writes to the place
-	measuresIt
-	usesIt
-)
+// isHarmlessRead reports whether use, which leads to nothing borrowed, takes a message's field or a payload's length.
+func isHarmlessRead(v ssa.Value, use ssa.Instruction) bool {
+	call, isCall := use.(*ssa.Call)
+	if slice, ok := v.Type().Underlying().(*types.Slice); ok {
+		return isCall && isNumber(slice.Elem())
+	}
+	_, isField := use.(*ssa.FieldAddr)
+	return IsMessage(v.Type()) && (isField || isCall && call.Call.StaticCallee() != nil)
+}
 
-// classify says what an instruction does with v, and returns the value that carries v on, if there is one.
-func classify(v ssa.Value, use ssa.Instruction, place *types.Var) (ssa.Value, useKind) {
+// carriers returns the values through which use passes on what v holds, or reports that it uses that.
+func (p *Program) carriers(v ssa.Value, use ssa.Instruction, place *types.Var) (next []ssa.Value, isUse bool) {
 	switch use := use.(type) {
 	case *ssa.Store:
 		if use.Addr == v || PlaceOf(use.Addr) == place {
-			return nil, followsIt
+			return nil, false
 		}
+		local, isLocal := use.Addr.(*ssa.Alloc)
+		return []ssa.Value{local}, !isLocal
 	case *ssa.MapUpdate, *ssa.Send:
-		if *use.Operands(nil)[0] == v {
-			return nil, followsIt
-		}
-	case *ssa.Select:
-		receives := func(s *ssa.SelectState) bool { return s.Chan == v && s.Dir == types.RecvOnly }
-		if slices.ContainsFunc(use.States, receives) {
-			return use, followsIt
-		}
-		return nil, followsIt
+		return nil, *use.Operands(nil)[0] != v
 	case *ssa.BinOp:
-		if (use.Op == token.EQL || use.Op == token.NEQ) && !isString(v) {
-			return nil, followsIt
-		}
+		return nil, isString(v)
 	case *ssa.IndexAddr:
-		if !isNumber(Deref(use.Type())) {
-			return use, followsIt
-		}
-	case *ssa.Range:
-		if !isString(v) {
-			return use, followsIt
-		}
-	case *ssa.Field, *ssa.FieldAddr, *ssa.Index, *ssa.Lookup, *ssa.Next, *ssa.Extract, *ssa.Phi, *ssa.Slice,
-		*ssa.UnOp, *ssa.TypeAssert, *ssa.ChangeType:
-		return use.(ssa.Value), followsIt
-	case *ssa.Call:
-		return classifyCall(use)
-	}
-	return nil, usesIt
-}
-
-func classifyCall(call *ssa.Call) (ssa.Value, useKind) {
-	if builtin, ok := call.Call.Value.(*ssa.Builtin); ok {
-		switch builtin.Name() {
-		case "len", "cap":
-			return nil, measuresIt
-		case "delete", "close":
-			return nil, followsIt
-		case "append":
-			if !isNumber(elementOf(call.Type())) {
-				return call, followsIt
+		return []ssa.Value{use}, isNumber(Deref(use.Type()))
+	case *ssa.Return:
+		for _, call := range p.CallsOf(use.Parent()) {
+			if result := call.Value(); result != nil {
+				next = append(next, result)
 			}
 		}
-		return nil, usesIt
+		return next, len(next) == 0 || IsMessage(v.Type())
+	case *ssa.Field, *ssa.FieldAddr, *ssa.Index, *ssa.Lookup, *ssa.Range, *ssa.Next, *ssa.Extract, *ssa.Phi, *ssa.Slice,
+		*ssa.UnOp, *ssa.TypeAssert, *ssa.ChangeType, *ssa.Select:
+		return []ssa.Value{use.(ssa.Value)}, false
+	case *ssa.Call:
+		return p.callCarriers(v, use)
 	}
-	if callee := call.Call.StaticCallee(); callee != nil && IsGetter(callee) {
-		return call, followsIt
+	return nil, true
+}
+
+func (p *Program) callCarriers(v ssa.Value, call *ssa.Call) (next []ssa.Value, isUse bool) {
+	if builtin, ok := call.Call.Value.(*ssa.Builtin); ok {
+		switch builtin.Name() {
+		case "len", "cap", "delete", "close", "clear":
+			return nil, false
+		case "append":
+			return []ssa.Value{call}, isNumber(elementOf(call.Type()))
+		}
+		return nil, true
 	}
-	return nil, usesIt
+	callee := call.Call.StaticCallee()
+	i := slices.Index(call.Call.Args, v)
+	switch {
+	case callee == nil || i < 0:
+		return nil, true
+	case IsGetter(callee):
+		return []ssa.Value{call}, false
+	case p.Written(callee):
+		return []ssa.Value{callee.Params[i]}, false
+	case i == 0 && (is[*ssa.FieldAddr](v) || is[*ssa.Global](v)):
+		return []ssa.Value{call}, false // a container's method, such as Load
+	}
+	_, isMap := v.Type().Underlying().(*types.Map)
+	return []ssa.Value{call}, !isMap
 }

@@ -73,12 +73,25 @@ func (p *Program) Guess(t types.Type) *Targets {
 	for _, isLibrary := range p.library {
 		targets.Open = targets.Open || isLibrary
 	}
+	// Sealed packages make values too, though none of a type that names the user's.
+	targets.Open = targets.Open || !p.mentionsOwn(t)
 	if !types.IsInterface(t) {
 		targets.Functions = p.values.at(t.Underlying())
 		return targets
 	}
 	targets.Types = p.Implementations(t.Underlying().(*types.Interface))
 	return targets
+}
+
+func (p *Program) mentionsOwn(t types.Type) bool {
+	if named, ok := types.Unalias(Deref(t)).(*types.Named); ok {
+		pkg := named.Obj().Pkg()
+		return pkg != nil && (p.Owns(pkg) || pkg.Path() == GRPCPath || p.modules[pkg] != "" && !IsSealed(pkg.Path()))
+	}
+	signature, ok := t.(*types.Signature)
+	return ok && slices.ContainsFunc(slices.Collect(signature.Params().Variables()), func(v *types.Var) bool {
+		return p.mentionsOwn(v.Type())
+	})
 }
 
 // Implementations returns the types that implement methods, of those that the program puts in interfaces.

@@ -85,11 +85,11 @@ func (t *trace) visitOperands(v ssa.Value) {
 	case *ssa.MakeInterface:
 		t.visit(v.X)
 	case *ssa.TypeAssert:
-		// What an interface held as a list would be mistaken for one of the list's elements.
-		_, isFunc := v.AssertedType.Underlying().(*types.Signature)
-		_, isPointer := v.AssertedType.Underlying().(*types.Pointer)
-		t.lost = t.lost || !isFunc && !isPointer && !types.IsInterface(v.AssertedType)
-		t.visit(v.X)
+		if types.IsInterface(v.AssertedType) {
+			t.visit(v.X)
+		} else {
+			t.visitAll(t.p.boxes.at(v.AssertedType))
+		}
 	case *ssa.Slice:
 		t.choices = t.choices || v.Low != nil || v.High != nil
 		t.visit(v.X)
@@ -236,12 +236,16 @@ func (t *trace) visitParameter(parameter *ssa.Parameter) {
 		t.open = true
 	}
 	// Reflection may call a function that is in an interface, as dependency injection does.
-	if t.p.isValue[fn] && t.p.isBoxed.At(fn.Signature) != nil {
+	if t.p.isValue[fn] && t.p.boxes.at(fn.Signature) != nil {
 		t.lost = true
 	}
 	var passed []ssa.Value
 	for _, call := range t.p.CallsOf(fn) {
-		if args := arguments(call.Common()); i < len(args) {
+		args := arguments(call.Common())
+		switch {
+		case i == 0 && call.Common().IsInvoke():
+			passed = append(passed, t.p.boxes.at(parameter.Type())...)
+		case i < len(args):
 			passed = append(passed, args[i])
 		}
 	}

@@ -85,7 +85,12 @@ func (c *checker) judgeMethod(declared *interp.Config, name string, request Requ
 		method.Judgement = c.judgeAs(name, interp.Payloads)
 	}
 	if request != (Request{}) && method.Option == WithScopes {
-		whole := c.judgeAs(name, interp.Messages)
+		// What keeps a payload keeps a part of its message.
+		whole := method.Judgement
+		whole.Option = WithMessageScopes
+		if whole.Verdict != Keeps && whole.Reason != interp.TooManyPaths {
+			whole = c.judgeAs(name, interp.Messages)
+		}
 		method.Messages = &whole
 	}
 	return method
@@ -138,7 +143,8 @@ func (c *checker) demote(chosen map[string]interp.Mode) bool {
 	together := c.in.WithScoped(scoped)
 	demoted := false
 	for _, name := range slices.Sorted(maps.Keys(chosen)) {
-		if c.judge(together, name, chosen[name]).Verdict == Safe {
+		callsOthers := slices.ContainsFunc(c.methods[name], func(m *program.Method) bool { return together.Uses(m.Func) })
+		if !callsOthers || c.judge(together, name, chosen[name]).Verdict == Safe {
 			continue
 		}
 		demoted = true

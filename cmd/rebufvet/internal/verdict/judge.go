@@ -20,13 +20,7 @@ func (c *checker) judge(config *interp.Config, name string, mode interp.Mode) Ju
 		j.Option = WithMessageScopes
 	}
 	for _, method := range served(c.methods[name]) {
-		for _, around := range stacks(method) {
-			c.weigh(&j, config.Serve(method, around))
-			// More interceptors will not make it clearer, and each run may take the whole budget.
-			if j.Verdict == Keeps || j.Reason == interp.TooManyPaths {
-				break
-			}
-		}
+		c.judgeOne(&j, config, method)
 		if method.Server.Open {
 			j.Assumed = append(j.Assumed, assumesOptions)
 		}
@@ -40,6 +34,32 @@ func (c *checker) judge(config *interp.Config, name string, mode interp.Mode) Ju
 		j.Assumed = nil
 	}
 	return j
+}
+
+// judgeOne runs one implementation. An interceptor that may be missing cannot be relied on
+// to abandon or to clone, so the handler is then run alone, with each, and with all.
+func (c *checker) judgeOne(j *Judgement, config *interp.Config, method *program.Method) {
+	server := method.Server
+	all := interp.Stack{Interceptors: interceptors(method), Stats: server.Stats, Guessed: server.Guessed}
+	alone := config.Serve(method, interp.Stack{})
+	isWrapped := len(all.Interceptors)+len(all.Stats) > 0
+	if !alone.IsClean() && isWrapped && server.Certain {
+		c.weigh(j, config.Serve(method, all))
+		return
+	}
+	c.weigh(j, alone)
+	if !alone.IsClean() || !isWrapped {
+		return
+	}
+	if !server.Certain && len(all.Interceptors) > 1 {
+		for i := range all.Interceptors {
+			c.weigh(j, config.ServeAgain(method, interp.Stack{Interceptors: all.Interceptors[i : i+1], Guessed: all.Guessed}, alone))
+		}
+		if server.Guessed {
+			all.Interceptors = nil // their order is not known, nor whether they ever meet
+		}
+	}
+	c.weigh(j, config.ServeAgain(method, all, alone))
 }
 
 // served leaves out the implementations on servers that do not use rebuf, if there is one on a server that does.
@@ -60,29 +80,6 @@ func interceptors(method *program.Method) []program.Interceptor {
 		return method.Server.Unary
 	}
 	return method.Server.Stream
-}
-
-// stacks returns the ways in which a method is run. An interceptor that may be missing
-// cannot be relied on to abandon or to clone, so each is then also run without the others.
-func stacks(method *program.Method) []interp.Stack {
-	server := method.Server
-	all := interp.Stack{Interceptors: interceptors(method), Stats: server.Stats, Guessed: server.Guessed}
-	if server.Certain || len(all.Interceptors) == 0 {
-		return []interp.Stack{all}
-	}
-	stacks := []interp.Stack{{}}
-	for i := range all.Interceptors {
-		if len(all.Interceptors) > 1 {
-			stacks = append(stacks, interp.Stack{Interceptors: all.Interceptors[i : i+1], Guessed: server.Guessed})
-		}
-	}
-	if server.Guessed {
-		all.Interceptors = nil // in which order is not known, nor whether they ever meet
-		if len(stacks) == 1 {
-			all.Interceptors = interceptors(method)
-		}
-	}
-	return append(stacks, all)
 }
 
 // weigh makes j at least as bad as the result of a run.

@@ -4,15 +4,10 @@
 package program
 
 import (
-	"errors"
-	"fmt"
 	"go/types"
-	"slices"
 	"strings"
 
-	"golang.org/x/tools/go/packages"
 	"golang.org/x/tools/go/ssa"
-	"golang.org/x/tools/go/ssa/ssautil"
 )
 
 // The import paths of the two libraries that the analysis knows by name.
@@ -20,44 +15,6 @@ const (
 	RebufPath = "github.com/rebuf/rebuf"
 	GRPCPath  = "google.golang.org/grpc"
 )
-
-// A Source is a set of packages, with all that they import, in SSA form.
-type Source struct {
-	Roots   []*ssa.Package
-	modules map[*types.Package]string
-}
-
-// Load type-checks the packages that match the patterns, as the go command would in dir.
-// Its error has the compiler's messages.
-func Load(dir string, patterns ...string) (*Source, error) {
-	config := &packages.Config{Dir: dir, Mode: packages.LoadAllSyntax | packages.NeedModule}
-	loaded, err := packages.Load(config, patterns...)
-	if err != nil {
-		return nil, err
-	}
-	if len(loaded) == 0 {
-		return nil, fmt.Errorf("no packages match %s", strings.Join(patterns, " "))
-	}
-	source := &Source{modules: map[*types.Package]string{}}
-	var failures []error
-	for pkg := range packages.Postorder(loaded) {
-		for _, failure := range pkg.Errors {
-			failures = append(failures, errors.New(strings.TrimPrefix(failure.Error(), "-: ")))
-		}
-		if pkg.Module != nil {
-			source.modules[pkg.Types] = pkg.Module.Path
-		}
-	}
-	if len(failures) > 0 {
-		return nil, errors.Join(failures...)
-	}
-	code, roots := ssautil.AllPackages(loaded, ssa.InstantiateGenerics)
-	code.Build()
-	source.Roots = slices.SortedFunc(slices.Values(roots), func(a, b *ssa.Package) int {
-		return strings.Compare(a.Pkg.Path(), b.Pkg.Path())
-	})
-	return source, nil
-}
 
 // A Program is the code that some root packages can reach.
 type Program struct {
@@ -105,7 +62,7 @@ func newProgram(roots []*ssa.Package, modules map[*types.Package]string) *Progra
 		p.library[root.Pkg] = !linked[root.Pkg]
 		p.ownModules[modules[root.Pkg]] = true
 	}
-	p.index = newIndex(p.SSA)
+	p.index = newIndex(p.SSA, p.Owns)
 	for _, root := range roots {
 		p.addEntries(root, p.library[root.Pkg])
 	}

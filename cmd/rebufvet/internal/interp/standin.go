@@ -1,0 +1,45 @@
+package interp
+
+import "slices"
+
+// A standIn takes a handler's place, so that interceptors can be checked without running it
+// again. That holds only if they give it the call as it came, and wait for it.
+type standIn struct {
+	// returnsLoan means that the real handler's response may hold borrowed memory.
+	returnsLoan bool
+	// lent means that something is lent to the real handler.
+	lent bool
+}
+
+// serveStandIn is the handler. Its arguments are a unary one's, or a stream one's.
+func (s *serving) serveStandIn(m *machine, st *state, c *call) []*state {
+	if s.standIn.lent && !s.isAsItCame(m, st, c) {
+		m.result.NeedsHandler = true
+	}
+	if !s.method.Unary() {
+		return m.returns(st, m.unknown(errorType, unseenRef))
+	}
+	failed := m.returns(st.clone(), nilValue, private)
+	response := private
+	if s.standIn.returnsLoan {
+		lent := m.lend(st, m.name(identity{site: c.site, role: allocLoan}, nil), s.scope, s.scope)
+		lent.bytes = true
+		response = m.allocate(st, m.name(identity{site: c.site, role: wrapper}, nil), join(refer(lent), c.args[1]))
+	}
+	return append(failed, m.returns(st, response, nilValue)...)
+}
+
+func (s *serving) isAsItCame(m *machine, st *state, c *call) bool {
+	if m.thread != nil || len(st.tasks)+len(st.exposures) > 0 {
+		return false
+	}
+	given, single := c.args[1].only()
+	if !s.method.Unary() {
+		return single && given.kind == streamRef
+	}
+	ctx, known := scopeIn(c.args[0])
+	request := st.heap[given.name]
+	isStale := func(r ref) bool { return r.expiry != nil }
+	return single && request.received && len(request.shares) == 0 && !slices.ContainsFunc(m.reach(st, c.args[1], nil).lent, isStale) &&
+		known && ctx.name == s.scope && (ctx.path == "" || !m.relevant[s.method.Func]) && !m.reach(st, c.args[0], nil).matters()
+}
