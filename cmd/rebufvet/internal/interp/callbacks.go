@@ -44,7 +44,7 @@ func (m *machine) useArguments(st *state, c *call) []*state {
 		for _, arg := range st.top().pinned.parts {
 			passed = join(passed, refer(without(arg.refs, func(r ref) bool { return !r.bytes || r.dynamic != nil })...))
 		}
-		return alternatives(st, m.readArguments(st, c).stopped, func(st *state, r ref) []*state {
+		return alternatives(m, st, m.readArguments(st, c).stopped, func(st *state, r ref) []*state {
 			return m.callBack(st, c, r, passed)
 		})
 	})
@@ -85,7 +85,7 @@ func (m *machine) callBack(st *state, c *call, r ref, bytes *value) []*state {
 		}
 		return callFirst(m, st, inner)
 	}
-	return alternatives(st, m.ioMethods(t), func(st *state, method *types.Func) []*state {
+	return alternatives(m, st, m.ioMethods(t), func(st *state, method *types.Func) []*state {
 		inner.signature = method.Signature()
 		if method.Name() == "Read" {
 			return m.invoke(st, inner.with(refer(r), private), t, method)

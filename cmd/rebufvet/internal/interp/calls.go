@@ -46,7 +46,7 @@ func (m *machine) callInstruction(st *state, instr ssa.CallInstruction, operands
 }
 
 // alternatives runs each of several things that a call may do, on its own copy of st.
-func alternatives[T any](st *state, choices []T, run func(*state, T) []*state) []*state {
+func alternatives[T any](m *machine, st *state, choices []T, run func(*state, T) []*state) []*state {
 	var ends []*state
 	for i, choice := range choices {
 		start := st
@@ -55,7 +55,7 @@ func alternatives[T any](st *state, choices []T, run func(*state, T) []*state) [
 		}
 		ends = append(ends, run(start, choice)...)
 	}
-	return merge(ends)
+	return m.merge(ends)
 }
 
 // callFirst calls its first argument with the rest.
@@ -64,7 +64,7 @@ func callFirst(m *machine, st *state, c *call) []*state {
 	if len(callees) == 0 {
 		return m.skip(st, c, "a function that seems to be nil")
 	}
-	return alternatives(st, callees, func(st *state, callee ref) []*state {
+	return alternatives(m, st, callees, func(st *state, callee ref) []*state {
 		content := st.heap[callee.name].content
 		switch {
 		case callee.kind == functionRef:
@@ -97,7 +97,7 @@ func (m *machine) callForeign(st *state, c *call, callee ref) []*state {
 	if targets.Open {
 		functions = with(functions, nil)
 	}
-	return alternatives(st, functions, func(st *state, fn *ssa.Function) []*state {
+	return alternatives(m, st, functions, func(st *state, fn *ssa.Function) []*state {
 		if fn == nil {
 			return m.skip(st, c, "a function from outside the program")
 		}

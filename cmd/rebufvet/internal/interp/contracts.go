@@ -51,7 +51,7 @@ func (m *machine) callTrusted(st *state, c *call, method *types.Func, found *con
 	if slices.ContainsFunc(c.args[0].refs, ref.isForeign) && m.matters(st, c) {
 		own = m.wrappedBy(c.signature.Recv().Type(), method.Name())
 	}
-	return alternatives(st, with(own, nil), func(st *state, t types.Type) []*state {
+	return alternatives(m, st, with(own, nil), func(st *state, t types.Type) []*state {
 		if t == nil {
 			return m.applyContract(st, c, found)
 		}
@@ -84,7 +84,7 @@ func (m *machine) applyContract(st *state, c *call, found *contract.Contract) []
 		return m.returns(st, m.unknown(resultType(c.signature), unseenRef))
 	}
 	return pin(st, args, func(st *state) []*state {
-		return then(m.useArguments(st, c), func(st *state) []*state {
+		return m.then(m.useArguments(st, c), func(st *state) []*state {
 			return m.returns(st, m.contractResult(st, c.with(st.top().pinned.parts...), found.Effect))
 		})
 	})

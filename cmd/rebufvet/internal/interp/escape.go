@@ -36,7 +36,9 @@ func (m *machine) escape(st *state, site ssa.Instruction, v *value, how share) {
 	for _, r := range found.stopped {
 		m.spawnCallback(st, site, r, how)
 	}
-	m.publish(st)
+	if found.hasAny() {
+		m.publish(st)
+	}
 }
 
 func describeEscape(site ssa.Instruction, place *types.Var) string {

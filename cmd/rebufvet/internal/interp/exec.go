@@ -31,7 +31,7 @@ func (m *machine) enter(st *state, c *call, fn *ssa.Function, captured []*value)
 		m.set(st, variable, captured[i])
 	}
 	b := &body{layout: m.layoutOf(fn), waiting: make([]partition, len(fn.Blocks)), written: m.Program.Written(fn)}
-	b.waiting[0].add(st)
+	b.waiting[0].add(st, m.width())
 	for m.runNextBlock(b) {
 		m.steps--
 	}
@@ -39,6 +39,9 @@ func (m *machine) enter(st *state, c *call, fn *ssa.Function, captured []*value)
 	m.stack, m.active = caller, m.active[:len(m.active)-1]
 	return b.ends.states()
 }
+
+// charge takes the cost of copying a large state from the budget.
+func (m *machine) charge(st *state) { m.steps -= len(st.heap) / 16 }
 
 // runNextBlock runs the earliest block that has a new state, and reports whether there was one.
 func (m *machine) runNextBlock(b *body) bool {
@@ -50,6 +53,7 @@ func (m *machine) runNextBlock(b *body) bool {
 		if st == nil {
 			continue
 		}
+		m.charge(st)
 		states := []*state{st}
 		last := len(block.Instrs) - 1
 		for _, instr := range block.Instrs[:last] {
@@ -80,7 +84,7 @@ func (m *machine) stepAll(states []*state, instr ssa.Instruction) []*state {
 			next = append(next, end)
 		}
 	}
-	return merge(next)
+	return m.merge(next)
 }
 
 // leave runs the last instruction of a block.
@@ -108,7 +112,7 @@ func (m *machine) leave(b *body, st *state, instr ssa.Instruction) {
 			st.exit = m.event(instr, "", "")
 		}
 		st.popFrames(len(st.frames) - 1)
-		b.ends.add(st)
+		b.ends.add(st, m.width())
 	case *ssa.Panic:
 		m.runDeferred(st)
 	}
@@ -127,7 +131,7 @@ func (m *machine) jump(b *body, st *state, from, to *ssa.BasicBlock) {
 		registers[to.Instrs[i].(*ssa.Phi)] = v
 	}
 	maps.DeleteFunc(registers, func(register ssa.Value, _ *value) bool { return !b.live[to.Index][register] })
-	b.waiting[to.Index].add(st)
+	b.waiting[to.Index].add(st, m.width())
 }
 
 // returns ends a call with these results.
@@ -179,12 +183,12 @@ func (m *machine) evalAll(st *state, values []ssa.Value) []*value {
 }
 
 // then continues each of the states with next.
-func then(states []*state, next func(*state) []*state) []*state {
+func (m *machine) then(states []*state, next func(*state) []*state) []*state {
 	var ends []*state
 	for _, st := range states {
 		ends = append(ends, next(st)...)
 	}
-	return merge(ends)
+	return m.merge(ends)
 }
 
 // pin runs calls for a model, which finds v again, as they have left it, with pinned.
@@ -203,11 +207,11 @@ func (st *state) pinned(i int) *value { return st.top().pinned.parts[i] }
 func (m *machine) repeat(st *state, round func(*state) []*state) []*state {
 	var reached partition
 	st.result = nil
-	reached.add(st)
+	reached.add(st, m.width())
 	for next := reached.take(); next != nil && m.steps >= 0; next = reached.take() {
 		for _, end := range round(next) {
 			end.result = nil
-			reached.add(end)
+			reached.add(end, m.width())
 		}
 	}
 	return reached.states()

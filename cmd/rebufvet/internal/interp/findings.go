@@ -32,6 +32,20 @@ func (r *Result) IsClean() bool {
 	return !r.NeedsHandler && !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Doubt == "" || f.Scoped || f.Adopted })
 }
 
+func (r *Result) isSpent() bool {
+	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Doubt == TooManyPaths })
+}
+
+// doubted puts the faults of a quick run in doubt.
+func (r *Result) doubted() *Result {
+	for i, f := range r.Findings {
+		r.Findings[i].Doubt = cmp.Or(f.Doubt, "there are too many paths to tell whether this one can be taken")
+	}
+	return r
+}
+
+func (f Finding) isFault() bool { return f.Doubt == "" }
+
 func (r *Result) assume(assumption string) { r.Assumptions = with(r.Assumptions, assumption) }
 
 // A Kind is a kind of fault.
@@ -129,10 +143,15 @@ func (m *machine) reportExposure(e exposure, expiry *event) {
 	}
 	f.Path = append(path, cause)
 	if e.place != nil {
-		reading := m.Program.ReadingOf(e.place, func(t types.Type) bool { return m.borrows(t, e.loan.whole) })
+		reading := m.Program.ReadingOf(e.place, func(t types.Type) bool { 
+			return m.borrows(t, e.loan.whole)
+		})
+		if e.loan.whole {
+			reading.Use = cmp.Or(reading.Use, reading.Glance) // the structs are borrowed too
+		}
 		if reading.Use != nil {
 			f.Path = append(f.Path, Step{positionOf(reading.Use), "used from " + e.place.Name()})
-		} else if reading.Harmless {
+		} else if reading.Glance != nil {
 			f.Doubt = cmp.Or(f.Doubt, "it is kept, though the code that was found reads nothing borrowed from there")
 		}
 	}

@@ -290,5 +290,5 @@ func (m *machine) runDeferred(st *state) []*state {
 	for _, end := range ends {
 		end.result = nil
 	}
-	return then(merge(ends), m.runDeferred)
+	return m.then(m.merge(ends), m.runDeferred)
 }

@@ -27,7 +27,7 @@ func (m *machine) invoke(st *state, c *call, static types.Type, method *types.Fu
 			groups[i] = append(groups[i], r)
 		}
 	}
-	return alternatives(st, groups, func(st *state, group []ref) []*state {
+	return alternatives(m, st, groups, func(st *state, group []ref) []*state {
 		r, c := group[0], c.with(replace(c.args, 0, refer(group...))...)
 		switch {
 		case r.dynamic != nil:
@@ -100,7 +100,7 @@ func (m *machine) dispatch(st *state, c *call, receiver ref, static types.Type, 
 		defer func() { m.dispatches-- }()
 	}
 	defer m.guess(targets.Guessed && len(candidates) > 1)()
-	return alternatives(st, candidates, func(st *state, t types.Type) []*state {
+	return alternatives(m, st, candidates, func(st *state, t types.Type) []*state {
 		if t == nil {
 			return m.callUnseenMethod(st, c.with(replace(c.args, 0, m.unknown(static, plainRef))...), method)
 		}

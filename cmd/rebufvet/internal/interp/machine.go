@@ -52,6 +52,8 @@ type Config struct {
 	// relevant has the functions that may use rebuf or make a scoped call, whatever they are given.
 	relevant      map[*ssa.Function]bool
 	relevantNames map[string]bool // of the methods among them
+	// lendingCalls has the calls of Invoke and NewStream whose replies may borrow.
+	lendingCalls map[ssa.Instruction]bool
 }
 
 // WithScoped returns the Config in which these methods are scoped.
@@ -64,8 +66,9 @@ func (in *Interpreter) WithScoped(scoped map[string]Mode) *Config {
 	return c
 }
 
-// stepBudget is how many basic blocks one run may take. It is a count, so that results do not depend on the machine.
-const stepBudget = 25_000
+// stepBudget is about how many basic blocks one run may take. It is a count,
+// so that results do not depend on the machine.
+const stepBudget = 40_000
 
 // A machine is one run.
 type machine struct {
@@ -85,7 +88,8 @@ type machine struct {
 	// dispatches is how many of them were one of several that an interface may call.
 	dispatches int
 
-	// isQuick means that calls which lead to no loan are not followed. That can only add findings.
+	// isQuick means that calls which lead to no loan are not followed, and few states are kept apart.
+	// That can only add findings.
 	isQuick         bool
 	hasCutRecursion bool
 	summaries       map[*ssa.Function][]*summary

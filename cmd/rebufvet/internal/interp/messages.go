@@ -159,9 +159,9 @@ func messageFields(r ref) (*types.Struct, bool) {
 	return fields, ok
 }
 
-func (m *machine) hasBorrowedField(fields *types.Struct, whole bool) bool {
+func (c *typeCache) hasBorrowedField(fields *types.Struct, whole bool) bool {
 	for field := range fields.Fields() {
-		if !slices.Contains(bookkeeping, field.Name()) && m.borrows(field.Type(), whole) {
+		if !slices.Contains(bookkeeping, field.Name()) && c.borrows(field.Type(), whole) {
 			return true
 		}
 	}

@@ -31,7 +31,7 @@ func (m *machine) drain(st *state, c *call, source *value) []*state {
 }
 
 func readAll(m *machine, st *state, c *call) []*state {
-	return then(m.drain(st, c, c.args[1]), func(st *state) []*state {
+	return m.then(m.drain(st, c, c.args[1]), func(st *state) []*state {
 		handle, _ := m.newBuffer(st, c.site)
 		return m.returns(st, refer(handle), m.unknown(errorType, plainRef))
 	})
@@ -66,7 +66,7 @@ func (m *machine) yieldChunks(st *state, c, made *call) []*state {
 	var stopped []*state
 	yield := c.signature.Params().At(0).Type().Underlying().(*types.Signature)
 	finished := m.repeat(st, func(st *state) []*state {
-		return then(m.drain(st, c, st.pinned(0)), func(st *state) []*state {
+		return m.then(m.drain(st, c, st.pinned(0)), func(st *state) []*state {
 			handle, chunk := m.newBuffer(st, made.site)
 			m.freezeLoan(st, made.site, chunk.name)
 			body := &call{site: c.site, signature: yield, args: []*value{st.pinned(1), refer(chunk), m.unknown(errorType, plainRef)}}
@@ -83,7 +83,7 @@ func (m *machine) yieldChunks(st *state, c, made *call) []*state {
 			return continued
 		})
 	})
-	return then(append(finished, stopped...), func(st *state) []*state { return m.returns(st) })
+	return m.then(append(finished, stopped...), func(st *state) []*state { return m.returns(st) })
 }
 
 // loansOf returns the loans of a handle that is being used, and reports it if it has been released.
@@ -184,7 +184,7 @@ func (m *machine) noteRelease(handle *name) {
 }
 
 func hold(m *machine, st *state, c *call) []*state {
-	return onScope(st, c, func(st *state, scope *name, known bool) []*state {
+	return m.onScope(st, c, func(st *state, scope *name, known bool) []*state {
 		loans, lender := m.loansOf(st, c, c.args[1], "given to Hold"), m.lenderOf(st, scope, known)
 		if !known {
 			scope = lender

@@ -36,10 +36,7 @@ func (m *machine) sendMessage(st *state, c *call, message *value) {
 // callScope returns the context that lends to a client's call, how much it lends, and any doubt about that.
 func (m *machine) callScope(st *state, ctx, method *value) (carried ref, mode Mode, doubt string) {
 	fullName, isConstant := method.text()
-	mode = m.scoped[fullName]
-	if !isConstant && len(m.scoped) > 0 {
-		mode = slices.Max(slices.Collect(maps.Values(m.scoped)))
-	}
+	mode = m.modeOf(fullName)
 	carried, known := scopeIn(ctx)
 	if mode == Unscoped || known && (carried.name == nil || st.isAbandoned(carried.name)) {
 		return ref{}, Unscoped, ""
@@ -74,7 +71,8 @@ func (m *machine) openStream(st *state, c *call, ctx, method *value) []*state {
 	failed := m.returns(st.clone(), nilValue, private)
 	carried, mode, doubt := m.callScope(st, ctx, method)
 	role := lendingStream
-	if mode == Unscoped || carried.name.role == idleScope {
+	isGenerated := !m.Program.Partial && !m.Program.Written(c.site.Parent())
+	if mode == Unscoped || carried.name.role == idleScope || isGenerated && !m.lendingCalls[c.site] {
 		role = plainStream
 	}
 	n := m.name(identity{site: c.site, role: role, scope: carried.name, index: int(mode)}, func(n *name) {
@@ -157,7 +155,7 @@ func (m *machine) receiveNext(st *state, c *call, stream *name, message *value) 
 	if stream.site != nil {
 		return append(failed, m.returns(st, nilValue)...)
 	}
-	return append(failed, then(m.tellStats(st, "InPayload", message), func(st *state) []*state {
+	return append(failed, m.then(m.tellStats(st, "InPayload", message), func(st *state) []*state {
 		return m.returns(st, nilValue)
 	})...)
 }

@@ -70,8 +70,8 @@ func newScope(m *machine, st *state, c *call) []*state {
 }
 
 // onScope runs a method once for each scope that its receiver may be. For one that is not known, the name is nil.
-func onScope(st *state, c *call, run func(st *state, scope *name, known bool) []*state) []*state {
-	return alternatives(st, join(c.args[0], nilIf(c.args[0])).refs, func(st *state, r ref) []*state {
+func (m *machine) onScope(st *state, c *call, run func(st *state, scope *name, known bool) []*state) []*state {
+	return alternatives(m, st, join(c.args[0], nilIf(c.args[0])).refs, func(st *state, r ref) []*state {
 		return run(st, r.name, r.isNil() || r.kind == scopeRef && !r.name.isOld())
 	})
 }
@@ -84,7 +84,7 @@ func (m *machine) lenderOf(st *state, scope *name, known bool) *name {
 }
 
 func alloc(m *machine, st *state, c *call) []*state {
-	return onScope(st, c, func(st *state, scope *name, known bool) []*state {
+	return m.onScope(st, c, func(st *state, scope *name, known bool) []*state {
 		lender := m.lenderOf(st, scope, known)
 		if lender == nil {
 			return m.returns(st, private)
@@ -100,7 +100,7 @@ func alloc(m *machine, st *state, c *call) []*state {
 
 func unmarshal(m *machine, st *state, c *call) []*state {
 	m.read(st, c.site, c.args[1])
-	return onScope(st, c, func(st *state, scope *name, known bool) []*state {
+	return m.onScope(st, c, func(st *state, scope *name, known bool) []*state {
 		from := lending{holder: m.lenderOf(st, scope, known), scope: scope, whole: true}
 		if !known {
 			from.scope = from.holder
@@ -111,7 +111,7 @@ func unmarshal(m *machine, st *state, c *call) []*state {
 }
 
 func abandon(m *machine, st *state, c *call) []*state {
-	return onScope(st, c, func(st *state, scope *name, known bool) []*state {
+	return m.onScope(st, c, func(st *state, scope *name, known bool) []*state {
 		if !known {
 			m.abandonMaybe(st)
 		} else if scope != nil {
@@ -122,7 +122,7 @@ func abandon(m *machine, st *state, c *call) []*state {
 }
 
 func closeScope(m *machine, st *state, c *call) []*state {
-	return onScope(st, c, func(st *state, scope *name, known bool) []*state {
+	return m.onScope(st, c, func(st *state, scope *name, known bool) []*state {
 		// In a unary handler, what it lent has been the handler's all along.
 		if scope == nil || scope.role != ownScope || scope.outermost().role == unaryScope {
 			return m.returns(st)
@@ -137,7 +137,7 @@ func closeScope(m *machine, st *state, c *call) []*state {
 }
 
 func keep(m *machine, st *state, c *call) []*state {
-	return onScope(st, c, func(st *state, scope *name, known bool) []*state {
+	return m.onScope(st, c, func(st *state, scope *name, known bool) []*state {
 		if known && scope == nil {
 			return m.returns(st, nilValue)
 		}

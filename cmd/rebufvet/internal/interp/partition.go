@@ -19,21 +19,25 @@ type entry struct {
 	pending bool // it has changed since it was last taken
 }
 
-// These are the numbers of entries from which keys leave out truths, and then everything.
-const (
-	fineEntries   = 10
-	coarseEntries = 24
-)
+// A width is the numbers of entries from which keys leave out truths, and then everything.
+type width struct{ fine, coarse int }
+
+func (m *machine) width() width {
+	if m.isQuick {
+		return width{0, 4}
+	}
+	return width{10, 24}
+}
 
 // add takes over st.
-func (p *partition) add(st *state) {
+func (p *partition) add(st *state, w width) {
 	st.collect()
 	fine, coarse := st.keys()
 	keys := []uint64{fine, coarse, 0}
 	usable := 1
-	if len(p.entries) >= coarseEntries {
+	if len(p.entries) >= w.coarse {
 		usable = 3
-	} else if len(p.entries) >= fineEntries {
+	} else if len(p.entries) >= w.fine {
 		usable = 2
 	}
 	for _, key := range keys[:usable] {
@@ -69,13 +73,13 @@ func (p *partition) states() []*state {
 }
 
 // merge joins the states that need not be kept apart.
-func merge(states []*state) []*state {
+func (m *machine) merge(states []*state) []*state {
 	if len(states) < 2 {
 		return states
 	}
 	var p partition
 	for _, st := range states {
-		p.add(st)
+		p.add(st, m.width())
 	}
 	return p.states()
 }

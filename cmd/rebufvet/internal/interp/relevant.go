@@ -2,6 +2,8 @@ package interp
 
 import (
 	"go/types"
+	"maps"
+	"slices"
 
 	"golang.org/x/tools/go/ssa"
 
@@ -12,6 +14,7 @@ import (
 // since they may make one, end one, or abandon the call with nothing but its context.
 func (c *Config) findRelevant() {
 	c.relevant, c.relevantNames = map[*ssa.Function]bool{}, map[string]bool{}
+	c.lendingCalls = map[ssa.Instruction]bool{}
 	p := c.Program
 	for _, fn := range p.Functions {
 		pkg := program.PackageOf(fn)
@@ -21,10 +24,29 @@ func (c *Config) findRelevant() {
 	}
 	for _, call := range c.clientCalls {
 		fn := call.Call.Parent()
-		if c.scoped[call.Method] != Unscoped || call.Method == "" && len(c.scoped) > 0 && p.Written(fn) {
+		mode := c.modeOf(call.Method)
+		if (call.Method != "" || p.Written(fn)) && c.mayBorrow(call.Reply, mode) {
 			c.markRelevant(fn)
+			c.lendingCalls[call.Call] = true
 		}
 	}
+}
+
+// modeOf returns what a method lends. The empty name may be any method's.
+func (c *Config) modeOf(method string) Mode {
+	if method == "" && len(c.scoped) > 0 {
+		return slices.Max(slices.Collect(maps.Values(c.scoped)))
+	}
+	return c.scoped[method]
+}
+
+// mayBorrow reports whether a received message, whose type is nil if unknown, can borrow anything.
+func (c *Config) mayBorrow(message types.Type, mode Mode) bool {
+	if message == nil || mode == Unscoped {
+		return mode != Unscoped
+	}
+	fields, ok := program.Deref(message).Underlying().(*types.Struct)
+	return !ok || c.hasBorrowedField(fields, mode == Messages)
 }
 
 func (c *Config) markRelevant(fn *ssa.Function) {

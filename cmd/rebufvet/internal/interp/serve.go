@@ -47,13 +47,15 @@ func isInside(interceptor program.Interceptor) bool { return interceptor.Inside 
 // serve makes a quick run, and a thorough one if that finds anything.
 func (c *Config) serve(s *serving) *Result {
 	quick := c.serveOnce(s, true)
-	isSpent := func(f Finding) bool { return f.Doubt == TooManyPaths }
-	if len(quick.Findings) == 0 && !quick.NeedsHandler || slices.ContainsFunc(quick.Findings, isSpent) {
+	if len(quick.Findings) == 0 && !quick.NeedsHandler || s.standIn != nil {
 		return quick
 	}
+	if quick.isSpent() {
+		return quick.doubted()
+	}
 	thorough := c.serveOnce(s, false)
-	if slices.ContainsFunc(thorough.Findings, isSpent) {
-		return quick
+	if thorough.isSpent() && !slices.ContainsFunc(thorough.Findings, Finding.isFault) {
+		return quick.doubted()
 	}
 	return thorough
 }
@@ -113,7 +115,7 @@ func (m *machine) asRegistered(st *state, v ssa.Value) *value {
 func (s *serving) serveUnary(m *machine, st *state) []*state {
 	decode := func(m *machine, st *state, c *call) []*state {
 		m.receive(st, nil, c.args[1], lending{holder: st.lender(s.scope), scope: s.scope, whole: s.mode == Messages})
-		return then(m.tellStats(st, "InPayload", c.args[1]), func(st *state) []*state { return m.returns(st, nilValue) })
+		return m.then(m.tellStats(st, "InPayload", c.args[1]), func(st *state) []*state { return m.returns(st, nilValue) })
 	}
 	ctx := contextOf(s.scope, "")
 	if s.method.Handler == nil {
@@ -136,7 +138,7 @@ func (s *serving) callDirectly(m *machine, st *state, args ...*value) []*state {
 
 func (s *serving) serveStream(m *machine, st *state) []*state {
 	role := plainStream
-	if s.method.ClientStreams && s.mode != Unscoped {
+	if s.method.ClientStreams && m.mayBorrow(s.method.StreamedType(), s.mode) {
 		role = lendingStream
 	}
 	n := m.name(identity{role: role, scope: s.scope}, func(n *name) { n.whole = s.mode == Messages })
@@ -259,7 +261,7 @@ func (m *machine) tellStats(st *state, eventType string, message *value) []*stat
 		ends := []*state{st}
 		for _, handler := range m.stats {
 			method := methodNamed(handler.Type(), "HandleRPC")
-			ends = then(ends, func(st *state) []*state {
+			ends = m.then(ends, func(st *state) []*state {
 				info := m.boxed(st, nil, m.newStruct(st, t, map[string]*value{"Payload": st.pinned(0)}), types.NewPointer(t))
 				args := []*value{m.asRegistered(st, handler), contextOf(nil, unknownCancellation), info}
 				return m.invoke(st, &call{signature: method.Signature(), args: args}, handler.Type(), method)

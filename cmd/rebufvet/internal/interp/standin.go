@@ -17,7 +17,7 @@ func (s *serving) serveStandIn(m *machine, st *state, c *call) []*state {
 		m.result.NeedsHandler = true
 	}
 	if !s.method.Unary() {
-		return m.returns(st, m.unknown(errorType, unseenRef))
+		return m.then(s.receiveAll(m, st, c), func(st *state) []*state { return m.returns(st, m.unknown(errorType, unseenRef)) })
 	}
 	failed := m.returns(st.clone(), nilValue, private)
 	response := private
@@ -27,6 +27,24 @@ func (s *serving) serveStandIn(m *machine, st *state, c *call) []*state {
 		response = m.allocate(st, m.name(identity{site: c.site, role: wrapper}, nil), join(refer(lent), c.args[1]))
 	}
 	return append(failed, m.returns(st, response, nilValue)...)
+}
+
+// receiveAll receives a stream's messages, for the stats handlers to see.
+func (s *serving) receiveAll(m *machine, st *state, c *call) []*state {
+	stream, single := c.args[1].only()
+	if len(s.Stats) == 0 || !single || stream.kind != streamRef {
+		return []*state{st}
+	}
+	request := s.method.StreamedType()
+	if request == nil {
+		m.result.NeedsHandler = m.result.NeedsHandler || s.method.ClientStreams
+		return []*state{st}
+	}
+	return m.repeat(st, func(st *state) []*state {
+		return m.withNewMessage(st, c, request, func(st *state, message *value) []*state {
+			return m.receiveNext(st, c, stream.name, message)
+		})
+	})
 }
 
 func (s *serving) isAsItCame(m *machine, st *state, c *call) bool {

@@ -50,5 +50,5 @@ func (m *machine) replay(st *state, c *call, s *summary) []*state {
 	if s.touches {
 		m.readAll(st, c.site, s.args)
 	}
-	return alternatives(st, s.results, func(st *state, result *value) []*state { return m.returns(st, result) })
+	return alternatives(m, st, s.results, func(st *state, result *value) []*state { return m.returns(st, result) })
 }

@@ -196,6 +196,7 @@ func (m *machine) adoptEffects(st *state, run *thread) {
 			run.touched = with(run.touched, n.older)
 		}
 	}
+	run.touched = without(run.touched, func(n *name) bool { return st.heap[n].content == nil })
 	st.tasks = append(slices.Clip(st.tasks), run.task)
 	m.publish(st)
 }
@@ -231,6 +232,7 @@ func (m *machine) publish(st *state) {
 	if run == nil {
 		return
 	}
+	m.charge(st)
 	visible := st.clone()
 	visible.result = nil
 	visible.popFrames(run.depth)

@@ -151,6 +151,9 @@ func join(a, b *value) *value {
 
 // union returns a followed by what only b has. Like the other list helpers, it changes neither.
 func union[T comparable](a []T, b []T) []T {
+	if slices.Equal(a, b) {
+		return a
+	}
 	for _, item := range b {
 		a = with(a, item)
 	}

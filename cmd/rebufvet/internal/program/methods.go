@@ -27,6 +27,14 @@ type Method struct {
 // Unary reports whether the method has no stream.
 func (m *Method) Unary() bool { return !m.ClientStreams && !m.ServerStreams }
 
+// StreamedType returns the type of the messages that a client streams to the method, or nil if that is not known.
+func (m *Method) StreamedType() types.Type {
+	if m.Func == nil || m.Func.Signature.Params().Len() != 1 {
+		return nil
+	}
+	return ReceivedType(m.Func.Signature.Params().At(0).Type())
+}
+
 // Unimplemented reports whether the method is a generated placeholder.
 func (m *Method) Unimplemented() bool {
 	if m.Func == nil || m.Func.Object() == nil {

@@ -125,3 +125,14 @@ func (p *Program) GRPCType(name string) types.Type {
 func channelElement(channel ssa.Value) types.Type {
 	return channel.Type().Underlying().(*types.Chan).Elem()
 }
+
+// ReceivedType returns the type of the messages that a generated stream receives, or nil.
+func ReceivedType(stream types.Type) types.Type {
+	for _, name := range []string{"Recv", "CloseAndRecv"} {
+		object, _, _ := types.LookupFieldOrMethod(stream, false, nil, name)
+		if method, ok := object.(*types.Func); ok && method.Signature().Results().Len() == 2 {
+			return method.Signature().Results().At(0).Type()
+		}
+	}
+	return nil
+}

@@ -68,8 +68,11 @@ func newProgram(roots []*ssa.Package, modules map[*types.Package]string) *Progra
 	}
 	p.findMethods()
 	for _, method := range p.Methods {
-		if method.Func != nil {
-			p.ownModules[modules[PackageOf(method.Func)]] = true
+		if method.Receiver == nil {
+			continue
+		}
+		if named, ok := types.Unalias(Deref(method.Receiver)).(*types.Named); ok {
+			p.ownModules[modules[named.Obj().Pkg()]] = true
 		}
 	}
 	delete(p.ownModules, "") // the standard library

@@ -33,8 +33,8 @@ func PlaceOf(v ssa.Value) *types.Var {
 type Reading struct {
 	// Use is an instruction that reads borrowed memory from there, or passes it on. It may be nil.
 	Use ssa.Instruction
-	// Harmless means that there is no such Use, but that lengths or a message's other fields are read.
-	Harmless bool
+	// Glance is, failing that, one that reads a payload's length, or a message's string or number.
+	Glance ssa.Instruction
 }
 
 // readingBudget is how many values are followed from one place.
@@ -65,7 +65,9 @@ func (p *Program) ReadingOf(place *types.Var, borrowed func(types.Type) bool) Re
 				return Reading{Use: use}
 			}
 			next = slices.DeleteFunc(next, func(carrier ssa.Value) bool { return !borrowed(carrier.Type()) })
-			reading.Harmless = reading.Harmless || len(next) == 0 && isHarmlessRead(v, use)
+			if reading.Glance == nil && len(next) == 0 && isGlance(v, use) {
+				reading.Glance = use
+			}
 			queue = append(queue, next...)
 		}
 	}
@@ -77,8 +79,8 @@ func isChannel(t types.Type) bool {
 	return ok
 }
 
-// isHarmlessRead reports whether use, which leads to nothing borrowed, takes a message's field or a payload's length.
-func isHarmlessRead(v ssa.Value, use ssa.Instruction) bool {
+// isGlance reports whether use, which leads to nothing borrowed, takes a message's field or a payload's length.
+func isGlance(v ssa.Value, use ssa.Instruction) bool {
 	call, isCall := use.(*ssa.Call)
 	if slice, ok := v.Type().Underlying().(*types.Slice); ok {
 		return isCall && isNumber(slice.Elem())

@@ -58,6 +58,8 @@ func (p *Program) traceNames(list ssa.Value) *trace {
 type ClientCall struct {
 	Method string // empty if it is not a constant
 	Call   ssa.CallInstruction
+	// Reply is the type of what it receives, or nil if that is not known.
+	Reply types.Type
 }
 
 // ClientCalls returns the places where the program starts a gRPC call.
@@ -71,7 +73,13 @@ func (p *Program) ClientCalls() []ClientCall {
 			continue
 		}
 		name, _ := constantString(args[slices.IndexFunc(args, isString)])
-		found = append(found, ClientCall{name, call})
+		var reply types.Type
+		if boxed, ok := args[len(args)-2].(*ssa.MakeInterface); ok {
+			reply = boxed.X.Type()
+		} else if results := call.Parent().Signature.Results(); p.inGeneratedFile(call.Parent()) && results.Len() > 0 {
+			reply = ReceivedType(results.At(0).Type())
+		}
+		found = append(found, ClientCall{name, call, reply})
 	}
 	return found
 }

@@ -3,6 +3,8 @@ package verdict
 import (
 	"slices"
 
+	"golang.org/x/tools/go/ssa"
+
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/interp"
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
 )
@@ -19,8 +21,12 @@ func (c *checker) judge(config *interp.Config, name string, mode interp.Mode) Ju
 	if mode == interp.Messages {
 		j.Option = WithMessageScopes
 	}
+	alone := map[*ssa.Function]*interp.Result{} // an implementation is often on several servers
 	for _, method := range served(c.methods[name]) {
-		c.judgeOne(&j, config, method)
+		if alone[method.Func] == nil || method.Func == nil {
+			alone[method.Func] = config.Serve(method, interp.Stack{})
+		}
+		c.judgeOne(&j, config, method, alone[method.Func])
 		if method.Server.Open {
 			j.Assumed = append(j.Assumed, assumesOptions)
 		}
@@ -38,10 +44,9 @@ func (c *checker) judge(config *interp.Config, name string, mode interp.Mode) Ju
 
 // judgeOne runs one implementation. An interceptor that may be missing cannot be relied on
 // to abandon or to clone, so the handler is then run alone, with each, and with all.
-func (c *checker) judgeOne(j *Judgement, config *interp.Config, method *program.Method) {
+func (c *checker) judgeOne(j *Judgement, config *interp.Config, method *program.Method, alone *interp.Result) {
 	server := method.Server
 	all := interp.Stack{Interceptors: interceptors(method), Stats: server.Stats, Guessed: server.Guessed}
-	alone := config.Serve(method, interp.Stack{})
 	isWrapped := len(all.Interceptors)+len(all.Stats) > 0
 	if !alone.IsClean() && isWrapped && server.Certain {
 		c.weigh(j, config.Serve(method, all))
@@ -51,15 +56,21 @@ func (c *checker) judgeOne(j *Judgement, config *interp.Config, method *program.
 	if !alone.IsClean() || !isWrapped {
 		return
 	}
+	if len(all.Stats) > 0 {
+		c.weigh(j, config.ServeAgain(method, interp.Stack{Stats: all.Stats, Guessed: all.Guessed}, alone))
+		all.Stats = nil
+	}
 	if !server.Certain && len(all.Interceptors) > 1 {
 		for i := range all.Interceptors {
 			c.weigh(j, config.ServeAgain(method, interp.Stack{Interceptors: all.Interceptors[i : i+1], Guessed: all.Guessed}, alone))
 		}
 		if server.Guessed {
-			all.Interceptors = nil // their order is not known, nor whether they ever meet
+			return // their order is not known, nor whether they ever meet
 		}
 	}
-	c.weigh(j, config.ServeAgain(method, all, alone))
+	if len(all.Interceptors) > 0 {
+		c.weigh(j, config.ServeAgain(method, all, alone))
+	}
 }
 
 // served leaves out the implementations on servers that do not use rebuf, if there is one on a server that does.
