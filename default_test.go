@@ -51,6 +51,7 @@ func TestRegisteredCodecIsKeptUnlessRebufsIsAskedFor(t *testing.T) {
 	}{
 		"no options":          {kept: true},
 		"other options":       {opts: []rebuf.Option{rebuf.WithReclaim(0), rebuf.WithBulkTransport()}, kept: true},
+		"a survey":            {opts: []rebuf.Option{rebuf.WithSurvey()}, kept: true},
 		"scopes":              {opts: []rebuf.Option{scoped}},
 		"a threshold":         {opts: []rebuf.Option{rebuf.WithPayloadThreshold(2048)}},
 		"vtprotobuf":          {opts: []rebuf.Option{rebuf.WithVTProto()}},

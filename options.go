@@ -2,8 +2,11 @@ package rebuf
 
 import (
 	"fmt"
+	"log/slog"
 	"regexp"
 
+	"github.com/rebuf/rebuf/internal/linked"
+	"github.com/rebuf/rebuf/internal/scope"
 	"github.com/rebuf/rebuf/internal/settings"
 	"github.com/rebuf/rebuf/pool"
 )
@@ -44,7 +47,8 @@ func WithBulkTransport() Option {
 // WithScopes gives the calls of the named methods a [Scope]: always on a server,
 // and on a client when the context has one. Names have the form
 // "/package.Service/Method", as the generated FullMethodName constants do.
-// Repeated options add up.
+// Repeated options add up. New logs, through slog, a name that is close to that of a
+// method linked into the program, but matches none.
 func WithScopes(methods ...string) Option {
 	for _, name := range methods {
 		if !methodName.MatchString(name) {
@@ -69,6 +73,14 @@ func WithMessageScopes(methods ...string) Option {
 }
 
 var methodName = regexp.MustCompile(`^/[^/\s*]+/[^/\s*]+$`)
+
+func warnOfMisspellings(scoped map[string]*scope.Method) {
+	for name := range scoped {
+		if meant := linked.Correction(name); meant != "" {
+			slog.Warn("rebuf: a scoped name matches no linked method", "name", name, "did_you_mean", meant)
+		}
+	}
+}
 
 // WithPayloadThreshold sets the size from which a bytes field is a payload, to be
 // decoded straight from the frames, borrowed in a scope, and sent by reference

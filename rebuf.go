@@ -16,6 +16,8 @@
 package rebuf
 
 import (
+	"context"
+
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/experimental"
@@ -67,16 +69,32 @@ func New(opts ...Option) *Recycler {
 	for _, name := range c.WholeMessages {
 		r.scoped[name].WholeMessages = true
 	}
+	r.heap.Owner = r
+	warnOfMisspellings(r.scoped)
+	traffic, dryRun := r.newSurvey(&c)
 	r.engine = codec.NewEngine(codec.Config{
 		Config: payload.Config{
 			Heap: r.heap, Budget: poolconfig.BudgetOf(c.Pool),
 			Threshold: c.Threshold, VTProto: c.VTProto, VTAliasing: c.VTAliasing,
 		},
-		Lends: len(r.scoped) > 0,
+		Lends: len(r.scoped) > 0, Surveys: c.Survey, DryRun: dryRun,
 	})
-	r.interceptors = &intercept.Config{Heap: r.heap, Engine: r.engine, Methods: r.scoped, WithoutCodec: c.WithoutCodec}
+	r.interceptors = &intercept.Config{
+		Heap: r.heap, Engine: r.engine, Methods: r.scoped, Survey: traffic, WithoutCodec: c.WithoutCodec,
+	}
 	r.codec = r.engine.Codec(codec.Anywhere)
 	r.applyEnvironment()
+	return r
+}
+
+// RecyclerFrom returns the Recycler of the server that is handling ctx's call, or of the
+// [Recycler.NewScope] that ctx comes from, whichever is the inner. Otherwise it returns
+// nil, which is safe to use.
+//
+// It works in every handler of a server that has [Recycler.ServerOptions], scoped or not.
+// An interceptor that runs outside rebuf's may get nil.
+func RecyclerFrom(ctx context.Context) *Recycler {
+	r, _ := ctx.Value(scope.OwnerKey{}).(*Recycler)
 	return r
 }
 
@@ -88,8 +106,8 @@ func New(opts ...Option) *Recycler {
 // Otherwise r's codec takes every call, whatever its content subtype, and logs once what
 // it replaces.
 //
-// With scopes they add a stats handler, and chain interceptors, which are best placed
-// last: give these options after those that chain your own.
+// They chain interceptors, which are best placed last: give these options after those
+// that chain your own. With scopes they also add a stats handler.
 func (r *Recycler) ServerOptions() []grpc.ServerOption {
 	if r == nil {
 		return nil

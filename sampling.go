@@ -18,6 +18,9 @@ type Fault struct {
 	// package rebuftest can find it.
 	AllocationStack string
 	ReleaseStack    string
+	// DryRun means that the method is not scoped, and no harm was done: this would be a
+	// fault if it were. Each kind is reported once for each method. See [WithSurvey].
+	DryRun bool
 }
 
 // A FaultKind is a way of misusing memory. Its values suit a metric's label.
@@ -48,6 +51,8 @@ var faultKinds = [...]FaultKind{
 // at a time, on a goroutine that holds no locks: seconds after a write, and
 // several collections after a reference was kept. Sampling pauses if they block.
 // A panic in one is logged.
+//
+// With [WithSurvey], it also makes a dry run of the methods that are not scoped.
 func WithSampling(oneIn int, report func(Fault)) Option {
 	if oneIn <= 0 {
 		panic(fmt.Sprintf("rebuf: sampling rate of one in %d is not positive", oneIn))
@@ -62,7 +67,7 @@ func WithSampling(oneIn int, report func(Fault)) Option {
 			}
 		}()
 		report(Fault{
-			Kind: faultKinds[kind], Method: h.Method,
+			Kind: faultKinds[kind], Method: h.Method, DryRun: h.DryRun,
 			AllocationStack: h.Allocated.String(), ReleaseStack: h.Released.String(),
 		})
 	}
@@ -72,6 +77,10 @@ func WithSampling(oneIn int, report func(Fault)) Option {
 }
 
 func logFault(f Fault) {
-	slog.Error("rebuf: borrowed memory was misused", "kind", string(f.Kind), "method", f.Method,
+	log, message := slog.Error, "rebuf: borrowed memory was misused"
+	if f.DryRun {
+		log, message = slog.Warn, "rebuf: a dry run found that the method is not safe to scope"
+	}
+	log(message, "kind", string(f.Kind), "method", f.Method,
 		"allocation_stack", f.AllocationStack, "release_stack", f.ReleaseStack)
 }

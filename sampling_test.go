@@ -51,19 +51,18 @@ type samplingRig struct {
 }
 
 func samplingRun(t *testing.T, test func(*testing.T, *samplingRig)) {
-	samplingRunWith(t, rebuf.WithScopes, test)
+	samplingRunWith(t, test, rebuf.WithScopes(callMethod, chatMethod))
 }
 
-func samplingRunWith(t *testing.T, withScopes func(...string) rebuf.Option, test func(*testing.T, *samplingRig)) {
+func samplingRunWith(t *testing.T, test func(*testing.T, *samplingRig), opts ...rebuf.Option) {
 	synctest.Test(t, func(t *testing.T) {
 		rig := &samplingRig{t: t}
-		rig.Recycler = rebuf.New(
-			withScopes(testpb.Blobs_Call_FullMethodName, testpb.Blobs_Chat_FullMethodName),
+		rig.Recycler = rebuf.New(append(opts,
 			rebuf.WithSampling(1, func(f rebuf.Fault) {
 				rig.mu.Lock()
 				defer rig.mu.Unlock()
 				rig.faults = append(rig.faults, f)
-			}))
+			}))...)
 		test(t, rig)
 	})
 }
@@ -103,7 +102,7 @@ func (s samplingService) Call(ctx context.Context, req *testpb.Blob) (*testpb.Bl
 
 func (s samplingService) Chat(stream testpb.Blobs_ChatServer) error { return s.chat(stream) }
 
-func (r *samplingRig) connect(service samplingService) testpb.BlobsClient {
+func (r *samplingRig) connect(service testpb.BlobsServer) testpb.BlobsClient {
 	listener := bufconn.Listen(1 << 20)
 	server := grpc.NewServer(r.ServerOptions()...)
 	testpb.RegisterBlobsServer(server, service)
@@ -395,7 +394,7 @@ func TestSamplingFindsKeptPartsOfWholeMessages(t *testing.T) {
 		"a string":      {func(b *blob) any { return b.GetParts()[5].GetNote() }, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			samplingRunWith(t, rebuf.WithMessageScopes, func(t *testing.T, r *samplingRig) {
+			samplingRunWith(t, func(t *testing.T, r *samplingRig) {
 				cache := make(chan any, 1)
 				_, err := r.connect(samplingService{call: func(_ context.Context, req *blob) *blob {
 					cache <- test.keep(req)
@@ -408,7 +407,7 @@ func TestSamplingFindsKeptPartsOfWholeMessages(t *testing.T) {
 					}
 				}
 				runtime.KeepAlive(<-cache)
-			})
+			}, rebuf.WithMessageScopes(callMethod))
 		})
 	}
 }

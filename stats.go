@@ -25,6 +25,10 @@ type Stats struct {
 	Delegated uint64
 	// Methods has an entry for each name given to WithScopes or WithMessageScopes.
 	Methods map[string]MethodStats
+	// Traffic is nil without WithSurvey. It has an entry for each method that has had a call,
+	// by full name, up to 1,000. The rest are counted together as "other", and so is any
+	// name that a peer may have made up.
+	Traffic map[string]TrafficStats
 }
 
 // MethodStats describes the calls of one scoped method, served and made alike.
@@ -46,7 +50,7 @@ type MethodStats struct {
 	// These say what became of the bytes that were lent, as payloads or by a handler's
 	// Alloc. A call that counts as Recycled may still leave some to the collector,
 	// such as a stream's last message.
-	RecycledBytes  uint64 // given back to the pool
+	RecycledBytes  uint64 // given back to the pool, and so the allocation that was avoided
 	AbandonedBytes uint64 // left to the collector
 }
 
@@ -76,6 +80,7 @@ func (r *Recycler) Stats() Stats {
 		Reclaim:       autopool.Stats(r.heap.Reclaim().Stats()),
 		Delegated:     r.engine.Delegated(),
 		Methods:       make(map[string]MethodStats, len(r.scoped)),
+		Traffic:       r.traffic(),
 	}
 	for name, m := range r.scoped {
 		stats.Methods[name] = MethodStats{

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -34,7 +35,8 @@ func Register(provider metric.MeterProvider, r *rebuf.Recycler, name string) (me
 	meter := provider.Meter(scopeName)
 	ofRecycler, recyclerErr := newInstruments(meter, series.OfRecycler)
 	ofMethod, methodErr := newInstruments(meter, series.OfMethod)
-	if err := errors.Join(recyclerErr, methodErr); err != nil {
+	ofTraffic, trafficErr := newInstruments(meter, series.OfTraffic)
+	if err := errors.Join(recyclerErr, methodErr, trafficErr); err != nil {
 		return nil, err
 	}
 
@@ -43,11 +45,18 @@ func Register(provider metric.MeterProvider, r *rebuf.Recycler, name string) (me
 		stats := r.Stats()
 		ofRecycler.observe(observer, &stats, recycler)
 		for method, stats := range stats.Methods {
-			// The RPC conventions leave out the leading slash.
-			ofMethod.observe(observer, &stats, recycler, attribute.String("rpc.method", strings.TrimPrefix(method, "/")))
+			ofMethod.observe(observer, &stats, recycler, methodAttribute(method))
+		}
+		for method, stats := range stats.Traffic {
+			ofTraffic.observe(observer, &stats, recycler, methodAttribute(method))
 		}
 		return nil
-	}, append(ofRecycler.observables(), ofMethod.observables()...)...)
+	}, slices.Concat(ofRecycler.observables(), ofMethod.observables(), ofTraffic.observables())...)
+}
+
+// methodAttribute leaves out the leading slash, as the RPC conventions do.
+func methodAttribute(method string) attribute.KeyValue {
+	return attribute.String("rpc.method", strings.TrimPrefix(method, "/"))
 }
 
 type instrument[S series.Snapshot] struct {

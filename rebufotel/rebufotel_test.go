@@ -86,7 +86,9 @@ func (s sdk) wantPoints(count int, want map[string]int64) {
 
 func TestMetricsAreThoseDocumented(t *testing.T) {
 	s := newSDK(t)
-	s.register(rebuf.New(rebuf.WithScopes(testpb.Blobs_Call_FullMethodName)), "server")
+	r := rebuf.New(rebuf.WithScopes(testpb.Blobs_Call_FullMethodName), rebuf.WithSurvey())
+	seriestest.Serve(t, r)
+	s.register(r, "server")
 	got, _ := s.collect()
 	var want []string
 	for _, row := range seriestest.Documented(t) {
@@ -115,6 +117,22 @@ func TestPointsFollowTraffic(t *testing.T) {
 		"rebuf.method.sent{rebuf.mode=reference," + call + "}":                             60_000,
 		"rebuf.method.calls.started{rebuf.recycler.name=server,rpc.method=no.Such/Method}": 0,
 		"rebuf.pool.limit{rebuf.recycler.name=server}":                                     int64(r.Stats().Pool.MaxIdleBytes),
+	})
+}
+
+func TestSurveyIsExported(t *testing.T) {
+	s := newSDK(t)
+	r := rebuf.New(rebuf.WithScopes(testpb.Blobs_Call_FullMethodName), rebuf.WithSurvey())
+	s.register(r, "server")
+	s.wantPoints(18+15, nil)
+
+	seriestest.Serve(t, r)
+	const recycler, method = "rebuf.recycler.name=server,", "rpc.method=rebuf.test.Blobs/Call}"
+	s.wantPoints(18+15+11, map[string]int64{
+		"rebuf.traffic.calls{" + recycler + method:                              4,
+		"rebuf.traffic.encoded{rebuf.direction=received," + recycler + method:   60_012,
+		"rebuf.traffic.payload{rebuf.direction=sent," + recycler + method:       60_000,
+		"rebuf.traffic.avoidable{" + recycler + "rebuf.scope=payload," + method: 60_000,
 	})
 }
 

@@ -28,6 +28,7 @@ func NewCollector(r *rebuf.Recycler, name string) prometheus.Collector {
 		recycler:   r,
 		ofRecycler: newFamilies(series.OfRecycler, name),
 		ofMethod:   newFamilies(series.OfMethod, name, "method"),
+		ofTraffic:  newFamilies(series.OfTraffic, name, "method"),
 	}
 }
 
@@ -35,11 +36,13 @@ type collector struct {
 	recycler   *rebuf.Recycler
 	ofRecycler families[rebuf.Stats]
 	ofMethod   families[rebuf.MethodStats]
+	ofTraffic  families[rebuf.TrafficStats]
 }
 
 func (c *collector) Describe(descs chan<- *prometheus.Desc) {
 	c.ofRecycler.describe(descs)
 	c.ofMethod.describe(descs)
+	c.ofTraffic.describe(descs)
 }
 
 func (c *collector) Collect(samples chan<- prometheus.Metric) {
@@ -47,6 +50,9 @@ func (c *collector) Collect(samples chan<- prometheus.Metric) {
 	c.ofRecycler.collect(samples, &stats)
 	for method, stats := range stats.Methods {
 		c.ofMethod.collect(samples, &stats, method)
+	}
+	for method, stats := range stats.Traffic {
+		c.ofTraffic.collect(samples, &stats, method)
 	}
 }
 

@@ -64,7 +64,9 @@ func wantSamples(t *testing.T, page []byte, count int, want ...string) {
 }
 
 func TestMetricsAreThoseDocumented(t *testing.T) {
-	page := scrape(t, rebufprom.NewCollector(rebuf.New(rebuf.WithScopes(testpb.Blobs_Call_FullMethodName)), "server"))
+	r := rebuf.New(rebuf.WithScopes(testpb.Blobs_Call_FullMethodName), rebuf.WithSurvey())
+	seriestest.Serve(t, r)
+	page := scrape(t, rebufprom.NewCollector(r, "server"))
 	var want []string
 	for _, row := range seriestest.Documented(t) {
 		kind := "gauge"
@@ -97,6 +99,20 @@ func TestSamplesFollowTraffic(t *testing.T) {
 		`rebuf_method_sent_bytes_total{method="/rebuf.test.Blobs/Call",mode="reference",recycler="server"} 60000`,
 		`rebuf_method_calls_started_total{method="/no.Such/Method",recycler="server"} 0`,
 		`rebuf_pool_gets_total{recycler="server",result="unpooled"} 0`)
+}
+
+func TestSurveyIsExported(t *testing.T) {
+	r := rebuf.New(rebuf.WithScopes(testpb.Blobs_Call_FullMethodName), rebuf.WithSurvey())
+	collector := rebufprom.NewCollector(r, "server")
+	wantSamples(t, scrape(t, collector), 18+15)
+
+	seriestest.Serve(t, r)
+	const call = `method="/rebuf.test.Blobs/Call",recycler="server"`
+	wantSamples(t, scrape(t, collector), 18+15+11,
+		`rebuf_traffic_calls_total{`+call+`} 4`,
+		`rebuf_traffic_encoded_bytes_total{direction="received",`+call+`} 60012`,
+		`rebuf_traffic_payload_bytes_total{direction="sent",`+call+`} 60000`,
+		`rebuf_traffic_avoidable_bytes_total{`+call+`,scope="payload"} 60000`)
 }
 
 func TestRecyclersAreToldApart(t *testing.T) {

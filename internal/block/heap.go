@@ -19,7 +19,9 @@ type Heap struct {
 	full    FullWatcher    // the watcher, if it is one
 	// Decoder is set once, before the heap is used.
 	Decoder Decoder
-	off     atomic.Bool
+	// Owner is the Recycler, whose type this package cannot name. It is set as Decoder is.
+	Owner any
+	off   atomic.Bool
 	// offCount is how many times the heap has been turned off.
 	offCount atomic.Uint32
 	hasLent  atomic.Bool
@@ -51,6 +53,14 @@ func applicationsPool() mem.BufferPool {
 func NewHeap(p *pool.Pool, reclaimed *reclaim.Bytes, watcher Watcher) *Heap {
 	full, _ := watcher.(FullWatcher)
 	return &Heap{pool: p, reclaim: reclaimed, watcher: watcher, full: full}
+}
+
+// NewDryRunHeap returns a Heap whose watcher takes over every allocation, so that nothing
+// of it is ever reused. It therefore does not count as a heap that has lent.
+func NewDryRunHeap(scratch *pool.Pool, watcher Watcher) *Heap {
+	h := NewHeap(scratch, nil, watcher)
+	h.hasLent.Store(true) // so that noteLending passes it over
+	return h
 }
 
 // SetOff stops or resumes recycling. While it is off, new blocks are ordinary

@@ -11,6 +11,7 @@ import (
 type History struct {
 	Size      int
 	Method    string // of the call that borrowed it, known from its release
+	DryRun    bool   // whether it was only watched as if it had been borrowed
 	Allocated Stack
 	Frozen    Stack
 	Released  Stack // of the last handle to go

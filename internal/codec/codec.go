@@ -8,6 +8,8 @@
 //   - requests: a unary request, from its decoding until its call collects it;
 //   - responses: a unary response, from its handler's return until it is encoded;
 //   - senders: any message that is about to be encoded, for statistics.
+//
+// A survey has two more, for the size of each message.
 package codec
 
 import (
@@ -22,14 +24,18 @@ import (
 // Config holds an Engine's settings.
 type Config struct {
 	payload.Config
-	Lends bool // whether any scope will borrow from it
+	Lends   bool // whether any scope will borrow from it
+	Surveys bool
+	DryRun  DryRunWatcher // nil if there is no dry run
 }
 
 // An Engine is the state that one Recycler's codecs share.
 type Engine struct {
-	heap  *block.Heap
-	coder *payload.Coder
-	links *links // nil without scopes
+	heap     *block.Heap
+	coder    *payload.Coder
+	links    *links       // nil without scopes
+	surveyed *surveyLinks // nil without a survey
+	dryRun   *dryRun      // nil without one
 	// asked means that the Recycler has an option which needs its codec.
 	asked     bool
 	notices   notices
@@ -41,7 +47,7 @@ type links struct {
 	receivers table[receiver]
 	requests  requests
 	responses table[response]
-	senders   senders
+	senders   marks[block.Method]
 }
 
 // NewEngine returns an Engine.
@@ -51,6 +57,12 @@ func NewEngine(c Config) *Engine {
 	c.Heap.Decoder = e.coder
 	if c.Lends {
 		e.links = new(links)
+	}
+	if c.Surveys {
+		e.surveyed = new(surveyLinks)
+	}
+	if c.DryRun != nil {
+		e.dryRun = newDryRun(c.DryRun, c.Config)
 	}
 	return e
 }
@@ -97,11 +109,26 @@ func (e *Engine) Codec(role Role) *Codec {
 
 // IsForced reports whether c is a Codec that a client interceptor of rebuf's has forced.
 func IsForced(c encoding.CodecV2) bool {
-	if stream, ok := c.(*streamCodec); ok {
-		c = stream.CodecV2
-	}
-	ours, ok := c.(*Codec)
+	ours, ok := withoutStream(c).(*Codec)
 	return ok && ours.role == Client
+}
+
+// HasForced reports whether a client interceptor of this Engine's has forced c.
+func (e *Engine) HasForced(c encoding.CodecV2) bool {
+	switch c := withoutStream(c).(type) {
+	case *Codec:
+		return c.role == Client && c.Engine == e
+	case guard:
+		return c.engine == e
+	}
+	return false
+}
+
+func withoutStream(c encoding.CodecV2) encoding.CodecV2 {
+	if stream, ok := c.(*streamCodec); ok {
+		return stream.CodecV2
+	}
+	return c
 }
 
 // Name returns the content subtype.
@@ -126,6 +153,9 @@ func (c *Codec) planOf(v any) *payload.Plan {
 // Marshal encodes v, which it only reads. The caller frees the result.
 func (c *Codec) Marshal(v any) (mem.BufferSlice, error) {
 	pieces, err := c.marshal(v)
+	if c.surveyed != nil {
+		c.noteEncoded(pieces, v)
+	}
 	// Any client stream may be using an installed codec, which cannot tell them apart.
 	if c.role == Installed && messageHeader+pieces.Len() <= DefaultRetryBuffer {
 		c.copyWrapped(pieces)
@@ -150,6 +180,9 @@ func (c *Codec) marshal(v any) (mem.BufferSlice, error) {
 	return pieces, err
 }
 
+// Sending has the next encoding of v counted for a scoped method.
+func (e *Engine) Sending(v any, method *block.Method) { e.links.senders.put(v, method) }
+
 // senderOf returns the method of the scoped call that is sending m, or nil.
 func (e *Engine) senderOf(m proto.Message, size int) *block.Method {
 	if e.links == nil {
@@ -165,11 +198,14 @@ func (e *Engine) senderOf(m proto.Message, size int) *block.Method {
 // Unmarshal decodes data into v, which keeps no reference to data.
 func (c *Codec) Unmarshal(data mem.BufferSlice, v any) error {
 	p := c.planOf(v)
+	var watched block.List
 	var err error
 	switch {
 	case p == nil:
 		c.forgetRequest(v)
 		err = c.foreign().Unmarshal(data, v)
+	case c.dryRun != nil && c.choosesForDryRun(v.(proto.Message), p):
+		watched, err = c.decodeForDryRun(data, v.(proto.Message), p)
 	case c.links != nil:
 		err = c.decodeLending(data, v.(proto.Message), p)
 	default:
@@ -177,6 +213,9 @@ func (c *Codec) Unmarshal(data mem.BufferSlice, v any) error {
 	}
 	if err != nil && c.role == Server {
 		c.noteBadMessage(err)
+	}
+	if err == nil && c.surveyed != nil && !c.heap.Off() {
+		c.noteDecoded(data, v, watched)
 	}
 	return err
 }
@@ -193,7 +232,7 @@ func (c *Codec) decodeLending(data mem.BufferSlice, m proto.Message, p *payload.
 	switch {
 	case lending == LendWhole:
 		lent.Whole, err = c.coder.DecodeWhole(data, m, p, &lent.Memory)
-	case lending == LendPayloads && c.coder.MayHoldPayload(data, p):
+	case lending == LendPayloads && c.coder.MayHoldPayload(data.Len(), p):
 		err = c.coder.Decode(data, m, p, &lent.Memory)
 	default:
 		return c.coder.Decode(data, m, p, nil)

@@ -116,6 +116,9 @@ func (c *Codec) standsAside() bool {
 		} else {
 			d.aside = !c.isReplaceable(registered)
 		}
+		if d.aside {
+			c.noteBlindDryRun(Name)
+		}
 	})
 	return d.aside
 }

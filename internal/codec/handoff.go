@@ -11,9 +11,9 @@ import (
 const handoffBits = 10
 
 // A handoff passes a value along with a message, which is a pointer, from the codec
-// to a stats handler. The other end may never come for it, so a handoff holds
-// nothing strongly, and loses a value to a collection or a hash collision. That
-// is rare, as the two ends are microseconds apart, and must only cost speed.
+// to a stats handler or an interceptor. The other end may never come for it, so a
+// handoff holds nothing strongly, and loses a value to a collection or a hash collision.
+// That is rare, as the two ends are microseconds apart, and must only cost speed.
 type handoff[T any] struct {
 	tickets sync.Pool
 	slots   [1 << handoffBits]struct {

@@ -40,6 +40,15 @@ func (e *Engine) Collect(v any) (memory block.List, decoded bool) {
 	return r.memory, r.decoded
 }
 
+func (l *links) expects(m proto.Message) bool {
+	r, mu := l.receivers.lock(m)
+	if r == nil {
+		return false
+	}
+	mu.Unlock()
+	return true
+}
+
 func (l *links) noteDecoding(m proto.Message) (_ Lending, expected bool) {
 	r, mu := l.receivers.lock(m)
 	if r == nil {

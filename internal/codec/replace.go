@@ -22,7 +22,7 @@ var otherSubtypes = []string{
 }
 
 // notices are the hints for the operator, each logged once for an Engine.
-type notices struct{ replaced, subtype, badMessage sync.Once }
+type notices struct{ replaced, subtype, badMessage, blindDryRun sync.Once }
 
 // isReplaceable reports whether rebuf's codec behaves as c does: c is gRPC's, or e's own.
 func (e *Engine) isReplaceable(c encoding.CodecV2) bool {
@@ -63,6 +63,7 @@ func (e *Engine) ForcesOnServers() bool {
 			continue
 		}
 		if !e.asked {
+			e.noteBlindDryRun(subtype)
 			return false
 		}
 		e.notices.subtype.Do(func() {
@@ -71,6 +72,18 @@ func (e *Engine) ForcesOnServers() bool {
 		})
 	}
 	return true
+}
+
+// noteBlindDryRun logs that a dry run, if there is one, misses the messages that are left to
+// the application's codecs. Replacing those would be a risk, which a dry run must not be.
+func (e *Engine) noteBlindDryRun(subtype string) {
+	if e.dryRun == nil {
+		return
+	}
+	e.notices.blindDryRun.Do(func() {
+		slog.Warn("rebuf: a registered codec stays in use, and the dry run sees only what rebuf's codec decodes",
+			"subtype", subtype)
+	})
 }
 
 // noteBadMessage logs a hint that is of no use to the remote caller.

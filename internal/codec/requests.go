@@ -30,17 +30,27 @@ type Request struct {
 // A RequestType is the type of a scoped unary method's requests. Other methods may share it,
 // and a part that they keep of a whole message would pin its arena. So it counts the calls
 // that wait for such a request, and lends whole messages only if all of them want that.
-type RequestType struct{ WantWhole, WantOwn atomic.Int32 }
+type RequestType struct {
+	WantWhole, WantOwn atomic.Int32
+	// WantPayloads takes the place of WantOwn for scoped methods, if a dry run must tell them apart.
+	WantPayloads atomic.Int32
+}
 
 // lending returns how to decode a message that no interceptor expects.
 func (r *requests) lending(name protoreflect.FullName) Lending {
 	switch t := r.typeNamed(name); {
 	case t == nil:
 		return LendNothing
-	case t.WantWhole.Load() > 0 && t.WantOwn.Load() == 0:
+	case t.WantWhole.Load() > 0 && t.WantOwn.Load() == 0 && t.WantPayloads.Load() == 0:
 		return LendWhole
 	}
 	return LendPayloads
+}
+
+// awaited reports whether a scoped call waits for a request of the given type.
+func (r *requests) awaited(name protoreflect.FullName) bool {
+	t := r.typeNamed(name)
+	return t != nil && (t.WantWhole.Load() > 0 || t.WantPayloads.Load() > 0)
 }
 
 func (r *requests) typeNamed(name protoreflect.FullName) *RequestType {

@@ -17,14 +17,16 @@ type client struct {
 	forceCodec grpc.CallOption // of codec
 }
 
-// DialOptions returns the options that choose each call's codec, and lend to it.
-func (c *Config) DialOptions() []grpc.DialOption {
+// DialOptions returns the options that count each call, choose its codec, and lend to it.
+func (c *Config) DialOptions() (opts []grpc.DialOption) {
+	if c.Survey != nil {
+		s := surveyor{c}
+		opts = append(opts, grpc.WithChainUnaryInterceptor(s.callUnary), grpc.WithChainStreamInterceptor(s.callStream))
+	}
 	forced := c.Engine.Codec(codec.Client)
 	cl := &client{c, forced, grpc.ForceCodecV2(forced)}
-	return []grpc.DialOption{
-		grpc.WithChainUnaryInterceptor(cl.interceptUnary),
-		grpc.WithChainStreamInterceptor(cl.interceptStream),
-	}
+	return append(opts,
+		grpc.WithChainUnaryInterceptor(cl.interceptUnary), grpc.WithChainStreamInterceptor(cl.interceptStream))
 }
 
 // A clientCall is what the interceptors decide before a call starts.

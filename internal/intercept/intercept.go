@@ -15,6 +15,7 @@ import (
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/codec"
 	"github.com/rebuf/rebuf/internal/scope"
+	"github.com/rebuf/rebuf/internal/survey"
 )
 
 // Config is the part of a Recycler that its interceptors use. It is constant.
@@ -22,6 +23,7 @@ type Config struct {
 	Heap         *block.Heap
 	Engine       *codec.Engine
 	Methods      map[string]*scope.Method // by full name
+	Survey       *survey.Survey           // nil without one
 	WithoutCodec bool
 }
 

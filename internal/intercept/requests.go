@@ -1,14 +1,13 @@
 package intercept
 
 import (
-	"strings"
 	"sync"
 	"sync/atomic"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/rebuf/rebuf/internal/codec"
+	"github.com/rebuf/rebuf/internal/linked"
 	"github.com/rebuf/rebuf/internal/scope"
 )
 
@@ -18,15 +17,14 @@ type requestTypes struct {
 	// known has the names of the scoped methods whose type the codec has been told.
 	known sync.Map
 	// waiting has the count that a unary call adds to until its request has been decoded,
-	// by method name. It has only the methods whose type is lent whole.
+	// by method name. It has the methods whose type is lent whole, and in a dry run all scoped ones.
 	waiting sync.Map // to *atomic.Int32
 }
 
 func newRequestTypes(c *Config) *requestTypes {
 	r := &requestTypes{Config: c}
 	for name, m := range c.Methods {
-		found, _ := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(strings.ReplaceAll(name[1:], "/", ".")))
-		if desc, ok := found.(protoreflect.MethodDescriptor); ok && isUnary(desc) {
+		if desc := linked.Find(name); desc != nil && isUnary(desc) {
 			r.add(m, desc.Input().FullName())
 		}
 	}
@@ -51,12 +49,15 @@ func (r *requestTypes) add(m *scope.Method, name protoreflect.FullName) {
 	r.known.Store(m, true)
 	t := r.Engine.LendRequests(name)
 	if !m.WholeMessages {
+		if r.Engine.HasDryRun() {
+			r.waiting.Store(m.Name, &t.WantPayloads)
+		}
 		return
 	}
 	r.waiting.Store(m.Name, &t.WantWhole)
-	for other := range unaryMethodsTaking(name) {
-		if !r.lendsWhole(other) {
-			r.waiting.Store(other, &t.WantOwn)
+	for other, desc := range linked.Methods {
+		if isUnary(desc) && desc.Input().FullName() == name && !r.lendsWhole(other) {
+			r.waiting.LoadOrStore(other, &t.WantOwn)
 		}
 	}
 }
@@ -64,23 +65,6 @@ func (r *requestTypes) add(m *scope.Method, name protoreflect.FullName) {
 func (c *Config) lendsWhole(method string) bool {
 	m := c.Methods[method]
 	return m != nil && m.WholeMessages
-}
-
-// unaryMethodsTaking yields the full names of the linked methods that take a request type.
-func unaryMethodsTaking(request protoreflect.FullName) func(yield func(string) bool) {
-	return func(yield func(string) bool) {
-		for file := range protoregistry.GlobalFiles.RangeFiles {
-			for i := range file.Services().Len() {
-				service := file.Services().Get(i)
-				for j := range service.Methods().Len() {
-					m := service.Methods().Get(j)
-					if isUnary(m) && m.Input().FullName() == request && !yield("/"+string(service.FullName())+"/"+string(m.Name())) {
-						return
-					}
-				}
-			}
-		}
-	}
 }
 
 // begin has the codec know that a unary call waits for its request.

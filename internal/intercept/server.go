@@ -14,17 +14,22 @@ type server struct {
 	requests *requestTypes
 }
 
-// ServerOptions returns the options that give a server's calls their scopes.
-func (c *Config) ServerOptions() []grpc.ServerOption {
-	if len(c.Methods) == 0 {
-		return nil
+// ServerOptions returns the options that count a server's calls, and give them their scopes
+// and their Recycler.
+func (c *Config) ServerOptions() (opts []grpc.ServerOption) {
+	if c.Survey == nil && len(c.Methods) == 0 {
+		return c.ownerOptions()
 	}
-	s := server{c, newRequestTypes(c)}
-	return []grpc.ServerOption{
-		grpc.StatsHandler(newCallTracker(s)),
-		grpc.ChainUnaryInterceptor(s.interceptUnary),
-		grpc.ChainStreamInterceptor(s.interceptStream),
+	if c.Survey != nil {
+		s := surveyor{c}
+		opts = append(opts, grpc.ChainUnaryInterceptor(s.serveUnary), grpc.ChainStreamInterceptor(s.serveStream))
 	}
+	if len(c.Methods) > 0 {
+		s := server{c, newRequestTypes(c)}
+		opts = append(opts, grpc.StatsHandler(newCallTracker(s)),
+			grpc.ChainUnaryInterceptor(s.interceptUnary), grpc.ChainStreamInterceptor(s.interceptStream))
+	}
+	return opts
 }
 
 // enter starts run, and reports false if the handler gets no scope.
@@ -49,6 +54,7 @@ func runHandler(run *scope.Run, handle func() error) (waits bool, err error) {
 func (s server) interceptUnary(
 	ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler,
 ) (resp any, _ error) {
+	ctx = s.own(ctx)
 	m := s.Methods[info.FullMethod]
 	if m == nil {
 		return handler(ctx, req)
@@ -87,6 +93,7 @@ func (s server) respond(call *scope.Call, resp any) any {
 func (s server) interceptStream(
 	srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler,
 ) error {
+	stream = s.ownStream(stream)
 	unscoped := sendingStream{stream, sender{engine: s.Engine}}
 	m := s.Methods[info.FullMethod]
 	if m == nil {

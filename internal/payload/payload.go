@@ -18,8 +18,6 @@ package payload
 import (
 	"cmp"
 
-	"google.golang.org/grpc/mem"
-
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/idle"
 )
@@ -68,7 +66,7 @@ func New(c Config) *Coder {
 // PlanOf returns the Plan of v, which may be of any type.
 func (c *Coder) PlanOf(v any) *Plan { return c.plans.of(v) }
 
-// MayHoldPayload reports whether data, decoded by p, could hold a payload.
-func (c *Coder) MayHoldPayload(data mem.BufferSlice, p *Plan) bool {
-	return p.mayHoldPayloads() && data.Len() > c.threshold
+// MayHoldPayload reports whether an encoding of the given size, decoded by p, could hold a payload.
+func (c *Coder) MayHoldPayload(size int, p *Plan) bool {
+	return p.mayHoldPayloads() && size > c.threshold
 }

@@ -84,6 +84,9 @@ func (s *Scope) closable() bool { return s.kind >= standalone }
 
 type scopeKey struct{}
 
+// OwnerKey is the key under which a context has the Owner of its Scope's heap.
+type OwnerKey struct{}
+
 // A carrier is a context and its Scope in one allocation.
 type carrier struct {
 	context.Context
@@ -94,6 +97,9 @@ type carrier struct {
 func (c *carrier) Value(key any) any {
 	if key == (scopeKey{}) {
 		return &c.scope
+	}
+	if key == (OwnerKey{}) && c.scope.heap != nil {
+		return c.scope.heap.Owner
 	}
 	return c.Context.Value(key)
 }

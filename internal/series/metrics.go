@@ -109,7 +109,7 @@ var OfMethod = []Metric[rebuf.MethodStats]{{
 	Series: only(func(m *rebuf.MethodStats) int64 { return int64(m.LiftedBytes) }),
 }, {
 	Name: "rebuf.method.lent", Kind: Counter, Unit: Bytes,
-	Help:  "Bytes that were lent, by what became of them.",
+	Help:  "Bytes that were lent, by what became of them. The recycled ones are allocation avoided.",
 	Label: "result",
 	Series: []Series[rebuf.MethodStats]{
 		{"recycled", func(m *rebuf.MethodStats) int64 { return int64(m.RecycledBytes) }},
@@ -122,6 +122,50 @@ var OfMethod = []Metric[rebuf.MethodStats]{{
 	Series: []Series[rebuf.MethodStats]{
 		{"copy", func(m *rebuf.MethodStats) int64 { return int64(m.CopiedBytes) }},
 		{"reference", func(m *rebuf.MethodStats) int64 { return int64(m.ReferencedBytes) }},
+	},
+}}
+
+// OfTraffic lists the metrics that each method in a survey has.
+var OfTraffic = []Metric[rebuf.TrafficStats]{{
+	Name: "rebuf.traffic.calls", Kind: Counter, Unit: "{call}",
+	Help:   "Calls of any method, served or made.",
+	Series: only(func(t *rebuf.TrafficStats) int64 { return int64(t.Calls) }),
+}, {
+	Name: "rebuf.traffic.received_messages", Kind: Counter, Unit: "{message}",
+	Help:   "Messages received.",
+	Series: only(func(t *rebuf.TrafficStats) int64 { return int64(t.ReceivedMessages) }),
+}, {
+	Name: "rebuf.traffic.encoded", Kind: Counter, Unit: Bytes,
+	Help:  "The size of the encoded messages, before compression.",
+	Label: "direction",
+	Series: []Series[rebuf.TrafficStats]{
+		{"received", func(t *rebuf.TrafficStats) int64 { return int64(t.ReceivedBytes) }},
+		{"sent", func(t *rebuf.TrafficStats) int64 { return int64(t.SentBytes) }},
+	},
+}, {
+	Name: "rebuf.traffic.payload", Kind: Counter, Unit: Bytes,
+	Help:  "The part of the encoded messages that is in payloads.",
+	Label: "direction",
+	Series: []Series[rebuf.TrafficStats]{
+		{"received", func(t *rebuf.TrafficStats) int64 { return int64(t.ReceivedPayloadBytes) }},
+		{"sent", func(t *rebuf.TrafficStats) int64 { return int64(t.SentPayloadBytes) }},
+	},
+}, {
+	Name: "rebuf.traffic.avoidable", Kind: Counter, Unit: Bytes,
+	Help:  "Allocation that a payload scope, or else a message scope, would avoid.",
+	Label: "scope",
+	Series: []Series[rebuf.TrafficStats]{
+		{"payload", func(t *rebuf.TrafficStats) int64 { return int64(t.PayloadScopeSavingBytes) }},
+		{"message", func(t *rebuf.TrafficStats) int64 { return int64(t.MessageScopeSavingBytes) }},
+	},
+}, {
+	Name: "rebuf.traffic.dry_run_samples", Kind: Counter, Unit: "{sample}",
+	Help:  "Allocations that the dry run has watched, by what became of them.",
+	Label: "result",
+	Series: []Series[rebuf.TrafficStats]{
+		{"passed", func(t *rebuf.TrafficStats) int64 { return int64(t.DryRunPassed) }},
+		{"kept", func(t *rebuf.TrafficStats) int64 { return int64(t.DryRunKept) }},
+		{"written", func(t *rebuf.TrafficStats) int64 { return int64(t.DryRunWritten) }},
 	},
 }}
 

@@ -18,7 +18,7 @@ func eachField(v reflect.Value, path string, visit func(path string)) {
 		v.Set(reflect.MakeSlice(v.Type(), 2, 2))
 		eachField(v.Index(0), path+"[0]", visit)
 		eachField(v.Index(1), path+"[1]", visit)
-	case reflect.Map: // Methods, which has its own list
+	case reflect.Map: // Methods and Traffic, which have their own lists
 	case reflect.Bool:
 		v.SetBool(true)
 		visit(path)
@@ -92,5 +92,21 @@ func TestEachMethodFieldHasItsSeries(t *testing.T) {
 		"AbandonedBytes":            "rebuf.method.lent abandoned",
 		"CopiedBytes":               "rebuf.method.sent copy",
 		"ReferencedBytes":           "rebuf.method.sent reference",
+	})
+}
+
+func TestEachTrafficFieldHasItsSeries(t *testing.T) {
+	wantSources(t, OfTraffic, map[string]string{
+		"Calls":                   "rebuf.traffic.calls",
+		"ReceivedMessages":        "rebuf.traffic.received_messages",
+		"ReceivedBytes":           "rebuf.traffic.encoded received",
+		"SentBytes":               "rebuf.traffic.encoded sent",
+		"ReceivedPayloadBytes":    "rebuf.traffic.payload received",
+		"SentPayloadBytes":        "rebuf.traffic.payload sent",
+		"PayloadScopeSavingBytes": "rebuf.traffic.avoidable payload",
+		"MessageScopeSavingBytes": "rebuf.traffic.avoidable message",
+		"DryRunPassed":            "rebuf.traffic.dry_run_samples passed",
+		"DryRunKept":              "rebuf.traffic.dry_run_samples kept",
+		"DryRunWritten":           "rebuf.traffic.dry_run_samples written",
 	})
 }

@@ -21,7 +21,7 @@ const Bytes = "By"
 
 // A Snapshot is what metrics are read from.
 type Snapshot interface {
-	rebuf.Stats | rebuf.MethodStats
+	rebuf.Stats | rebuf.MethodStats | rebuf.TrafficStats
 }
 
 // A Metric is a group of series that are read from a snapshot of type S.

@@ -19,5 +19,6 @@ type Settings struct {
 	VTProto       bool
 	VTAliasing    bool
 	NewReclaim    func() *reclaim.Bytes // called by each New
+	Survey        bool
 	Watcher       block.Watcher
 }

@@ -66,21 +66,25 @@ func New(c Config) *Sampler { return &Sampler{config: c} }
 
 // Allocate takes over one allocation in OneIn, at random.
 func (s *Sampler) Allocate(n int) ([]byte, block.Watch) {
-	if rand.IntN(s.config.OneIn) != 0 {
+	if n == 0 || !s.chooses() {
 		return nil, nil
 	}
-	return s.take(n)
+	p := s.newSample(n)
+	return p.data, p
 }
 
-func (s *Sampler) take(n int) ([]byte, block.Watch) {
-	s.mu.Lock()
-	full := s.full()
-	s.mu.Unlock()
-	if full || n == 0 {
-		return nil, nil
+func (s *Sampler) chooses() bool {
+	if rand.IntN(s.config.OneIn) != 0 {
+		return false
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.full()
+}
+
+func (s *Sampler) newSample(n int) *sample {
 	data := make([]byte, n, max(n, minArray))
-	return data, &sample{sampler: s, data: data, history: &check.History{Size: n, Allocated: check.Here()}}
+	return &sample{sampler: s, data: data, history: &check.History{Size: n, Allocated: check.Here()}}
 }
 
 func (s *Sampler) full() bool {
@@ -92,10 +96,12 @@ type sample struct {
 	sampler *Sampler
 	data    []byte
 	history *check.History
+	judge   Judge // nil unless it is a DryRun's
 
 	frozen       bool
 	sum          uint64 // from the freeze, and then from the end
 	frozenBroken bool   // whether those two differed
+	written      bool   // whether the sum changed in the quarantine
 	ended        time.Time
 	callEnded    bool // whether the end of a served call released the last handle
 }
@@ -114,7 +120,8 @@ func (p *sample) Release(method string, callEnded bool) {
 }
 
 func (p *sample) End(abandoned bool) {
-	if abandoned {
+	// A dry run's sample has no method if its decoding failed, and then nothing has seen it.
+	if abandoned || p.judge != nil && p.history.Method == "" {
 		return
 	}
 	sum := check.Sum(p.data)
@@ -167,18 +174,33 @@ func (s *Sampler) sweep() {
 // inspect leaves no reference to the samples' bytes for a slow Report to prolong.
 func (s *Sampler) inspect() map[finding]*check.History {
 	findings := make(map[finding]*check.History)
-	note := func(kind Kind, h *check.History) { findings[finding{kind, siteOf(h)}] = h }
+	note := func(kind Kind, h *check.History, judge Judge) {
+		isNews := true
+		if judge != nil {
+			isNews = judge.Failed(h.Method, kind)
+		}
+		if isNews {
+			findings[finding{kind, siteOf(h)}] = h
+		}
+	}
 	for _, p := range s.discharge() {
 		if p.frozenBroken {
-			note(WriteAfterFreeze, p.history)
+			note(WriteAfterFreeze, p.history, p.judge)
 		}
-		if check.Sum(p.data) != p.sum {
-			note(WriteAfterRelease, p.history)
+		p.written = check.Sum(p.data) != p.sum
+		if p.written {
+			note(WriteAfterRelease, p.history, p.judge)
 		}
 		s.watchlist.add(p)
 	}
-	for _, history := range s.watchlist.review(s.config.OneIn) {
-		note(KeptAfterRelease, history)
+	collected, kept := s.watchlist.review(s.config.OneIn)
+	for _, suspect := range collected {
+		if suspect.judge != nil && !suspect.written {
+			suspect.judge.Passed(suspect.history.Method)
+		}
+	}
+	for _, suspect := range kept {
+		note(KeptAfterRelease, suspect.history, suspect.judge)
 	}
 	return findings
 }

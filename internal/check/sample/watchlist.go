@@ -48,43 +48,58 @@ type watchlist struct {
 type suspect struct {
 	array     weak.Pointer[byte]
 	history   *check.History
+	judge     Judge
 	ended     time.Time
 	callEnded bool
+	written   bool
 }
 
 func (w *watchlist) empty() bool { return len(w.newcomers)+len(w.round) == 0 }
 
 func (w *watchlist) add(p *sample) {
 	if len(w.newcomers) < maxSuspects {
-		w.newcomers = append(w.newcomers, suspect{weak.Make(&p.data[0]), p.history, p.ended, p.callEnded})
+		w.newcomers = append(w.newcomers, suspect{
+			array: weak.Make(&p.data[0]), history: p.history, judge: p.judge,
+			ended: p.ended, callEnded: p.callEnded, written: p.written,
+		})
 	}
 }
 
-// review ends the round if it is over, and returns a history for each site that
-// is at fault.
-func (w *watchlist) review(oneIn int) (kept []*check.History) {
+// review ends the round if it is over. It returns the suspects that the collector has
+// taken, and those of the sites that are at fault.
+func (w *watchlist) review(oneIn int) (collected, kept []suspect) {
 	expired := func(s suspect) bool { return time.Since(s.ended) > maxWatch }
 	w.newcomers, w.round = slices.DeleteFunc(w.newcomers, expired), slices.DeleteFunc(w.round, expired)
 	if len(w.round) > 0 && collections() < w.roundEnd {
-		return nil
+		return nil, nil
 	}
 
-	survivors := slices.DeleteFunc(w.round, func(s suspect) bool { return s.array.Value() == nil })
+	collected, survivors := partition(w.round, func(s suspect) bool { return s.array.Value() == nil })
 	excusable := mostSampled(deadSlices*w.goroutines, oneIn)
 	counts, guilty := make(map[site]int), make(map[site]bool)
 	for _, s := range survivors {
 		site := siteOf(s.history)
 		counts[site]++
-		if !guilty[site] && (counts[site] > excusable || s.callEnded) {
+		if counts[site] > excusable || s.callEnded {
 			guilty[site] = true
-			kept = append(kept, s.history)
 		}
 	}
-	survivors = slices.DeleteFunc(survivors, func(s suspect) bool { return guilty[siteOf(s.history)] })
+	kept, survivors = partition(survivors, func(s suspect) bool { return guilty[siteOf(s.history)] })
 
 	w.round, w.newcomers = slices.Concat(survivors[max(len(survivors)-maxSuspects, 0):], w.newcomers), nil
 	w.roundEnd, w.goroutines = collections()+roundCycles, runtime.NumGoroutine()
-	return kept
+	return collected, kept
+}
+
+func partition(all []suspect, matches func(suspect) bool) (matching, others []suspect) {
+	for _, s := range all {
+		if matches(s) {
+			matching = append(matching, s)
+		} else {
+			others = append(others, s)
+		}
+	}
+	return matching, others
 }
 
 // mostSampled returns a count that the samples among so many slices exceed less

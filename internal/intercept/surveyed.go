@@ -1,0 +1,92 @@
+package intercept
+
+import (
+	"time"
+
+	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/survey"
+)
+
+// A survey acts out a scope's lifetimes. Where a message would expire, it counts the saving,
+// and starts to watch the dry run's memory. A message that never would is just dropped.
+
+// replyLifetime is how long a unary reply is taken to be in use, since no Close says.
+const replyLifetime = time.Second
+
+// A surveyedCall counts the messages of one call.
+type surveyedCall struct {
+	*Config
+	method *survey.Method
+}
+
+// A received is a message that has yet to expire. It does not refer to the message's structs.
+type received struct {
+	saving survey.Saving
+	// decoded means that rebuf's codec is the call's.
+	decoded bool
+	// watched is empty unless the dry run chose the message. It is never reused.
+	watched block.List
+}
+
+// receive counts a message that has just arrived.
+func (c surveyedCall) receive(message any) received {
+	s := c.Engine.CountReceived(message, c.method)
+	if c.method.Name == survey.Other { // which cannot be scoped
+		return received{decoded: s.Decoded}
+	}
+	r := received{saving: c.Engine.SavingOf(message, s.Size, c.method), decoded: s.Decoded}
+	if !s.DryRun.Empty() && c.Methods[c.method.Name] == nil {
+		r.watched = s.DryRun
+		r.watched.LendTo(&block.Method{Name: c.method.Name})
+	}
+	return r
+}
+
+// expireAfterCall ends a unary request, whose handler has succeeded.
+func (c surveyedCall) expireAfterCall(request *received) {
+	c.method.Save(request.saving)
+	request.watched.ReleaseAfterCall()
+}
+
+// expireSoon ends a unary reply, once its caller has had time to use it.
+func (c surveyedCall) expireSoon(reply received) {
+	c.method.Save(reply.saving)
+	if !reply.watched.Empty() {
+		watched := reply.watched // so that only a sample moves to the heap
+		time.AfterFunc(replyLifetime, watched.Release)
+	}
+}
+
+// A surveyedStream counts the messages of a stream, on either side.
+type surveyedStream struct {
+	surveyedCall
+
+	// These belong to the goroutine that receives.
+	held    survey.Saving
+	watched block.List // of the latest message
+}
+
+func (s *surveyedStream) send(stream interface{ SendMsg(m any) error }, message any) error {
+	if s.Heap.Off() {
+		return stream.SendMsg(message)
+	}
+	s.Engine.CountWhenEncoded(message, &s.method.Sent)
+	err := stream.SendMsg(message)
+	uncounted := s.Engine.Uncounted(message)
+	if uncounted && err == nil {
+		s.Engine.CountNow(message, &s.method.Sent)
+	}
+	return err
+}
+
+func (s *surveyedStream) recv(stream interface{ RecvMsg(m any) error }, message any) error {
+	err := stream.RecvMsg(message)
+	if err != nil || s.Heap.Off() {
+		return err
+	}
+	next := s.receive(message)
+	s.method.Save(s.held.Replace(next.saving))
+	s.watched.Release()
+	s.watched = next.watched
+	return nil
+}

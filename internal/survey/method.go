@@ -1,0 +1,73 @@
+package survey
+
+import "sync/atomic"
+
+// A Method has the counts of one method's calls, served and made alike.
+type Method struct {
+	Name                    string
+	Calls, ReceivedMessages atomic.Uint64
+	// PayloadSaving and MessageSaving are the bytes that each kind of scope would have recycled.
+	PayloadSaving, MessageSaving atomic.Uint64
+
+	Received, Sent Flow
+	// Parts gives the memory of a received message's structs, lists and small bytes fields,
+	// from its size without payloads.
+	Parts Estimator
+
+	// These count the dry run's samples, by what became of them.
+	Passed, Kept, Written atomic.Uint64
+}
+
+// A Size describes an encoded message.
+type Size struct{ Bytes, PayloadBytes int }
+
+// A Flow counts the messages that go one way.
+type Flow struct {
+	Bytes, PayloadBytes atomic.Uint64
+	// missed is how many messages went by with their sizes unseen, and are yet to be counted.
+	missed atomic.Uint64
+	// Payloads gives the payload bytes of a message that another codec handled, from its size.
+	Payloads Estimator
+}
+
+// Add counts a message.
+func (f *Flow) Add(s Size) { f.add(s, 1) }
+
+func (f *Flow) add(s Size, count uint64) {
+	f.Bytes.Add(count * uint64(s.Bytes))
+	f.PayloadBytes.Add(count * uint64(s.PayloadBytes))
+}
+
+// Miss notes a message whose size will never be known.
+func (f *Flow) Miss() { f.missed.Add(1) }
+
+// HasMissed reports whether AddWithMissed has anything to make up for.
+func (f *Flow) HasMissed() bool { return f.missed.Load() > 0 }
+
+// AddWithMissed counts a message, and the missed ones as if they had been of its size.
+func (f *Flow) AddWithMissed(s Size) { f.add(s, 1+f.missed.Swap(0)) }
+
+// A Saving is how much of one received message each kind of scope would lend.
+type Saving struct{ Payload, Message int }
+
+// Replace makes next the memory that a stream holds, and returns what that recycles. A
+// message that borrows nothing leaves the one before it alone.
+func (held *Saving) Replace(next Saving) (recycled Saving) {
+	if next.Payload > 0 {
+		recycled.Payload, held.Payload = held.Payload, next.Payload
+	}
+	if next.Message > 0 {
+		recycled.Message, held.Message = held.Message, next.Message
+	}
+	return recycled
+}
+
+// Save counts memory that a scope would have recycled by now.
+func (m *Method) Save(s Saving) {
+	m.PayloadSaving.Add(uint64(s.Payload))
+	m.MessageSaving.Add(uint64(s.Message))
+}
+
+// PrefersWhole reports whether a message scope saves enough more than a payload scope to be
+// worth its stricter rules.
+func PrefersWhole(payloadSaving, messageSaving uint64) bool { return messageSaving/2 >= payloadSaving }

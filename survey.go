@@ -1,0 +1,81 @@
+package rebuf
+
+import (
+	"github.com/rebuf/rebuf/internal/check/sample"
+	"github.com/rebuf/rebuf/internal/codec"
+	"github.com/rebuf/rebuf/internal/linked"
+	"github.com/rebuf/rebuf/internal/survey"
+)
+
+// WithSurvey counts the traffic of every method, served or called, and what scoping it
+// would save, in [Stats.Traffic]. Package rebufdebug ranks the result. A survey lends
+// nothing and has no rules. It pauses while the kill switch has everything off.
+//
+// With [WithSampling] too, it makes a dry run. One in so many of the messages that unscoped
+// methods receive is watched as if it were borrowed, in memory that is never reused. That
+// finds a method that keeps its messages, but not a brief late read, which takes package
+// rebuftest. As under [WithMessageScopes], set no finalizer on a part of such a message.
+func WithSurvey() Option {
+	return func(c *config) { c.Survey = true }
+}
+
+// TrafficStats describes the calls of one method, scoped or not, served and made alike.
+// Sizes are those of the encoded messages, before compression.
+type TrafficStats struct {
+	Calls            uint64
+	ReceivedMessages uint64
+
+	ReceivedBytes        uint64
+	ReceivedPayloadBytes uint64 // the part of ReceivedBytes that is in payloads
+	SentBytes            uint64
+	SentPayloadBytes     uint64 // the part of SentBytes that is in payloads
+
+	// These are the allocation that WithScopes, or else WithMessageScopes, would avoid for
+	// received messages. They leave out what a scope does not recycle, such as a stream's last
+	// message and a failed call's request. The second is an estimate from samples.
+	PayloadScopeSavingBytes uint64
+	MessageScopeSavingBytes uint64
+
+	// These count the allocations that the dry run has watched, once it knows their fate.
+	DryRunPassed  uint64 // dropped, and unchanged
+	DryRunKept    uint64 // still referred to long after a scope would have recycled them
+	DryRunWritten uint64 // changed after that
+}
+
+// newSurvey returns nil for what c does not ask for.
+func (r *Recycler) newSurvey(c *config) (*survey.Survey, codec.DryRunWatcher) {
+	if !c.Survey {
+		return nil, nil
+	}
+	scoped := r.scoped
+	s := survey.New(func(name string) bool { return scoped[name] != nil || linked.Find(name) != nil })
+	if sampler, samples := c.Watcher.(*sample.Sampler); samples {
+		return s, sampler.DryRun(s)
+	}
+	return s, nil
+}
+
+// traffic returns nil without a survey.
+func (r *Recycler) traffic() map[string]TrafficStats {
+	if r.interceptors.Survey == nil {
+		return nil
+	}
+	traffic := make(map[string]TrafficStats)
+	for m := range r.interceptors.Survey.Methods {
+		// Payloads are read before their messages, so that they are never the greater.
+		traffic[m.Name] = TrafficStats{
+			DryRunPassed:            m.Passed.Load(),
+			DryRunKept:              m.Kept.Load(),
+			DryRunWritten:           m.Written.Load(),
+			PayloadScopeSavingBytes: m.PayloadSaving.Load(),
+			MessageScopeSavingBytes: m.MessageSaving.Load(),
+			ReceivedPayloadBytes:    m.Received.PayloadBytes.Load(),
+			ReceivedBytes:           m.Received.Bytes.Load(),
+			ReceivedMessages:        m.ReceivedMessages.Load(),
+			SentPayloadBytes:        m.Sent.PayloadBytes.Load(),
+			SentBytes:               m.Sent.Bytes.Load(),
+			Calls:                   m.Calls.Load(),
+		}
+	}
+	return traffic
+}

@@ -1,0 +1,429 @@
+package rebuf_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rebuf/rebuf"
+	"github.com/rebuf/rebuf/internal/codec"
+	"github.com/rebuf/rebuf/internal/testpb"
+	"github.com/rebuf/rebuf/internal/testutil"
+	"github.com/rebuf/rebuf/pool"
+)
+
+const uploadMethod = testpb.Blobs_Upload_FullMethodName
+
+// ownCodec changes no size, and has a server use rebuf's codec although these tests register others.
+var ownCodec = rebuf.WithPayloadThreshold(1 << 10)
+
+// A surveyRig is a rig whose server and client have a survey each, and no scopes unless given.
+type surveyRig struct {
+	*rig
+	served, made *rebuf.Recycler
+}
+
+func newSurveyRig(t *testing.T, opts ...rebuf.Option) surveyRig {
+	p, _ := pool.New()
+	opts = append(opts, rebuf.WithSurvey(), ownCodec, rebuf.WithPool(p))
+	return surveyRig{&rig{T: t, pool: p}, rebuf.New(opts...), rebuf.New(opts...)}
+}
+
+func (g surveyRig) start(h handlers) surveyRig {
+	g.before, g.dial = append(g.before, g.served.ServerOptions()...), append(g.dial, g.made.DialOptions()...)
+	g.rig.start(h)
+	return g
+}
+
+// want checks all but the saving of a message scope, which depends on the size of structs.
+func (g surveyRig) want(r *rebuf.Recycler, method string, want rebuf.TrafficStats) {
+	g.Helper()
+	got := r.Stats().Traffic[method]
+	got.MessageScopeSavingBytes = 0
+	if got != want {
+		g.Errorf("%s:\n got %+v\nwant %+v", method, got, want)
+	}
+}
+
+func wantNear(t *testing.T, what string, got, want uint64) {
+	t.Helper()
+	if got < want-want/10 || got > want+want/10 {
+		t.Errorf("%s = %d, want %d within 10%%", what, got, want)
+	}
+}
+
+func sizeOf(b *blob) uint64 { return uint64(proto.Size(b)) }
+
+func answerUpload(reply *blob) func(uploadStream) error {
+	return func(stream uploadStream) error {
+		if err := each(stream, func(*blob) error { return nil }); err != nil {
+			return err
+		}
+		return stream.SendAndClose(reply)
+	}
+}
+
+func TestSurveyCountsEachKindOfCall(t *testing.T) {
+	configurations := map[string]func(t *testing.T) surveyRig{
+		"scopes":         func(t *testing.T) surveyRig { return newSurveyRig(t, rebuf.WithScopes(scopedMethods...)) },
+		"message scopes": func(t *testing.T) surveyRig { return newSurveyRig(t, rebuf.WithMessageScopes(scopedMethods...)) },
+		"no codec":       func(t *testing.T) surveyRig { return newSurveyRig(t, rebuf.WithoutCodec()) },
+		"a dry run":      func(t *testing.T) surveyRig { return newSurveyRig(t, rebuf.WithSampling(1, func(rebuf.Fault) {})) },
+		"a named codec": func(t *testing.T) surveyRig {
+			g := newSurveyRig(t)
+			g.dial = append(g.dial, grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec.Registered())))
+			return g
+		},
+		"the options twice": func(t *testing.T) surveyRig {
+			g := newSurveyRig(t)
+			g.before, g.dial = g.served.ServerOptions(), g.made.DialOptions()
+			return g
+		},
+	}
+	for name, apply := range setups {
+		configurations[name] = func(t *testing.T) surveyRig {
+			g := newSurveyRig(t)
+			apply(g.rig)
+			return g
+		}
+	}
+	for name, newRig := range configurations {
+		t.Run(name, func(t *testing.T) { countEachKindOfCall(newRig(t)) })
+	}
+}
+
+func countEachKindOfCall(g surveyRig) {
+	large, small := newBlob(1, payloadSize), newBlob(2, 100)
+	g.start(handlers{
+		call:   func(context.Context, *blob) (*blob, error) { return small, nil },
+		upload: answerUpload(small), chat: echoStream,
+		download: func(_ *blob, stream downloadStream) error { return errors.Join(stream.Send(large), stream.Send(large)) },
+	})
+	ctx, l, s, p := g.Context(), sizeOf(large), sizeOf(small), uint64(payloadSize)
+	g.call(ctx, large)
+	g.call(ctx, large)
+	g.upload(ctx, large, large, large, small)
+	g.download(ctx, nil)
+	stream := g.chat(ctx)
+	g.check("an echo", g.exchange(stream, large), g.exchange(stream, large))
+	g.finish(stream)
+
+	type stats = rebuf.TrafficStats
+	g.want(g.served, callMethod, stats{
+		Calls: 2, ReceivedMessages: 2, ReceivedBytes: 2 * l, ReceivedPayloadBytes: 2 * p, SentBytes: 2 * s,
+		PayloadScopeSavingBytes: 2 * p,
+	})
+	g.want(g.made, callMethod, stats{
+		Calls: 2, ReceivedMessages: 2, ReceivedBytes: 2 * s, SentBytes: 2 * l, SentPayloadBytes: 2 * p,
+	})
+	// A stream's last payload is not recycled, even if a closing message follows it.
+	g.want(g.served, uploadMethod, stats{
+		Calls: 1, ReceivedMessages: 4, ReceivedBytes: 3*l + s, ReceivedPayloadBytes: 3 * p, SentBytes: s,
+		PayloadScopeSavingBytes: 2 * p,
+	})
+	g.want(g.made, uploadMethod, stats{
+		Calls: 1, ReceivedMessages: 1, ReceivedBytes: s, SentBytes: 3*l + s, SentPayloadBytes: 3 * p,
+	})
+	g.want(g.served, downloadMethod, stats{Calls: 1, ReceivedMessages: 1, SentBytes: 2 * l, SentPayloadBytes: 2 * p})
+	g.want(g.made, downloadMethod, stats{
+		Calls: 1, ReceivedMessages: 2, ReceivedBytes: 2 * l, ReceivedPayloadBytes: 2 * p, PayloadScopeSavingBytes: p,
+	})
+	for _, r := range []*rebuf.Recycler{g.served, g.made} {
+		g.want(r, chatMethod, stats{
+			Calls: 1, ReceivedMessages: 2, ReceivedBytes: 2 * l, ReceivedPayloadBytes: 2 * p,
+			SentBytes: 2 * l, SentPayloadBytes: 2 * p, PayloadScopeSavingBytes: p,
+		})
+	}
+}
+
+func TestSurveyLendsNothing(t *testing.T) {
+	kept := make(chan *blob, 20)
+	g := newSurveyRig(t).start(handlers{call: func(ctx context.Context, req *blob) (*blob, error) {
+		if rebuf.ScopeFrom(ctx) != nil {
+			t.Error("the handler has a scope")
+		}
+		kept <- req
+		return req, nil
+	}})
+	for id := range cap(kept) {
+		g.call(g.Context(), newBlob(id, payloadSize))
+	}
+	for range cap(kept) {
+		g.check("a kept request", <-kept)
+	}
+	if stats := g.served.Stats(); stats.BorrowedBytes != 0 || len(stats.Methods) != 0 {
+		t.Errorf("%d bytes are borrowed and %d methods scoped, want none", stats.BorrowedBytes, len(stats.Methods))
+	}
+	if traffic := rebuf.New().Stats().Traffic; traffic != nil {
+		t.Errorf("without a survey, Traffic = %v, want nil", traffic)
+	}
+}
+
+func TestSurveySavesNothingOfFailedCalls(t *testing.T) {
+	g := newSurveyRig(t).start(handlers{call: func(context.Context, *blob) (*blob, error) { return nil, errBroken }})
+	req := newBlob(1, payloadSize)
+	if _, err := g.Call(g.Context(), req); err == nil {
+		t.Fatal("the call succeeded")
+	}
+	g.want(g.served, callMethod, rebuf.TrafficStats{
+		Calls: 1, ReceivedMessages: 1, ReceivedBytes: sizeOf(req), ReceivedPayloadBytes: payloadSize,
+	})
+	g.want(g.made, callMethod, rebuf.TrafficStats{Calls: 1, SentBytes: sizeOf(req), SentPayloadBytes: payloadSize})
+}
+
+// The survey's forecast is compared with what real scopes then recycle of the same traffic.
+func TestSurveyForecastsWhatScopesRecycle(t *testing.T) {
+	run := func(opts ...rebuf.Option) rebuf.Stats {
+		g := newSurveyRig(t, opts...).start(handlers{call: func(context.Context, *blob) (*blob, error) { return new(blob), nil }})
+		g.pauseCollector()
+		const calls = 600
+		for id := range calls {
+			req := &blob{Parts: []*blob{newBlob(id, 2000*(id%3))}}
+			for i := range 50 + id%7*40 {
+				req.Parts = append(req.Parts, &blob{Id: int64(i), Parts: []*blob{{}}})
+			}
+			g.call(g.Context(), req)
+		}
+		g.awaitEnded(calls)
+		return g.served.Stats()
+	}
+	forecast := run().Traffic[callMethod]
+	wantNear(t, "a payload scope's saving", forecast.PayloadScopeSavingBytes,
+		run(rebuf.WithScopes(callMethod)).Methods[callMethod].RecycledBytes)
+	wantNear(t, "a message scope's saving", forecast.MessageScopeSavingBytes,
+		run(rebuf.WithMessageScopes(callMethod)).Methods[callMethod].RecycledBytes)
+}
+
+func TestSurveyIsNotMisledByStrings(t *testing.T) {
+	g := newSurveyRig(t).start(handlers{call: echo})
+	g.call(g.Context(), &blob{Note: strings.Repeat("x", 200_000), Data: []byte("key")})
+	got := g.served.Stats().Traffic[callMethod]
+	if got.ReceivedBytes < 200_000 || got.ReceivedPayloadBytes != 0 || got.MessageScopeSavingBytes != 3 {
+		t.Errorf("traffic = %+v, want a large message of which a scope saves only the key", got)
+	}
+}
+
+// Calls that share one response, or whose responses never reach the codec, lose their marks.
+func TestSurveyTotalsUnderLoad(t *testing.T) {
+	shared := newBlob(1, 4000)
+	for name, hook := range map[string]unaryHook{
+		"a shared response": func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) { return next(ctx, req) },
+		"a replaced one": func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) {
+			resp, err := next(ctx, proto.Clone(req.(*blob)))
+			return proto.Clone(resp.(*blob)), err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := newSurveyRig(t)
+			g.outside(hook)
+			g.start(handlers{call: func(context.Context, *blob) (*blob, error) { return shared, nil }})
+			const callers, calls = 16, 100
+			var running sync.WaitGroup
+			for range callers {
+				running.Go(func() {
+					for range calls {
+						if _, err := g.Call(t.Context(), shared); err != nil {
+							t.Error(err)
+						}
+					}
+				})
+			}
+			running.Wait()
+			for _, r := range []*rebuf.Recycler{g.served, g.made} {
+				got := r.Stats().Traffic[callMethod]
+				wantNear(t, "received bytes", got.ReceivedBytes, callers*calls*sizeOf(shared))
+				wantNear(t, "sent bytes", got.SentBytes, callers*calls*sizeOf(shared))
+				wantNear(t, "received payload bytes", got.ReceivedPayloadBytes, callers*calls*4000)
+				wantNear(t, "sent payload bytes", got.SentPayloadBytes, callers*calls*4000)
+			}
+		})
+	}
+}
+
+func wantNames(t *testing.T, r *rebuf.Recycler, want ...string) {
+	t.Helper()
+	if got := slices.Sorted(maps.Keys(r.Stats().Traffic)); !slices.Equal(got, want) {
+		t.Errorf("the survey has %d names, %.5q, want %q", len(got), got[:min(len(got), 5)], want)
+	}
+}
+
+func TestSurveyTakesNoNameFromAPeer(t *testing.T) {
+	// A proxy serves any name, and gives it to its own client.
+	backend := newSurveyRig(t).start(handlers{call: echo})
+	proxy := newSurveyRig(t)
+	proxy.desc = &grpc.ServiceDesc{ServiceName: "unused.Service", HandlerType: (*any)(nil)}
+	proxy.after = append(proxy.after, grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
+		name, _ := grpc.MethodFromServerStream(stream)
+		req, reply := new(blob), new(blob)
+		if err := stream.RecvMsg(req); err != nil {
+			return err
+		}
+		if err := backend.conn.Invoke(stream.Context(), name, req, reply); err != nil {
+			return err
+		}
+		return stream.SendMsg(reply)
+	}))
+	proxy.start(handlers{})
+
+	names := []string{"/rebuf.test.Blobs/Invented", "/rebuf.test/Blobs.Call", "/rebuf/test.Blobs/Call", "//"}
+	for i := range 20 {
+		names = append(names, fmt.Sprintf("/made.Up/Method%d", i))
+	}
+	for _, name := range names {
+		err := proxy.conn.Invoke(t.Context(), name, newBlob(1, payloadSize), new(blob))
+		if status.Code(err) != codes.Unimplemented {
+			t.Fatalf("%s: %v, want Unimplemented", name, err)
+		}
+	}
+	proxy.call(t.Context(), newBlob(1, 10))
+
+	wantNames(t, proxy.served, callMethod, "other")
+	wantNames(t, backend.made, callMethod, "other")
+	wantNames(t, backend.served, callMethod)
+	other := proxy.served.Stats().Traffic["other"]
+	if count := uint64(len(names)); other.Calls != count || other.ReceivedPayloadBytes != count*payloadSize {
+		t.Errorf("other = %+v, want %d calls with their payloads", other, count)
+	}
+}
+
+func TestSurveyNamesMethodsWithNoDescriptor(t *testing.T) {
+	g := newSurveyRig(t)
+	desc := testpb.Blobs_ServiceDesc
+	desc.ServiceName = "hand.Written"
+	g.desc = &desc
+	g.start(handlers{chat: echoStream})
+	const name = "/hand.Written/Chat"
+	stream, err := g.conn.NewStream(t.Context(), &desc.Streams[2], name, grpc.StaticMethod())
+	g.must(err)
+	g.must(stream.CloseSend())
+	if err := stream.RecvMsg(new(blob)); !errors.Is(err, io.EOF) {
+		t.Fatal(err)
+	}
+	wantNames(t, g.served, name)
+	wantNames(t, g.made, name)
+}
+
+func TestSurveyPausesWithTheKillSwitch(t *testing.T) {
+	g := newSurveyRig(t).start(handlers{call: echo, chat: echoStream})
+	stream := g.chat(t.Context())
+	g.exchange(stream, newBlob(1, 10))
+	before := g.made.Stats().Traffic
+	g.must(errors.Join(g.served.Disable(), g.made.Disable()))
+	g.exchange(stream, newBlob(1, 10))
+	g.call(t.Context(), newBlob(1, 10))
+	for _, r := range []*rebuf.Recycler{g.served, g.made} {
+		if got := r.Stats().Traffic; !maps.Equal(got, before) {
+			t.Errorf("traffic = %+v, want it to stay at %+v", got, before)
+		}
+	}
+	g.must(g.served.Enable())
+	g.call(t.Context(), newBlob(1, 10))
+	wantNames(t, g.served, callMethod, chatMethod)
+}
+
+func TestSurveyAllocatesLittle(t *testing.T) {
+	testutil.SkipAllocationTest(t)
+	testutil.Alone(t, func(t *testing.T) {
+		count := func(opts ...rebuf.Option) (unary, pingPong float64) {
+			g := (&rig{T: t, r: rebuf.New(append(opts, ownCodec)...)}).start(handlers{call: echo, chat: echoStream})
+			req, stream := newBlob(1, 33_000), g.chat(t.Context())
+			call, exchange := func() { g.call(t.Context(), req) }, func() { g.exchange(stream, req) }
+			for range 2000 { // the first messages are all samples
+				call()
+				exchange()
+			}
+			return testing.AllocsPerRun(1000, call), testing.AllocsPerRun(1000, exchange)
+		}
+		unary, pingPong := count()
+		surveyedUnary, surveyedPingPong := count(rebuf.WithSurvey())
+		t.Logf("unary %v, %v; ping-pong %v, %v", unary, surveyedUnary, pingPong, surveyedPingPong)
+		// A unary call has one more interceptor, and each count is rounded down.
+		if surveyedUnary > unary+2 || surveyedPingPong > pingPong+1 {
+			t.Error("a survey allocates more than once for a unary call, or for a stream's messages")
+		}
+	})
+}
+
+func TestRecyclerFromReachesEveryHandler(t *testing.T) {
+	disabled := rebuf.New(rebuf.WithScopes(scopedMethods...), rebuf.WithSurvey())
+	if err := disabled.Disable(); err != nil {
+		t.Fatal(err)
+	}
+	disabledScopes := rebuf.New(rebuf.WithScopes(scopedMethods...))
+	if err := disabledScopes.Disable(); err != nil {
+		t.Fatal(err)
+	}
+	for name, r := range map[string]*rebuf.Recycler{
+		"the options alone": rebuf.New(),
+		"scopes":            rebuf.New(rebuf.WithScopes(scopedMethods...)),
+		"other scopes":      rebuf.New(rebuf.WithScopes(uploadMethod)),
+		"a survey":          rebuf.New(rebuf.WithSurvey()),
+		"disabled":          disabled,
+		"disabled scopes":   disabledScopes,
+		"none":              nil,
+	} {
+		t.Run(name, func(t *testing.T) {
+			found := make(chan *rebuf.Recycler, 2)
+			g := (&rig{T: t, r: r}).start(handlers{
+				call: func(ctx context.Context, req *blob) (*blob, error) {
+					found <- rebuf.RecyclerFrom(ctx)
+					return req, nil
+				},
+				download: func(_ *blob, stream downloadStream) error {
+					found <- rebuf.RecyclerFrom(context.WithoutCancel(stream.Context()))
+					return nil
+				},
+			})
+			g.call(t.Context(), new(blob))
+			g.download(t.Context(), nil)
+			if unary, stream := <-found, <-found; unary != r || stream != r {
+				t.Errorf("the handlers found %p and %p, want %p", unary, stream, r)
+			}
+		})
+	}
+}
+
+func TestRecyclerFromNewScope(t *testing.T) {
+	if r := rebuf.RecyclerFrom(t.Context()); r != nil {
+		t.Errorf("a plain context has the Recycler %p", r)
+	}
+	outer, inner := rebuf.New(), rebuf.New()
+	outerCtx, outerScope := outer.NewScope(t.Context())
+	defer outerScope.Close()
+	innerCtx, innerScope := inner.NewScope(outerCtx)
+	defer innerScope.Close()
+	if rebuf.RecyclerFrom(outerCtx) != outer || rebuf.RecyclerFrom(innerCtx) != inner {
+		t.Error("a context does not lead to the Recycler of its innermost scope")
+	}
+}
+
+func TestMisspelledScopesAreLogged(t *testing.T) {
+	for name, meant := range map[string]string{
+		"/rebuf.test.blobs/Upload": uploadMethod,
+		"/REBUF.TEST.BLOBS/UPLOAD": uploadMethod,
+		"/rebuf.test.Blob/Upload":  uploadMethod,
+		"/rebuf.test.Blobs/Uplaod": uploadMethod,
+		"/Blobs/Upload":            uploadMethod,
+		"/rebuf.test/Blobs.Upload": uploadMethod,
+		uploadMethod:               "",
+		"/hand.Written/Upload":     "",
+	} {
+		logged := captureLog(t)
+		rebuf.New(rebuf.WithScopes(name))
+		text := logged.String()
+		if meant == "" && text != "" || meant != "" && !strings.Contains(text, "name="+name+" did_you_mean="+meant) {
+			t.Errorf("%s: logged %q, want a suggestion of %q", name, text, meant)
+		}
+	}
+}
