@@ -54,6 +54,7 @@ func New(opts ...Option) *Recycler {
 	for _, opt := range opts {
 		opt(&c)
 	}
+	c.ApplyOverride()
 	if c.Pool == nil {
 		// Without scopes, payloads are garbage and collections are frequent.
 		c.Pool, _ = pool.New(poolconfig.FollowHeap(len(c.Scoped) == 0).(pool.Option)) // which cannot fail
@@ -71,6 +72,7 @@ func New(opts ...Option) *Recycler {
 	}
 	r.heap.Owner = r
 	warnOfMisspellings(r.scoped)
+	c.Announce(r.scoped)
 	traffic, dryRun := r.newSurvey(&c)
 	r.engine = codec.NewEngine(codec.Config{
 		Config: payload.Config{

@@ -6,22 +6,35 @@ import (
 	"runtime"
 	"slices"
 	"sync"
-	"testing"
 	"time"
 
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/check"
+	"github.com/rebuf/rebuf/internal/scope"
 )
 
 // windDown is how long goroutines that outlast the test, such as cancelled
 // handlers, have to release what they hold.
 const windDown = 5 * time.Second
 
-// A checker watches one test's Recycler.
+// logWindDown is how long calls have to end, if all that depends on it is a line in the log.
+const logWindDown = 100 * time.Millisecond
+
+// A reporter is what a checker needs of a testing.TB.
+type reporter interface {
+	Helper()
+	Log(args ...any)
+	Error(args ...any)
+}
+
+// A checker watches one test's Recycler, or all those of a suite.
 type checker struct {
-	t     testing.TB
-	test  string
-	traps bool // whether pages can be protected
+	t      reporter
+	test   string
+	traps  bool // whether pages can be protected
+	strict bool // whether a gap in the coverage is a failure
+
+	coverage coverage
 
 	dismissed bool // guarded by the custody's lock
 
@@ -39,9 +52,12 @@ type debt struct {
 	made check.Stack
 }
 
-func newChecker(t testing.TB, traps bool) *checker {
-	return &checker{t: t, test: t.Name(), traps: traps, debts: make(map[*debt]struct{}), reported: make(map[string]bool)}
+func newChecker(t reporter, test string, traps bool) *checker {
+	return &checker{t: t, test: test, traps: traps, debts: make(map[*debt]struct{}), reported: make(map[string]bool)}
 }
+
+// Follow implements settings.Checker.
+func (c *checker) Follow(scoped map[string]*scope.Method) { c.coverage.add(scoped) }
 
 func (c *checker) Allocate(n int) ([]byte, block.Watch) {
 	r := newRegion(c, n)
@@ -87,7 +103,11 @@ func (c *checker) fail(report string) {
 func (c *checker) finish() {
 	c.t.Helper()
 	leaks := c.awaitDebts()
+	gaps := c.awaitCoverage()
 	dismiss(c)
+	for _, gap := range gaps {
+		c.reportGap(gap)
+	}
 	var reports []string
 	for d, count := range leaks {
 		if count > 1 {
@@ -102,6 +122,30 @@ func (c *checker) finish() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.finished, c.debts, c.reported = true, nil, nil
+}
+
+// reportGap says that something went unchecked.
+func (c *checker) reportGap(gap string) {
+	c.t.Helper()
+	if c.strict {
+		c.fail(gap)
+	} else {
+		c.t.Log("rebuftest: " + gap)
+	}
+}
+
+// awaitCoverage returns the gaps that the calls in flight do not close in time.
+func (c *checker) awaitCoverage() []string {
+	deadline := time.Now().Add(logWindDown)
+	if c.strict {
+		deadline = time.Now().Add(windDown)
+	}
+	for ; ; time.Sleep(time.Millisecond) {
+		gaps, pending := c.coverage.gaps()
+		if !pending || time.Now().After(deadline) {
+			return gaps
+		}
+	}
 }
 
 // awaitDebts counts, by origin, the debts that are not settled in time.

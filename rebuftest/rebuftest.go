@@ -3,6 +3,8 @@
 //
 //	r := rebuftest.New(t, rebuf.WithScopes(pb.Blobs_Get_FullMethodName))
 //
+// [Main] does the same for a whole suite, from TestMain.
+//
 // On Linux and macOS, frozen bytes are read-only and released ones inaccessible.
 // A wrong access crashes the test binary on the spot, on whichever goroutine, and
 // the output ends with a report of the method, the access and the release. The
@@ -41,18 +43,42 @@ import (
 // Only payloads are borrowed, as in production; [rebuf.WithPayloadThreshold] makes
 // small test data borrow too. [rebuf.WithSampling] is ignored, since everything
 // is checked.
+//
+// At the end it logs each scoped method of which nothing was checked, with the cure: one
+// that had no call, borrowed nothing, or never saw a loan expire. [Strict] fails t instead.
 func New(t testing.TB, opts ...rebuf.Option) *rebuf.Recycler {
+	t.Helper()
+	return newRecycler(t, startTraps(t), opts)
+}
+
+// Strict is an option for [New] and [Main]. It makes a scoped method of which nothing was
+// checked a failure, and not just a line in the log. It has no effect on rebuf.New.
+func Strict() rebuf.Option {
+	return func(s *settings.Settings) { s.Strict = true }
+}
+
+func isStrict(opts []rebuf.Option) bool {
+	var s settings.Settings
+	for _, opt := range opts {
+		opt(&s)
+	}
+	return s.Strict
+}
+
+// startTraps reports whether pages can be protected.
+func startTraps(t reporter) bool {
 	t.Helper()
 	err := trap.Start()
 	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
-		t.Logf("rebuftest: released bytes will be poisoned, not protected: %v", err)
+		t.Log("rebuftest: released bytes will be poisoned, not protected:", err)
 	}
-	return newRecycler(t, err == nil, opts)
+	return err == nil
 }
 
 func newRecycler(t testing.TB, traps bool, opts []rebuf.Option) *rebuf.Recycler {
 	t.Helper()
-	c := newChecker(t, traps)
+	c := newChecker(t, t.Name(), traps)
+	c.strict = isStrict(opts)
 	r := rebuf.New(append(slices.Clip(opts), func(s *settings.Settings) { s.Watcher = c })...)
 	if r.Stats().Disabled {
 		t.Log("rebuftest: REBUF_DISABLE has turned recycling off, so nothing is borrowed or checked")

@@ -68,6 +68,7 @@ func (r *region) End(abandoned bool) {
 	if r.checker.dismissed {
 		return
 	}
+	r.checker.coverage.noteEnd(r.history.Method, !abandoned)
 	r.verify()
 	custody.frozen.remove(r)
 	if abandoned {

@@ -51,6 +51,7 @@ func (w *wrapWatch) Release(method string, _ bool) {
 func (w *wrapWatch) End(bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.checker.coverage.noteEnd(w.history.Method, true) // a Wrap cannot be abandoned
 	w.verify()
 }
 

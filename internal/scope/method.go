@@ -37,6 +37,14 @@ func (m *Method) Calls() uint64 { return uint64(m.calls.Load()) }
 // Count returns how many calls have had the given outcome.
 func (m *Method) Count(o Outcome) uint64 { return uint64(m.outcomes[o].Load()) }
 
+// Ended returns how many calls have had any outcome.
+func (m *Method) Ended() (count uint64) {
+	for o := range outcomeCount {
+		count += m.Count(o)
+	}
+	return count
+}
+
 // Admit counts a call, and reports whether it may borrow from heap.
 func (m *Method) Admit(heap *block.Heap) bool {
 	m.calls.Add(1)

@@ -1,5 +1,5 @@
-// Package settings holds what rebuf's options set, so that rebuftest can make an
-// option that is not part of the API.
+// Package settings holds what rebuf's options set, so that rebuftest can make options
+// of its own, and apply them to Recyclers that other code makes.
 package settings
 
 import (
@@ -21,4 +21,5 @@ type Settings struct {
 	NewReclaim    func() *reclaim.Bytes // called by each New
 	Survey        bool
 	Watcher       block.Watcher
+	Strict        bool // read only by rebuftest
 }
