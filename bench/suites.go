@@ -56,6 +56,13 @@ var suites = []suite{
 		flags:       "-contenders stock,stock-again,off,scoped-off -workload unary,pingpong -size 1KiB,33000,1MiB" + slicedTiming,
 	},
 	{
+		name:        "survey",
+		description: "what WithSurvey costs, with and without scopes, in about three minutes",
+		// With no live heap, every trial has many collections, and one more or less does not show.
+		flags: "-contenders no-rules,no-rules-again,survey,dry-run,scoped,scoped-survey -workload unary,pingpong" +
+			" -size 33000 -live-heap 0 -repeats 7" + slicedTiming,
+	},
+	{
 		name:        "varied",
 		description: "peak memory with the options alone, as sizes vary",
 		flags:       "-contenders stock,no-rules -workload unary -size 100kB..4MB,64KiB..64MiB -concurrency 1,8 -live-heap 0,128MiB" + steadyTiming,

@@ -50,7 +50,7 @@ func advise(name string, t rebuf.TrafficStats) verdict {
 	case t.SentPayloadBytes/max(t.Calls, 1) >= minSaving:
 		v.Reason = "Its payloads go out. To save their allocation, send them from Alloc, Buffers or Chunks."
 	default:
-		v.Reason = "Too little to recycle in each message."
+		v.Reason = "Too little in each message."
 	}
 	v.Advice, v.Line = leaveAlone, ""
 	return v

@@ -29,8 +29,9 @@ const usage = `Usage:
   blobstore get   [flags] NAME [FILE]  download NAME; FILE defaults to its base name
 
 Flags:
-  -addr HOST:PORT  where to listen or connect (default ` + defaultAddress + `)
-  -stock           turn rebuf off, to compare
+  -addr HOST:PORT   where to listen or connect (default ` + defaultAddress + `)
+  -debug HOST:PORT  for serve: where to show rebuf's debug page, at /debug/rebuf
+  -stock            turn rebuf off, to compare
 `
 
 // A usageError is a mistake on the command line.
@@ -40,10 +41,11 @@ func (e usageError) Error() string { return string(e) }
 
 // A command is a parsed command line.
 type command struct {
-	address  string
-	operands []string
-	recycler *rebuf.Recycler // nil under -stock
-	console  io.Writer       // takes progress and reports
+	address      string
+	debugAddress string // empty for no debug page
+	operands     []string
+	recycler     *rebuf.Recycler // nil under -stock
+	console      io.Writer       // takes progress and reports
 }
 
 func main() {
@@ -86,6 +88,10 @@ func run(ctx context.Context, args []string, console io.Writer) error {
 	flags := flag.NewFlagSet(args[0], flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	address := flags.String("addr", defaultAddress, "")
+	var debugAddress string
+	if args[0] == "serve" {
+		flags.StringVar(&debugAddress, "debug", "", "")
+	}
 	stock := flags.Bool("stock", false, "")
 	if err := flags.Parse(args[1:]); errors.Is(err, flag.ErrHelp) {
 		return err
@@ -99,9 +105,13 @@ func run(ctx context.Context, args []string, console io.Writer) error {
 		return usageError(fmt.Sprintf("-addr %q is not HOST:PORT", *address))
 	}
 
-	cmd := command{address: *address, operands: flags.Args(), console: console}
+	cmd := command{address: *address, debugAddress: debugAddress, operands: flags.Args(), console: console}
+	opts := []rebuf.Option{rebuf.WithScopes(blobs.ScopedMethods()...)}
+	if debugAddress != "" {
+		opts = append(opts, rebuf.WithSurvey(), rebuf.WithSampling(1000, nil))
+	}
 	if !*stock {
-		cmd.recycler = rebuf.New(rebuf.WithScopes(blobs.ScopedMethods()...))
+		cmd.recycler = rebuf.New(opts...)
 	}
 	return action(ctx, cmd)
 }

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,12 +24,13 @@ func (w lineWriter) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func startServer(t *testing.T, dir string) (address string, log lineWriter) {
+func startServer(t *testing.T, dir string, flags ...string) (address string, log lineWriter) {
 	t.Helper()
 	log = make(lineWriter, 100)
 	ctx, cancel := context.WithCancel(t.Context())
 	stopped := make(chan error, 1)
-	go func() { stopped <- run(ctx, []string{"serve", "-addr", "127.0.0.1:0", dir}, log) }()
+	args := slices.Concat([]string{"serve", "-addr", "127.0.0.1:0"}, flags, []string{dir})
+	go func() { stopped <- run(ctx, args, log) }()
 	select {
 	case err := <-stopped:
 		t.Fatalf("serve: %v", err)
@@ -97,6 +100,25 @@ func TestPutThenGet(t *testing.T) {
 		}
 	}
 	wantEntries(t, ".", 2)
+}
+
+func TestDebugPage(t *testing.T) {
+	address, log := startServer(t, t.TempDir(), "-debug", "127.0.0.1:0")
+	pageURL := strings.TrimPrefix(<-log, "the debug page is at ")
+	if err := run(t.Context(), []string{"put", "-addr", address, "main.go"}, io.Discard); err != nil {
+		t.Fatal(err)
+	}
+	resp, err := http.Get(pageURL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	page, err := io.ReadAll(resp.Body)
+	for _, want := range []string{"/google.bytestream.ByteStream/Write", "leave alone"} {
+		if !bytes.Contains(page, []byte(want)) {
+			t.Errorf("no %q in the page: %v\n%s", want, err, page)
+		}
+	}
 }
 
 func TestBrokenDownloadLeavesTheFileAlone(t *testing.T) {

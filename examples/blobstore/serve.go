@@ -2,16 +2,20 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"log"
 	"net"
+	"net/http"
 	"os"
 	"path"
+	"time"
 
 	"google.golang.org/genproto/googleapis/bytestream"
 	"google.golang.org/grpc"
 
 	"github.com/rebuf/rebuf/compress/gzip"
 	"github.com/rebuf/rebuf/examples/blobstore/blobs"
+	"github.com/rebuf/rebuf/rebufdebug"
 )
 
 // The server accepts gzip from clients that use it, and answers them in kind.
@@ -36,6 +40,7 @@ func serve(ctx context.Context, cmd command) error {
 	if err != nil {
 		return err
 	}
+	defer listener.Close()
 
 	logger := log.New(cmd.console, "", 0)
 	server := grpc.NewServer(append([]grpc.ServerOption{
@@ -46,7 +51,19 @@ func serve(ctx context.Context, cmd command) error {
 	defer server.Stop()
 
 	logger.Printf("serving %s on %s", dir, listener.Addr())
-	failed := make(chan error, 1)
+	failed := make(chan error, 2)
+	if cmd.debugAddress != "" {
+		debugListener, err := net.Listen("tcp", cmd.debugAddress)
+		if err != nil {
+			return fmt.Errorf("-debug: %w", err)
+		}
+		routes := http.NewServeMux()
+		routes.Handle("/debug/rebuf", rebufdebug.Handler(cmd.recycler))
+		debugServer := &http.Server{Handler: routes, ReadTimeout: time.Minute}
+		defer debugServer.Close()
+		logger.Printf("the debug page is at http://%s/debug/rebuf", debugListener.Addr())
+		go func() { failed <- debugServer.Serve(debugListener) }()
+	}
 	go func() { failed <- server.Serve(listener) }()
 	select {
 	case err := <-failed:

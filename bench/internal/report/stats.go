@@ -56,7 +56,11 @@ func (s summary) spread() float64 {
 // so higher is better. There is none without the baseline, or for a trial too
 // short for the system's CPU clock.
 func (c Comparison) efficiency(e Entry) (ratio summary, ok bool) {
-	i := slices.IndexFunc(c.Entries, func(e Entry) bool { return e.Contender == trial.Baseline })
+	return c.efficiencyAgainst(trial.Baseline, e)
+}
+
+func (c Comparison) efficiencyAgainst(contender string, e Entry) (ratio summary, ok bool) {
+	i := slices.IndexFunc(c.Entries, func(e Entry) bool { return e.Contender == contender })
 	if i < 0 {
 		return summary{}, false
 	}

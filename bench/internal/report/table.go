@@ -85,6 +85,7 @@ func WriteTable(w io.Writer, run Run) error {
 			if m := entry.Match; m.GCPercent != 0 {
 				fmt.Fprintf(&out, "  %s has GOGC=%d, aiming at %s's %s\n", entry.Contender, m.GCPercent, m.Contender, formatBytes(float64(m.PeakRSS)))
 			}
+			out.WriteString(c.costOverControl(entry))
 		}
 		if c.Workload == trial.Export {
 			out.WriteString("  The client is another process. All but the last column is the server's.\n")
@@ -103,6 +104,18 @@ func WriteTable(w io.Writer, run Run) error {
 	}
 	_, err := io.WriteString(w, out.String())
 	return err
+}
+
+// costOverControl returns a line that compares entry with its control, or "" if the case has none.
+func (c Comparison) costOverControl(entry Entry) string {
+	control := trial.ControlOf(entry.Contender)
+	ratio, ok := c.efficiencyAgainst(control, entry)
+	if !ok {
+		return ""
+	}
+	percent := func(efficiency float64) float64 { return 100/efficiency - 100 }
+	return fmt.Sprintf("  %s takes %+.1f%% CPU/op over %s; its rounds range from %+.1f%% to %+.1f%%\n",
+		entry.Contender, percent(ratio.median), control, percent(ratio.high), percent(ratio.low))
 }
 
 func (c Comparison) row(entry Entry, columns []column) []string {

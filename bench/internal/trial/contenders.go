@@ -25,8 +25,10 @@ const (
 
 // A contender is one way to move the application's messages.
 type contender struct {
-	name  string
-	setUp func(Settings) stack // may change the process's globals; nil for raw TCP, which has no gRPC to set up
+	name string
+	// control, if it is set, is a contender that differs from this one in just what is to be measured.
+	control string
+	setUp   func(Settings) stack // may change the process's globals; nil for raw TCP, which has no gRPC to set up
 	// coder is nil if it sits out decoding and encoding. Codes, unless it is nil, says which it can do.
 	coder        func(coding) coder
 	codes        func(Workload, shapes.Shape) bool
@@ -50,12 +52,16 @@ var contenders = []contender{
 	{name: "hyperpb", coder: hyperpbCoder, codes: hyperpbCodes, codesOnly: true},
 	{name: "no-reclaim", setUp: func(Settings) stack { return noRulesStack(rebuf.WithReclaim(0)) }},
 	{name: "no-rules", setUp: func(Settings) stack { return noRulesStack() }, coder: noRulesCoder, exports: plainRecycler},
+	{name: "no-rules-again", control: "no-rules", setUp: func(Settings) stack { return noRulesStack() }},
+	{name: "survey", control: "no-rules", setUp: func(Settings) stack { return noRulesStack(rebuf.WithSurvey()) }},
+	{name: "dry-run", control: "no-rules", setUp: dryRunStack},
 	{name: "off", setUp: func(Settings) stack { return offStack() }},
 	{name: "scoped-off", setUp: func(Settings) stack { return offStack(rebuf.WithScopes(unaryMethod, streamMethod)) }},
 	{name: Reclaim, setUp: func(s Settings) stack { return noRulesStack(rebuf.WithReclaim(s.ReclaimBudget)) }},
 	{name: "scoped-zeroed", setUp: func(Settings) stack { return scopedStack((*rebuf.Recycler).NewBuffer, (*rebuf.Scope).Alloc) }},
 	{name: "scoped", setUp: dirtyScopedStack, coder: scopedCoder, codes: onlyDecodes, exports: wholeMessageRecycler},
 	{name: "scoped-stats", setUp: withStatsHandler(dirtyScopedStack)},
+	{name: "scoped-survey", control: "scoped", setUp: scopedSurveyStack},
 	{name: "one-copy", setUp: func(Settings) stack { return floorStack(true) }, echoOnly: true, uncompressed: true},
 	{name: "floor", setUp: func(Settings) stack { return floorStack(false) }, echoOnly: true, uncompressed: true},
 	{name: "tcp", echoOnly: true, uncompressed: true},
@@ -68,6 +74,12 @@ func Contenders() []string {
 		names[i] = c.name
 	}
 	return names
+}
+
+// ControlOf returns the contender that the named one is best compared with, or "".
+func ControlOf(name string) string {
+	c, _ := findContender(name) // a saved run may have one that no longer exists
+	return c.control
 }
 
 // Supports reports whether the named contender can run a case.
@@ -133,6 +145,10 @@ func noRulesStack(opts ...rebuf.Option) stack {
 	return stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions(), style: plainStyle{allocate: r.Make}, ownCompressors: true}
 }
 
+func dryRunStack(Settings) stack {
+	return noRulesStack(rebuf.WithSurvey(), rebuf.WithSampling(1000, func(rebuf.Fault) {}))
+}
+
 // offStack is stock's application code, with rebuf's options and its kill switch off.
 func offStack(opts ...rebuf.Option) stack {
 	r := rebuf.New(opts...)
@@ -144,8 +160,14 @@ func dirtyScopedStack(Settings) stack {
 	return scopedStack((*rebuf.Recycler).NewDirtyBuffer, (*rebuf.Scope).AllocDirty)
 }
 
-func scopedStack(newBuffer func(*rebuf.Recycler, int) rebuf.Buffer, alloc func(*rebuf.Scope, int) []byte) stack {
-	r := rebuf.New(rebuf.WithScopes(append(blobs.ScopedMethods(), unaryMethod, streamMethod)...))
+func scopedSurveyStack(Settings) stack {
+	return scopedStack((*rebuf.Recycler).NewDirtyBuffer, (*rebuf.Scope).AllocDirty, rebuf.WithSurvey())
+}
+
+func scopedStack(
+	newBuffer func(*rebuf.Recycler, int) rebuf.Buffer, alloc func(*rebuf.Scope, int) []byte, opts ...rebuf.Option,
+) stack {
+	r := rebuf.New(append(opts, rebuf.WithScopes(append(blobs.ScopedMethods(), unaryMethod, streamMethod)...))...)
 	style := &scopedStyle{recycler: r, newBuffer: newBuffer, alloc: alloc}
 	return stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions(), style: style, recycler: r, ownCompressors: true}
 }
