@@ -64,9 +64,9 @@ func (r *Recycler) traffic() map[string]TrafficStats {
 	for m := range r.interceptors.Survey.Methods {
 		// Payloads are read before their messages, so that they are never the greater.
 		traffic[m.Name] = TrafficStats{
-			DryRunPassed:            m.Passed.Load(),
-			DryRunKept:              m.Kept.Load(),
-			DryRunWritten:           m.Written.Load(),
+			DryRunPassed:            m.DryRun.Passed.Load(),
+			DryRunKept:              m.DryRun.Kept.Load(),
+			DryRunWritten:           m.DryRun.Written.Load(),
 			PayloadScopeSavingBytes: m.PayloadSaving.Load(),
 			MessageScopeSavingBytes: m.MessageSaving.Load(),
 			ReceivedPayloadBytes:    m.Received.PayloadBytes.Load(),

@@ -332,14 +332,14 @@ func TestSurveyPausesWithTheKillSwitch(t *testing.T) {
 	wantNames(t, g.served, callMethod, chatMethod)
 }
 
-func TestSurveyAllocatesLittle(t *testing.T) {
+func TestSurveyDoesNotAllocate(t *testing.T) {
 	testutil.SkipAllocationTest(t)
 	testutil.Alone(t, func(t *testing.T) {
 		count := func(opts ...rebuf.Option) (unary, pingPong float64) {
 			g := (&rig{T: t, r: rebuf.New(append(opts, ownCodec)...)}).start(handlers{call: echo, chat: echoStream})
 			req, stream := newBlob(1, 33_000), g.chat(t.Context())
 			call, exchange := func() { g.call(t.Context(), req) }, func() { g.exchange(stream, req) }
-			for range 2000 { // the first messages are all samples
+			for range 200 {
 				call()
 				exchange()
 			}
@@ -348,9 +348,9 @@ func TestSurveyAllocatesLittle(t *testing.T) {
 		unary, pingPong := count()
 		surveyedUnary, surveyedPingPong := count(rebuf.WithSurvey())
 		t.Logf("unary %v, %v; ping-pong %v, %v", unary, surveyedUnary, pingPong, surveyedPingPong)
-		// A unary call has one more interceptor, and each count is rounded down.
-		if surveyedUnary > unary+2 || surveyedPingPong > pingPong+1 {
-			t.Error("a survey allocates more than once for a unary call, or for a stream's messages")
+		// Both counts are averages, rounded down, of calls that vary a little.
+		if surveyedUnary > unary+1 || surveyedPingPong > pingPong+1 {
+			t.Error("a survey allocates for each call or message")
 		}
 	})
 }

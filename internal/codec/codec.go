@@ -9,7 +9,7 @@
 //   - responses: a unary response, from its handler's return until it is encoded;
 //   - senders: any message that is about to be encoded, for statistics.
 //
-// A survey has two more, for the size of each message.
+// A survey has two more, for the size of each message, and a dry run one for its memory.
 package codec
 
 import (
@@ -152,9 +152,10 @@ func (c *Codec) planOf(v any) *payload.Plan {
 
 // Marshal encodes v, which it only reads. The caller frees the result.
 func (c *Codec) Marshal(v any) (mem.BufferSlice, error) {
-	pieces, err := c.marshal(v)
+	p := c.planOf(v)
+	pieces, err := c.marshal(v, p)
 	if c.surveyed != nil {
-		c.noteEncoded(pieces, v)
+		c.noteEncoded(pieces, v, p)
 	}
 	// Any client stream may be using an installed codec, which cannot tell them apart.
 	if c.role == Installed && messageHeader+pieces.Len() <= DefaultRetryBuffer {
@@ -163,8 +164,7 @@ func (c *Codec) Marshal(v any) (mem.BufferSlice, error) {
 	return pieces, err
 }
 
-func (c *Codec) marshal(v any) (mem.BufferSlice, error) {
-	p := c.planOf(v)
+func (c *Codec) marshal(v any, p *payload.Plan) (mem.BufferSlice, error) {
 	if p == nil {
 		return c.marshalForeign(v)
 	}
@@ -198,14 +198,13 @@ func (e *Engine) senderOf(m proto.Message, size int) *block.Method {
 // Unmarshal decodes data into v, which keeps no reference to data.
 func (c *Codec) Unmarshal(data mem.BufferSlice, v any) error {
 	p := c.planOf(v)
-	var watched block.List
 	var err error
 	switch {
 	case p == nil:
 		c.forgetRequest(v)
 		err = c.foreign().Unmarshal(data, v)
 	case c.dryRun != nil && c.choosesForDryRun(v.(proto.Message), p):
-		watched, err = c.decodeForDryRun(data, v.(proto.Message), p)
+		err = c.decodeForDryRun(data, v.(proto.Message), p)
 	case c.links != nil:
 		err = c.decodeLending(data, v.(proto.Message), p)
 	default:
@@ -215,7 +214,7 @@ func (c *Codec) Unmarshal(data mem.BufferSlice, v any) error {
 		c.noteBadMessage(err)
 	}
 	if err == nil && c.surveyed != nil && !c.heap.Off() {
-		c.noteDecoded(data, v, watched)
+		c.surveyed.decoded.put(v, c.sizeOf(data, v, p))
 	}
 	return err
 }

@@ -24,12 +24,13 @@ type DryRunWatcher interface {
 type dryRun struct {
 	watcher DryRunWatcher
 	coder   *payload.Coder
+	lent    handoff[block.List]
 }
 
 func newDryRun(watcher DryRunWatcher, c payload.Config) *dryRun {
 	nothing := pool.Nop()
 	c.Heap, c.Budget = block.NewDryRunHeap(nothing, watcher), poolconfig.BudgetOf(nothing)
-	return &dryRun{watcher, payload.New(c)}
+	return &dryRun{watcher: watcher, coder: payload.New(c)}
 }
 
 // HasDryRun reports whether the Engine was given a DryRunWatcher.
@@ -46,11 +47,11 @@ func (c *Codec) choosesForDryRun(m proto.Message, p *payload.Plan) bool {
 	return !c.links.expects(m) && (c.role == Client || !c.links.requests.awaited(p.NameOf(m)))
 }
 
-// decodeForDryRun fills m as the kind of scope that suits it would, and returns what that lent.
-func (e *Engine) decodeForDryRun(data mem.BufferSlice, m proto.Message, p *payload.Plan) (block.List, error) {
+// decodeForDryRun fills m as the kind of scope that suits it would, for CollectDryRun.
+func (e *Engine) decodeForDryRun(data mem.BufferSlice, m proto.Message, p *payload.Plan) error {
 	e.forgetRequest(m)
-	payloads := uint64(e.coder.PayloadBytes(data, m, p))
-	whole := survey.PrefersWhole(payloads, payloads+uint64(e.coder.PartBytes(data, m, p)))
+	payloads, parts := e.coder.PayloadBytes(data, data.Len(), m, p), e.coder.PartBytes(data, data.Len(), m, p)
+	whole := survey.PrefersWhole(uint64(payloads), uint64(payloads+parts))
 
 	coder := e.dryRun.coder
 	var memory block.List
@@ -60,5 +61,17 @@ func (e *Engine) decodeForDryRun(data mem.BufferSlice, m proto.Message, p *paylo
 	} else {
 		err = coder.Decode(data, m, coder.PlanOf(m), &memory)
 	}
-	return memory, err
+	if err == nil {
+		e.dryRun.lent.put(m, memory)
+	}
+	return err
+}
+
+// CollectDryRun returns the memory of v, just received, if a dry run chose it. The caller
+// owns that memory, which is never reused, and may just drop it.
+func (e *Engine) CollectDryRun(v any) block.List {
+	if e.dryRun == nil {
+		return block.List{}
+	}
+	return e.dryRun.lent.take(v)
 }

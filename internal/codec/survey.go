@@ -6,7 +6,6 @@ import (
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/payload"
 	"github.com/rebuf/rebuf/internal/survey"
 )
@@ -18,50 +17,41 @@ import (
 
 // surveyLinks are the Engine's tables for that.
 type surveyLinks struct {
-	decoded handoff[Surveyed]
+	decoded sizes
 	sending marks[survey.Flow]
 }
 
-// Surveyed is what is known of a received message.
-type Surveyed struct {
-	survey.Size
-	// Decoded means that the Engine saw the message arrive, and so is the call's codec.
-	Decoded bool
-	// DryRun is the message's memory, if the dry run chose it.
-	DryRun block.List
-}
+// negligibleShare is how many times larger than the rest of a message its payloads must be,
+// for that rest to be left out of what a scope would save.
+const negligibleShare = 256
 
-// noteDecoded leaves word of v, just decoded from data, for CountReceived.
-func (e *Engine) noteDecoded(data mem.BufferSlice, v any, dryRun block.List) {
-	if reflect.ValueOf(v).Kind() == reflect.Pointer { // another codec may take a map
-		e.surveyed.decoded.put(v, Surveyed{Size: e.sizeOf(data, v), Decoded: true, DryRun: dryRun})
+// sizeOf describes data, which is v's encoding. P is v's Plan, or nil if the caller has none.
+func (e *Engine) sizeOf(data mem.BufferSlice, v any, p *payload.Plan) survey.Size {
+	if p == nil {
+		p = e.coder.PlanOf(v)
 	}
-}
-
-// sizeOf describes data, which is v's encoding.
-func (e *Engine) sizeOf(data mem.BufferSlice, v any) survey.Size {
 	size := survey.Size{Bytes: data.Len()}
-	if p := e.coder.PlanOf(v); !p.Foreign() {
-		size.PayloadBytes = e.coder.PayloadBytes(data, v.(proto.Message), p)
+	if !p.Foreign() {
+		size.PayloadBytes = e.coder.PayloadBytes(data, size.Bytes, v.(proto.Message), p)
 	}
 	return size
 }
 
-// CountReceived counts v, which a call of m has just received. The caller owns the result's memory.
-func (e *Engine) CountReceived(v any, m *survey.Method) Surveyed {
-	s := e.surveyed.decoded.take(v)
-	if !s.Decoded {
-		s.Size = e.measure(v, &m.Received)
+// CountReceived counts v, which a call of m has just received, and returns what a scope
+// could lend to it. It reports whether the Engine saw v arrive, and so is the call's codec.
+func (e *Engine) CountReceived(v any, m *survey.Method) (_ survey.Saving, decoded bool) {
+	size, decoded := e.surveyed.decoded.take(v)
+	if !decoded {
+		size = e.measure(v, &m.Received)
 	}
 	m.ReceivedMessages.Add(1)
-	m.Received.Add(s.Size)
-	return s
-}
+	m.Received.Add(size)
 
-// SavingOf returns what a scope could lend to v, which a call of m has just received.
-func (e *Engine) SavingOf(v any, size survey.Size, m *survey.Method) survey.Saving {
-	parts := m.Parts.Estimate(size.Bytes-size.PayloadBytes, func() int { return e.inspect(v, e.coder.PartBytes) })
-	return survey.Saving{Payload: size.PayloadBytes, Message: size.PayloadBytes + parts}
+	saving := survey.Saving{Payload: size.PayloadBytes, Message: size.PayloadBytes}
+	if rest := size.Bytes - size.PayloadBytes; rest > size.PayloadBytes/negligibleShare {
+		saving.Message += m.Parts.Estimate(rest, func() int { return e.inspect(v, e.coder.PartBytes) })
+	}
+	return saving, decoded
 }
 
 // CountWhenEncoded has the next encoding of v counted in flow.
@@ -83,11 +73,11 @@ func (e *Engine) Uncounted(v any) bool { return e.surveyed.sending.take(v) != ni
 // CountNow counts v, which is being sent, without waiting for an encoding.
 func (e *Engine) CountNow(v any, flow *survey.Flow) { flow.AddWithMissed(e.measure(v, flow)) }
 
-// noteEncoded counts v, just encoded as data, if CountWhenEncoded asked for that.
-func (e *Engine) noteEncoded(data mem.BufferSlice, v any) {
+// noteEncoded counts v, just encoded as data, if CountWhenEncoded asked for that. P may be nil.
+func (e *Engine) noteEncoded(data mem.BufferSlice, v any, p *payload.Plan) {
 	flow := e.surveyed.sending.take(v)
 	if flow != nil {
-		flow.Add(e.sizeOf(data, v))
+		flow.Add(e.sizeOf(data, v, p))
 	}
 }
 
@@ -126,7 +116,7 @@ func foreignSize(v any) int {
 }
 
 // inspect encodes v, which it only reads, and returns what count finds. That is 0 for a foreign value.
-func (e *Engine) inspect(v any, count func(mem.BufferSlice, proto.Message, *payload.Plan) int) int {
+func (e *Engine) inspect(v any, count func(mem.BufferSlice, int, proto.Message, *payload.Plan) int) int {
 	p := e.coder.PlanOf(v)
 	if p.Foreign() {
 		return 0
@@ -137,5 +127,5 @@ func (e *Engine) inspect(v any, count func(mem.BufferSlice, proto.Message, *payl
 		return 0
 	}
 	defer data.Free()
-	return count(data, m, p)
+	return count(data, data.Len(), m, p)
 }

@@ -18,15 +18,14 @@ type client struct {
 }
 
 // DialOptions returns the options that count each call, choose its codec, and lend to it.
-func (c *Config) DialOptions() (opts []grpc.DialOption) {
-	if c.Survey != nil {
-		s := surveyor{c}
-		opts = append(opts, grpc.WithChainUnaryInterceptor(s.callUnary), grpc.WithChainStreamInterceptor(s.callStream))
-	}
+func (c *Config) DialOptions() []grpc.DialOption {
 	forced := c.Engine.Codec(codec.Client)
 	cl := &client{c, forced, grpc.ForceCodecV2(forced)}
-	return append(opts,
-		grpc.WithChainUnaryInterceptor(cl.interceptUnary), grpc.WithChainStreamInterceptor(cl.interceptStream))
+	unary, stream := cl.interceptUnary, cl.interceptStream
+	if c.Survey != nil {
+		unary, stream = cl.surveyUnary, cl.surveyStream
+	}
+	return []grpc.DialOption{grpc.WithChainUnaryInterceptor(unary), grpc.WithChainStreamInterceptor(stream)}
 }
 
 // A clientCall is what the interceptors decide before a call starts.

@@ -20,16 +20,17 @@ func (c *Config) ServerOptions() (opts []grpc.ServerOption) {
 	if c.Survey == nil && len(c.Methods) == 0 {
 		return c.ownerOptions()
 	}
-	if c.Survey != nil {
-		s := surveyor{c}
-		opts = append(opts, grpc.ChainUnaryInterceptor(s.serveUnary), grpc.ChainStreamInterceptor(s.serveStream))
-	}
+	unary, stream := passUnary, passStream
 	if len(c.Methods) > 0 {
 		s := server{c, newRequestTypes(c)}
-		opts = append(opts, grpc.StatsHandler(newCallTracker(s)),
-			grpc.ChainUnaryInterceptor(s.interceptUnary), grpc.ChainStreamInterceptor(s.interceptStream))
+		opts = append(opts, grpc.StatsHandler(newCallTracker(s)))
+		unary, stream = s.interceptUnary, s.interceptStream
 	}
-	return opts
+	if c.Survey != nil {
+		s := &surveyor{c, unary, stream}
+		unary, stream = s.serveUnary, s.serveStream
+	}
+	return append(opts, grpc.ChainUnaryInterceptor(unary), grpc.ChainStreamInterceptor(stream))
 }
 
 // enter starts run, and reports false if the handler gets no scope.

@@ -1,153 +1,103 @@
 package intercept
 
 import (
-	"context"
-	"slices"
+	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/survey"
 )
 
-// A surveyor holds the interceptors that count every call. They run outside the others
-// of rebuf's, and so see a unary response as the codec will.
-type surveyor struct{ *Config }
+// A survey acts out a scope's lifetimes. Where a message would expire, it counts the saving,
+// and starts to watch the dry run's memory. A message that never would is just dropped.
 
-// begin counts a call. Vouched means that the name cannot be a peer's invention.
-func (s surveyor) begin(name string, vouched bool) surveyedCall {
-	m := s.Survey.Method(name, vouched)
+// replyLifetime is how long a unary reply is taken to be in use, since no Close says.
+const replyLifetime = time.Second
+
+// A surveyedCall counts the messages of one call.
+type surveyedCall struct {
+	*Config
+	method *survey.Method
+}
+
+// beginSurvey counts a call. Vouched means that the name cannot be a peer's invention.
+func (c *Config) beginSurvey(name string, vouched bool) surveyedCall {
+	m := c.Survey.Method(name, vouched)
 	m.Calls.Add(1)
-	return surveyedCall{s.Config, m}
+	return surveyedCall{c, m}
 }
 
-// A surveyedContext is that of a served call which a surveyor has seen.
-type surveyedContext struct {
-	ownedContext
-	name string
+// A received is a message that has yet to expire. It does not refer to the message's structs.
+type received struct {
+	saving survey.Saving
+	// decoded means that rebuf's codec is the call's.
+	decoded bool
+	// watched is empty unless the dry run chose the message. It is never reused.
+	watched block.List
 }
 
-// surveyedKey finds the surveyedContext of one Recycler.
-type surveyedKey struct{ *Config }
-
-func (c *surveyedContext) Value(key any) any {
-	if key == (surveyedKey{c.config}) {
-		return c
+// receive counts a message that has just arrived.
+func (c surveyedCall) receive(message any) received {
+	var r received
+	r.saving, r.decoded = c.Engine.CountReceived(message, c.method)
+	name := c.method.Name
+	if name == survey.Other { // which cannot be scoped
+		return received{decoded: r.decoded}
 	}
-	return c.ownedContext.Value(key)
+	watched := c.Engine.CollectDryRun(message)
+	if !watched.Empty() && c.Methods[name] == nil {
+		watched.LendTo(&block.Method{Name: name})
+		r.watched = watched
+	}
+	return r
 }
 
-// skipsServed reports whether the survey is off, or has counted the call already, as on a
-// server that has the options twice. A call of another name is tunnelled through the handler's.
-func (s surveyor) skipsServed(ctx context.Context, name string) bool {
-	outer, found := ctx.Value(surveyedKey(s)).(*surveyedContext)
-	return found && outer.name == name || s.Heap.Off()
+// expireAfterCall ends a unary request, whose handler has succeeded.
+func (c surveyedCall) expireAfterCall(request *received) {
+	c.method.Save(request.saving)
+	request.watched.ReleaseAfterCall()
 }
 
-func (s surveyor) serveUnary(
-	ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler,
-) (any, error) {
-	if s.skipsServed(ctx, info.FullMethod) {
-		return handler(s.own(ctx), req)
+// expireSoon ends a unary reply, once its caller has had time to use it.
+func (c surveyedCall) expireSoon(reply received) {
+	c.method.Save(reply.saving)
+	if !reply.watched.Empty() {
+		watched := reply.watched // so that only a sample moves to the heap
+		time.AfterFunc(replyLifetime, watched.Release)
 	}
-	call := s.begin(info.FullMethod, true) // only registered methods are unary
-	request := call.receive(req)
-	resp, err := handler(&surveyedContext{ownedContext{ctx, s.Config}, info.FullMethod}, req)
-	if err != nil {
-		return resp, err
-	}
-	if ctx.Err() == nil {
-		call.expireAfterCall(&request)
-	}
-	if request.decoded {
-		s.Engine.CountWhenEncoded(resp, &call.method.Sent)
-	} else {
-		s.Engine.CountNow(resp, &call.method.Sent)
-	}
-	return resp, nil
 }
 
-func (s surveyor) serveStream(
-	srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler,
-) error {
-	ctx := stream.Context()
-	if s.skipsServed(ctx, info.FullMethod) {
-		return handler(srv, s.ownStream(stream))
+// A surveyedStream counts the messages of a stream, on either side.
+type surveyedStream struct {
+	surveyedCall
+
+	// These belong to the goroutine that receives.
+	held    survey.Saving
+	watched block.List // of the latest message
+}
+
+func (s *surveyedStream) send(stream interface{ SendMsg(m any) error }, message any) error {
+	if s.Heap.Off() {
+		return stream.SendMsg(message)
 	}
-	// The unknown-service handler takes any name. It has no service, and streams both ways.
-	vouched := srv != nil || !info.IsClientStream || !info.IsServerStream
-	return handler(srv, &surveyedServerStream{
-		ServerStream: stream,
-		ctx:          surveyedContext{ownedContext{ctx, s.Config}, info.FullMethod},
-		messages:     surveyedStream{surveyedCall: s.begin(info.FullMethod, vouched)},
-	})
-}
-
-type surveyedServerStream struct {
-	grpc.ServerStream
-	ctx      surveyedContext
-	messages surveyedStream
-}
-
-func (s *surveyedServerStream) Context() context.Context { return &s.ctx }
-func (s *surveyedServerStream) SendMsg(m any) error      { return s.messages.send(s.ServerStream, m) }
-func (s *surveyedServerStream) RecvMsg(m any) error      { return s.messages.recv(s.ServerStream, m) }
-
-// skipsMade is skipsServed for a client's call. An outer set of the options has added the codec.
-func (s surveyor) skipsMade(opts []grpc.CallOption) bool {
-	return s.Heap.Off() || slices.ContainsFunc(opts, func(opt grpc.CallOption) bool {
-		force, forces := opt.(grpc.ForceCodecV2CallOption)
-		return forces && s.Engine.HasForced(force.CodecV2)
-	})
-}
-
-// isStatic reports whether generated code named the method. A proxy passes on what its peer named.
-func isStatic(opts []grpc.CallOption) bool {
-	return slices.ContainsFunc(opts, func(opt grpc.CallOption) bool {
-		_, static := opt.(grpc.StaticMethodCallOption)
-		return static
-	})
-}
-
-func (s surveyor) callUnary(
-	ctx context.Context, name string, req, reply any, conn *grpc.ClientConn,
-	invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
-) error {
-	if s.skipsMade(opts) {
-		return invoke(ctx, name, req, reply, conn, opts...)
-	}
-	call := s.begin(name, isStatic(opts))
-	s.Engine.CountWhenEncoded(req, &call.method.Sent)
-	err := invoke(ctx, name, req, reply, conn, opts...)
-	// Either another codec encoded it, or there was no connection to encode it for.
-	uncounted := s.Engine.Uncounted(req)
-	if uncounted && status.Code(err) != codes.Unavailable {
-		s.Engine.CountNow(req, &call.method.Sent)
-	}
-	if err == nil {
-		call.expireSoon(call.receive(reply))
+	s.Engine.CountWhenEncoded(message, &s.method.Sent)
+	err := stream.SendMsg(message)
+	uncounted := s.Engine.Uncounted(message)
+	if uncounted && err == nil {
+		s.Engine.CountNow(message, &s.method.Sent)
 	}
 	return err
 }
 
-func (s surveyor) callStream(
-	ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, name string,
-	open grpc.Streamer, opts ...grpc.CallOption,
-) (grpc.ClientStream, error) {
-	if s.skipsMade(opts) {
-		return open(ctx, desc, conn, name, opts...)
+func (s *surveyedStream) recv(stream interface{ RecvMsg(m any) error }, message any) error {
+	err := stream.RecvMsg(message)
+	if err != nil || s.Heap.Off() {
+		return err
 	}
-	call := s.begin(name, isStatic(opts))
-	stream, err := open(ctx, desc, conn, name, opts...)
-	if err != nil {
-		return stream, err
+	next := s.receive(message)
+	s.method.Save(s.held.Replace(next.saving))
+	if !s.watched.Empty() {
+		s.watched.Release()
 	}
-	return &surveyedClientStream{stream, surveyedStream{surveyedCall: call}}, nil
+	s.watched = next.watched
+	return nil
 }
-
-type surveyedClientStream struct {
-	grpc.ClientStream
-	messages surveyedStream
-}
-
-func (s *surveyedClientStream) SendMsg(m any) error { return s.messages.send(s.ClientStream, m) }
-func (s *surveyedClientStream) RecvMsg(m any) error { return s.messages.recv(s.ClientStream, m) }

@@ -10,11 +10,10 @@ import (
 )
 
 // This file says what a scope would lend to a message, and lends nothing. Each function
-// takes the encoding of m, whose Plan is p, and leaves m alone.
+// takes the encoding of m and its size. M has the Plan p, and is left alone.
 
 // PayloadBytes returns the length of the payloads that a scope would find in data.
-func (c *Coder) PayloadBytes(data mem.BufferSlice, m proto.Message, p *Plan) int {
-	size := data.Len()
+func (c *Coder) PayloadBytes(data mem.BufferSlice, size int, m proto.Message, p *Plan) int {
 	if !c.MayHoldPayload(size, p) {
 		return 0
 	}
@@ -42,22 +41,22 @@ func (c *Coder) sumPayloads(reader *wire.Reader, p *Plan, end int, budget *int, 
 
 // PartBytes returns the allocation, beside payloads, that lending all of m would avoid. It
 // finds that by decoding data into a scratch message, so it is only for samples.
-func (c *Coder) PartBytes(data mem.BufferSlice, m proto.Message, p *Plan) int {
+func (c *Coder) PartBytes(data mem.BufferSlice, size int, m proto.Message, p *Plan) int {
 	arenas := p.arenas()
 	if arenas == nil {
 		return 0
 	}
-	input := c.heap.Get(data.Len())
+	input := c.heap.Get(size)
 	defer c.heap.Put(input)
 	data.CopyTo(*input)
-	arena := arenas.Get(len(*input))
+	arena := arenas.Get(size)
 	defer arena.Recycle()
 
 	var inBytesFields byteCount
 	if !arena.Decode(*input, m.ProtoReflect().New().Interface(), &inBytesFields, table.Lengths{From: 1}) {
 		return 0
 	}
-	return max(arena.Used()+int(inBytesFields)-c.PayloadBytes(data, m, p), 0)
+	return max(arena.Used()+int(inBytesFields)-c.PayloadBytes(data, size, m, p), 0)
 }
 
 // A byteCount adds up a message's bytes fields.

@@ -1,17 +1,24 @@
 package survey
 
-import "github.com/rebuf/rebuf/internal/check/sample"
+import (
+	"sync/atomic"
+
+	"github.com/rebuf/rebuf/internal/check/sample"
+)
+
+// Verdicts counts a method's samples in the dry run, by what became of them.
+type Verdicts struct{ Passed, Kept, Written atomic.Uint64 }
 
 // Passed implements sample.Judge.
-func (s *Survey) Passed(method string) { s.Method(method, true).Passed.Add(1) }
+func (s *Survey) Passed(method string) { s.Method(method, true).DryRun.Passed.Add(1) }
 
 // Failed implements sample.Judge. An unscoped method may go on keeping its messages for
 // good, so only the first fault of each kind is news.
 func (s *Survey) Failed(method string, kind sample.Kind) (isNews bool) {
-	m := s.Method(method, true)
-	count := &m.Written
+	verdicts := s.Method(method, true).DryRun
+	count := &verdicts.Written
 	if kind == sample.KeptAfterRelease {
-		count = &m.Kept
+		count = &verdicts.Kept
 	}
 	total := count.Add(1)
 	return total == 1

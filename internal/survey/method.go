@@ -2,20 +2,26 @@ package survey
 
 import "sync/atomic"
 
-// A Method has the counts of one method's calls, served and made alike.
+// A Method has the counts of one method's calls, served and made alike. What few messages
+// need is behind pointers, which keeps the rest within two cache lines.
 type Method struct {
+	Received, Sent Flow
+
 	Name                    string
 	Calls, ReceivedMessages atomic.Uint64
 	// PayloadSaving and MessageSaving are the bytes that each kind of scope would have recycled.
 	PayloadSaving, MessageSaving atomic.Uint64
-
-	Received, Sent Flow
 	// Parts gives the memory of a received message's structs, lists and small bytes fields,
 	// from its size without payloads.
-	Parts Estimator
+	Parts  *Estimator
+	DryRun *Verdicts
+}
 
-	// These count the dry run's samples, by what became of them.
-	Passed, Kept, Written atomic.Uint64
+func newMethod(name string) *Method {
+	return &Method{
+		Received: Flow{Payloads: new(Estimator)}, Sent: Flow{Payloads: new(Estimator)},
+		Name: name, Parts: new(Estimator), DryRun: new(Verdicts),
+	}
 }
 
 // A Size describes an encoded message.
@@ -27,7 +33,7 @@ type Flow struct {
 	// missed is how many messages went by with their sizes unseen, and are yet to be counted.
 	missed atomic.Uint64
 	// Payloads gives the payload bytes of a message that another codec handled, from its size.
-	Payloads Estimator
+	Payloads *Estimator
 }
 
 // Add counts a message.

@@ -62,7 +62,7 @@ func (s *Survey) add(name string) *Method {
 	if name != Other {
 		s.names++
 	}
-	m := &Method{Name: strings.Clone(name)} // so as not to pin what the name is part of
+	m := newMethod(strings.Clone(name)) // so as not to pin what the name is part of
 	s.methods.Store(m.Name, m)
 	return m
 }

@@ -1,0 +1,97 @@
+package intercept
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+)
+
+// A surveyor holds the interceptors that count a server's calls. They run around those of
+// the scopes, and so see a unary response as the codec will.
+type surveyor struct {
+	*Config
+	// unary and stream are the scopes' interceptors, or else just call the handler. Chaining
+	// them would allocate for each call.
+	unary  grpc.UnaryServerInterceptor
+	stream grpc.StreamServerInterceptor
+}
+
+func passUnary(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	return handler(ctx, req)
+}
+
+func passStream(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	return handler(srv, stream)
+}
+
+// A surveyedContext is that of a served call which a surveyor has seen.
+type surveyedContext struct {
+	ownedContext
+	name string
+}
+
+// surveyedKey finds the surveyedContext of one Recycler.
+type surveyedKey struct{ *Config }
+
+func (c *surveyedContext) Value(key any) any {
+	if key == (surveyedKey{c.config}) {
+		return c
+	}
+	return c.ownedContext.Value(key)
+}
+
+// skips reports whether the survey is off, or has counted the call already, as on a
+// server that has the options twice. A call of another name is tunnelled through the handler's.
+func (s *surveyor) skips(ctx context.Context, name string) bool {
+	outer, found := ctx.Value(surveyedKey{s.Config}).(*surveyedContext)
+	return found && outer.name == name || s.Heap.Off()
+}
+
+func (s *surveyor) serveUnary(
+	ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler,
+) (any, error) {
+	if s.skips(ctx, info.FullMethod) {
+		return s.unary(s.own(ctx), req, info, handler)
+	}
+	call := s.beginSurvey(info.FullMethod, true) // only registered methods are unary
+	request := call.receive(req)
+	resp, err := s.unary(&surveyedContext{ownedContext{ctx, s.Config}, info.FullMethod}, req, info, handler)
+	if err != nil {
+		return resp, err
+	}
+	if ctx.Err() == nil {
+		call.expireAfterCall(&request)
+	}
+	if request.decoded {
+		s.Engine.CountWhenEncoded(resp, &call.method.Sent)
+	} else {
+		s.Engine.CountNow(resp, &call.method.Sent)
+	}
+	return resp, nil
+}
+
+func (s *surveyor) serveStream(
+	srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler,
+) error {
+	ctx := stream.Context()
+	if s.skips(ctx, info.FullMethod) {
+		return s.stream(srv, s.ownStream(stream), info, handler)
+	}
+	// The unknown-service handler takes any name. It has no service, and streams both ways.
+	vouched := srv != nil || !info.IsClientStream || !info.IsServerStream
+	return s.stream(srv, &surveyedServerStream{
+		ServerStream: stream,
+		ctx:          surveyedContext{ownedContext{ctx, s.Config}, info.FullMethod},
+		messages:     surveyedStream{surveyedCall: s.beginSurvey(info.FullMethod, vouched)},
+	}, info, handler)
+}
+
+type surveyedServerStream struct {
+	grpc.ServerStream
+	ctx      surveyedContext
+	messages surveyedStream
+}
+
+func (s *surveyedServerStream) Context() context.Context { return &s.ctx }
+func (s *surveyedServerStream) SendMsg(m any) error      { return s.messages.send(s.ServerStream, m) }
+func (s *surveyedServerStream) RecvMsg(m any) error      { return s.messages.recv(s.ServerStream, m) }
