@@ -230,3 +230,20 @@ func TestDryRunReplacesNoCodec(t *testing.T) {
 		t.Errorf("logged %q, want a warning that the dry run is blind", logged)
 	}
 }
+
+// A payload that a later field overwrites makes the decoder release its memory, and start again.
+func TestDryRunOfOverwrittenPayload(t *testing.T) {
+	dryRun(t, func(t *testing.T, r *samplingRig) {
+		req := samplingBlob(1)
+		later, _ := proto.Marshal(samplingBlob(2))
+		req.ProtoReflect().SetUnknown(later)
+		r.send(r.connect(samplingService{call: func(_ context.Context, req *blob) *blob {
+			if !proto.Equal(req, samplingBlob(2)) {
+				t.Error("the request is not the later one")
+			}
+			return new(blob)
+		}}), req)
+		r.want()
+		wantNames(t, r.Recycler, callMethod)
+	})
+}

@@ -309,3 +309,27 @@ func ExampleRecycler_Stats() {
 	fmt.Println(r.Stats().Pool.IdleBytes, r.Stats().BorrowedBytes)
 	// Output: 1048576 0
 }
+
+// A handler needs no Recycler of its own to read into recycled memory.
+func ExampleRecyclerFrom() {
+	get := func(ctx context.Context) ([]byte, error) {
+		buf, err := rebuf.RecyclerFrom(ctx).ReadAll(strings.NewReader("contents"), 0)
+		return rebuf.ScopeFrom(ctx).Hold(buf), err
+	}
+
+	// On a server without rebuf, both are nil, and the same code uses ordinary memory.
+	data, err := get(context.Background())
+	fmt.Println(string(data), err)
+	// Output: contents <nil>
+}
+
+func ExampleWithSurvey() {
+	r := rebuf.New(rebuf.WithSurvey())
+	server := grpc.NewServer(r.ServerOptions()...)
+	defer server.Stop()
+
+	// Once it has served for a while:
+	for method, traffic := range r.Stats().Traffic {
+		fmt.Println(method, traffic.PayloadScopeSavingBytes, traffic.MessageScopeSavingBytes)
+	}
+}

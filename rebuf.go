@@ -11,6 +11,8 @@
 //     are valid for a stated time.
 //   - A [Buffer] is counted memory. Once frozen, it is sent without a copy.
 //
+// [WithSurvey] shows which methods are worth a scope.
+//
 // A payload is a bytes field of at least 1 KiB, by default. One of 16 KiB or more is
 // received at a multiple of 64 bytes. Strings are always ordinary Go memory.
 package rebuf

@@ -251,6 +251,32 @@ func TestSurveyTotalsUnderLoad(t *testing.T) {
 	}
 }
 
+func TestSurveyOfForeignValues(t *testing.T) {
+	g := newSurveyRig(t).start(handlers{call: echo})
+	req := newBlob(1, payloadSize)
+	encoded, _ := proto.Marshal(req)
+	sized := &sizedFrame{encoded}
+	g.must(g.conn.Invoke(t.Context(), callMethod, sized, new(sizedFrame), grpc.ForceCodec(sizedFrameCodec{})))
+	g.want(g.made, callMethod, rebuf.TrafficStats{
+		Calls: 1, ReceivedMessages: 1, ReceivedBytes: sizeOf(req), SentBytes: sizeOf(req),
+	})
+}
+
+// A sizedFrame knows its size, as gogo's messages do.
+type sizedFrame struct{ data []byte }
+
+func (f *sizedFrame) Size() int { return len(f.data) }
+
+type sizedFrameCodec struct{}
+
+func (sizedFrameCodec) Name() string                  { return codec.Name }
+func (sizedFrameCodec) Marshal(v any) ([]byte, error) { return v.(*sizedFrame).data, nil }
+
+func (sizedFrameCodec) Unmarshal(data []byte, v any) error {
+	v.(*sizedFrame).data = data
+	return nil
+}
+
 func wantNames(t *testing.T, r *rebuf.Recycler, want ...string) {
 	t.Helper()
 	if got := slices.Sorted(maps.Keys(r.Stats().Traffic)); !slices.Equal(got, want) {

@@ -167,7 +167,7 @@ func TestScopedMethodsShowWhatTheyAvoid(t *testing.T) {
 	r := rebuf.New(rebuf.WithScopes(callMethod), rebuf.WithSurvey())
 	seriestest.Serve(t, r)
 	s := newSite(t, r)
-	s.page(callMethod, "58.6 KiB", "1 failed")
+	s.page(callMethod, "58.6 KiB sent with no copy", "1 failed")
 	got := s.report("", "Accept", "application/json")
 	if len(got.Unscoped) != 0 || len(got.Scoped) != 1 || len(got.Pool.Classes) == 0 {
 		t.Fatalf("got %+v, want one scoped method and the pool's classes", got)

@@ -66,7 +66,12 @@ func (r *Reader) Varint() (value uint64, ok bool) {
 		r.offset++
 		return value, true
 	}
-	for shift := 0; shift < 64; shift += 7 {
+	if value, n := protowire.ConsumeVarint(r.current); n > 0 {
+		r.current = r.current[n:]
+		r.offset += n
+		return value, true
+	}
+	for shift := 0; shift < 64; shift += 7 { // it straddles pieces, or is invalid
 		run := r.Next(1)
 		if len(run) == 0 || shift == 63 && run[0] > 1 {
 			break
