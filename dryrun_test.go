@@ -47,7 +47,7 @@ func TestDryRunJudgesUnaryHandlers(t *testing.T) {
 		faults []rebuf.FaultKind
 	}{
 		"a kept request":     {req: samplingBlob(1), keep: func(b *blob) any { return b }, faults: kept},
-		"a kept payload":     {req: samplingBlob(1), keep: func(b *blob) any { return b.GetData()[9:20] }, faults: kept},
+		"a kept payload":     {req: samplingBlob(1), keep: func(b *blob) any { return b.GetData()[9:] }, faults: kept},
 		"a kept sub-message": {req: newTree(1), keep: func(b *blob) any { return b.GetParts()[5] }, faults: kept},
 		"a kept string":      {req: newTree(1), keep: func(b *blob) any { return b.GetParts()[5].GetNote() }},
 		"a clone":            {req: samplingBlob(1), keep: func(b *blob) any { return proto.Clone(b) }},
@@ -74,7 +74,8 @@ func TestDryRunJudgesUnaryHandlers(t *testing.T) {
 					test.late(<-cache)
 				}
 				got := r.wantDryRun(callMethod, test.faults...)
-				if faults := got.DryRunKept + got.DryRunWritten; int(faults) != len(test.faults) || got.DryRunPassed != 1-faults {
+				faults := got.DryRunKept + got.DryRunWritten
+				if int(faults) != len(test.faults) || got.DryRunPassed != 1-faults {
 					t.Errorf("traffic = %+v, want one sample and %d faults", got, len(test.faults))
 				}
 				runtime.KeepAlive(cache)

@@ -75,11 +75,14 @@ func answerUpload(reply *blob) func(uploadStream) error {
 }
 
 func TestSurveyCountsEachKindOfCall(t *testing.T) {
-	configurations := map[string]func(t *testing.T) surveyRig{
-		"scopes":         func(t *testing.T) surveyRig { return newSurveyRig(t, rebuf.WithScopes(scopedMethods...)) },
-		"message scopes": func(t *testing.T) surveyRig { return newSurveyRig(t, rebuf.WithMessageScopes(scopedMethods...)) },
-		"no codec":       func(t *testing.T) surveyRig { return newSurveyRig(t, rebuf.WithoutCodec()) },
-		"a dry run":      func(t *testing.T) surveyRig { return newSurveyRig(t, rebuf.WithSampling(1, func(rebuf.Fault) {})) },
+	with := func(opt rebuf.Option) func(*testing.T) surveyRig {
+		return func(t *testing.T) surveyRig { return newSurveyRig(t, opt) }
+	}
+	configurations := map[string]func(*testing.T) surveyRig{
+		"scopes":         with(rebuf.WithScopes(scopedMethods...)),
+		"message scopes": with(rebuf.WithMessageScopes(scopedMethods...)),
+		"no codec":       with(rebuf.WithoutCodec()),
+		"a dry run":      with(rebuf.WithSampling(1, func(rebuf.Fault) {})),
 		"a named codec": func(t *testing.T) surveyRig {
 			g := newSurveyRig(t)
 			g.dial = append(g.dial, grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec.Registered())))
@@ -108,7 +111,9 @@ func countEachKindOfCall(g surveyRig) {
 	g.start(handlers{
 		call:   func(context.Context, *blob) (*blob, error) { return small, nil },
 		upload: answerUpload(small), chat: echoStream,
-		download: func(_ *blob, stream downloadStream) error { return errors.Join(stream.Send(large), stream.Send(large)) },
+		download: func(_ *blob, stream downloadStream) error {
+			return errors.Join(stream.Send(large), stream.Send(large))
+		},
 	})
 	ctx, l, s, p := g.Context(), sizeOf(large), sizeOf(small), uint64(payloadSize)
 	g.call(ctx, large)
@@ -185,7 +190,8 @@ func TestSurveySavesNothingOfFailedCalls(t *testing.T) {
 // The survey's forecast is compared with what real scopes then recycle of the same traffic.
 func TestSurveyForecastsWhatScopesRecycle(t *testing.T) {
 	run := func(opts ...rebuf.Option) rebuf.Stats {
-		g := newSurveyRig(t, opts...).start(handlers{call: func(context.Context, *blob) (*blob, error) { return new(blob), nil }})
+		answer := func(context.Context, *blob) (*blob, error) { return new(blob), nil }
+		g := newSurveyRig(t, opts...).start(handlers{call: answer})
 		g.pauseCollector()
 		const calls = 600
 		for id := range calls {
@@ -218,7 +224,9 @@ func TestSurveyIsNotMisledByStrings(t *testing.T) {
 func TestSurveyTotalsUnderLoad(t *testing.T) {
 	shared := newBlob(1, 4000)
 	for name, hook := range map[string]unaryHook{
-		"a shared response": func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) { return next(ctx, req) },
+		"a shared response": func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) {
+			return next(ctx, req)
+		},
 		"a replaced one": func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) {
 			resp, err := next(ctx, proto.Clone(req.(*blob)))
 			return proto.Clone(resp.(*blob)), err
@@ -295,7 +303,7 @@ func TestSurveyTakesNoNameFromAPeer(t *testing.T) {
 		if err := stream.RecvMsg(req); err != nil {
 			return err
 		}
-		if err := backend.conn.Invoke(stream.Context(), name, req, reply); err != nil {
+		if err := backend.conn.Invoke(stream.Context(), name, req, reply, grpc.WaitForReady(true)); err != nil {
 			return err
 		}
 		return stream.SendMsg(reply)

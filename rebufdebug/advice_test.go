@@ -12,6 +12,7 @@ func TestAdvice(t *testing.T) {
 	saving := func(payload, message uint64) traffic {
 		return traffic{PayloadScopeSavingBytes: payload, MessageScopeSavingBytes: message}
 	}
+	const payloadLine, messageLine = `rebuf.WithScopes("/a.B/C"),`, `rebuf.WithMessageScopes("/a.B/C"),`
 	kept, written := saving(1<<30, 1<<30), saving(1<<30, 1<<30)
 	kept.DryRunKept, written.DryRunWritten = 1, 1
 	for name, test := range map[string]struct {
@@ -20,9 +21,9 @@ func TestAdvice(t *testing.T) {
 		saving       uint64
 		reason, line string
 	}{
-		"payloads":            {saving(400_000, 401_000), payloadScope, 400_000, "39.1 KiB", `rebuf.WithScopes("/a.B/C"),`},
-		"small fields":        {saving(0, 400_000), messageScope, 400_000, "39.1 KiB", `rebuf.WithMessageScopes("/a.B/C"),`},
-		"more small fields":   {saving(100_000, 300_000), messageScope, 300_000, "", `rebuf.WithMessageScopes("/a.B/C"),`},
+		"payloads":            {saving(400_000, 401_000), payloadScope, 400_000, "39.1 KiB", payloadLine},
+		"small fields":        {saving(0, 400_000), messageScope, 400_000, "39.1 KiB", messageLine},
+		"more small fields":   {saving(100_000, 300_000), messageScope, 300_000, "", messageLine},
 		"tiny messages":       {saving(0, 9000), leaveAlone, 9000, "Too little", ""},
 		"nothing":             {traffic{}, leaveAlone, 0, "Too little", ""},
 		"one-message streams": {traffic{ReceivedPayloadBytes: 400_000}, leaveAlone, 0, "only Keep", ""},
@@ -46,7 +47,9 @@ func TestPageShowsEveryFigure(t *testing.T) {
 	stats := rebuf.Stats{
 		Methods: map[string]rebuf.MethodStats{
 			"/a.B/Idle": {Disabled: true},
-			"/a.B/Busy": {Calls: 1_234_567, RecycledBytes: 3 << 30, Abandoned: rebuf.AbandonStats{Failed: 12, Overflowed: 1}},
+			"/a.B/Busy": {
+				Calls: 1_234_567, RecycledBytes: 3 << 30, Abandoned: rebuf.AbandonStats{Failed: 12, Overflowed: 1},
+			},
 		},
 		Traffic: map[string]rebuf.TrafficStats{
 			"/a.B/Busy":  {Calls: 1},
@@ -61,12 +64,14 @@ func TestPageShowsEveryFigure(t *testing.T) {
 		}
 		rest := strings.ReplaceAll(text.String(), "&nbsp;", " ")
 		for _, want := range []string{
-			"/a.B/Busy", "3.0 GiB", "1,234,567", "12 failed; 1 overflowed", "Disable", "/a.B/Idle", "No call yet", "Enable",
+			"/a.B/Busy", "3.0 GiB", "1,234,567", "12 failed; 1 overflowed", "Disable",
+			"/a.B/Idle", "No call yet", "Enable",
 			"/a.B/Cache", "8.0 EiB", "width: 100%", "leave alone", "3 kept", "4 written late", "5 passed",
 			"/a.B/Put", "WithMessageScopes", "width: 25%", "message scope", "No result", "75% payloads", "</html>",
 		} {
 			var found bool
-			if _, rest, found = strings.Cut(rest, want); !found {
+			_, rest, found = strings.Cut(rest, want)
+			if !found {
 				t.Fatalf("no %q, or it is out of order, in:\n%s", want, &text)
 			}
 		}

@@ -35,15 +35,16 @@ func must(t *testing.T, err error) {
 // serve has r serve one call of each method of a service, with the request given for it.
 func serve(t *testing.T, r *rebuf.Recycler, requests map[string]*testpb.Blob) {
 	t.Helper()
+	type interceptor = grpc.UnaryServerInterceptor
 	desc := grpc.ServiceDesc{ServiceName: "a.B"}
 	for method := range requests {
-		handle := func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
+		handle := func(_ any, ctx context.Context, decode func(any) error, next interceptor) (any, error) {
 			req := new(testpb.Blob)
 			if err := decode(req); err != nil {
 				return nil, err
 			}
 			answer := func(context.Context, any) (any, error) { return new(testpb.Blob), nil }
-			return intercept(ctx, req, &grpc.UnaryServerInfo{FullMethod: "/a.B/" + method}, answer)
+			return next(ctx, req, &grpc.UnaryServerInfo{FullMethod: "/a.B/" + method}, answer)
 		}
 		desc.Methods = append(desc.Methods, grpc.MethodDesc{MethodName: method, Handler: handle})
 	}
@@ -78,7 +79,8 @@ func newSite(t *testing.T, r *rebuf.Recycler, opts ...rebufdebug.Option) site {
 // do follows redirects. Headers are names and values in turn.
 func (s site) do(method, query string, form url.Values, headers ...string) (status int, body string) {
 	s.Helper()
-	req, err := http.NewRequestWithContext(s.Context(), method, s.URL+"/debug/rebuf"+query, strings.NewReader(form.Encode()))
+	address := s.URL + "/debug/rebuf" + query
+	req, err := http.NewRequestWithContext(s.Context(), method, address, strings.NewReader(form.Encode()))
 	must(s.T, err)
 	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	for pair := range slices.Chunk(headers, 2) {
@@ -158,7 +160,8 @@ func TestMethodsAreRankedBySavingAndNotBySize(t *testing.T) {
 	if bars := strings.Count(text, `class="bar`); bars != 300 {
 		t.Errorf("%d bars, want 300", bars)
 	}
-	if outside := regexp.MustCompile(`<script|<link|<img|src=|url\(|@import|https?:|<form`).FindString(text); outside != "" {
+	outside := regexp.MustCompile(`<script|<link|<img|src=|url\(|@import|https?:|<form`).FindString(text)
+	if outside != "" {
 		t.Errorf("a plain, read-only page has %q", outside)
 	}
 }
@@ -206,6 +209,10 @@ func TestReadOnlyByDefault(t *testing.T) {
 	}
 }
 
+func disableWith(key string, values ...string) url.Values {
+	return url.Values{"action": {"disable"}, key: values}
+}
+
 func TestKillSwitchRefuses(t *testing.T) {
 	r := rebuf.New(rebuf.WithScopes(callMethod))
 	s := newSite(t, r, rebufdebug.WithKillSwitch())
@@ -224,9 +231,9 @@ func TestKillSwitchRefuses(t *testing.T) {
 		"a link":               {"GET", "?action=disable", nil, own, 200},
 		"PUT":                  {"PUT", "", disable, own, 405},
 		"an action in the URL": {"POST", "?action=disable", nil, own, 400},
-		"an unknown method":    {"POST", "", url.Values{"action": {"disable"}, "method": {callMethod, "/no.Such/One"}}, own, 400},
-		"an empty method":      {"POST", "", url.Values{"action": {"disable"}, "method": {""}}, own, 400},
-		"a huge form":          {"POST", "", url.Values{"action": {"disable"}, "x": {strings.Repeat("x", 70_000)}}, own, 400},
+		"an unknown method":    {"POST", "", disableWith("method", callMethod, "/no.Such/One"), own, 400},
+		"an empty method":      {"POST", "", disableWith("method", ""), own, 400},
+		"a huge form":          {"POST", "", disableWith("x", strings.Repeat("x", 70_000)), own, 400},
 	} {
 		if status, _ := s.do(test.method, test.query, test.form, test.headers...); status != test.want {
 			t.Errorf("%s: status %d, want %d", name, status, test.want)
@@ -250,12 +257,13 @@ func TestKillSwitchFlips(t *testing.T) {
 		{"enable", []string{callMethod}, []string{"Origin", s.URL}, true, false},
 		{"enable", nil, []string{"Origin", s.URL}, false, false},
 	} {
-		status, text := s.do(http.MethodPost, "", url.Values{"action": {step.action}, "method": step.methods}, step.headers...)
+		form := url.Values{"action": {step.action}, "method": step.methods}
+		status, text := s.do(http.MethodPost, "", form, step.headers...)
 		if status != http.StatusOK || strings.Contains(text, "Enable everything") != step.allOff {
 			t.Errorf("%+v: status %d, want to be sent back to the page, in its new state", step, status)
 		}
 		if stats := r.Stats(); stats.Disabled != step.allOff || stats.Methods[callMethod].Disabled != step.methodOff {
-			t.Errorf("%+v: all off is %t, and the method off %t", step, stats.Disabled, stats.Methods[callMethod].Disabled)
+			t.Errorf("%+v: all off %t, method off %t", step, stats.Disabled, stats.Methods[callMethod].Disabled)
 		}
 	}
 }

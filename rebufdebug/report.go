@@ -59,7 +59,9 @@ func newReport(stats rebuf.Stats, killSwitch bool) report {
 		}
 		r.Scoped = append(r.Scoped, m)
 	}
-	slices.SortStableFunc(r.Unscoped, func(a, b unscopedMethod) int { return cmp.Compare(b.SavingBytes, a.SavingBytes) })
+	slices.SortStableFunc(r.Unscoped, func(a, b unscopedMethod) int {
+		return cmp.Compare(b.SavingBytes, a.SavingBytes)
+	})
 	slices.SortStableFunc(r.Scoped, func(a, b scopedMethod) int { return cmp.Compare(b.AvoidedBytes, a.AvoidedBytes) })
 	return r
 }

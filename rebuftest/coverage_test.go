@@ -62,27 +62,27 @@ func uploading(messages int) func(*testing.T, *link) {
 }
 
 func TestUncheckedMethodsAreReported(t *testing.T) {
-	unary, stream := rebuf.WithScopes(callMethod), rebuf.WithScopes(uploadMethod)
+	unary, stream := []rebuf.Option{rebuf.WithScopes(callMethod)}, []rebuf.Option{rebuf.WithScopes(uploadMethod)}
 	for name, test := range map[string]struct {
 		opts    []rebuf.Option
 		traffic func(*testing.T, *link)
 		want    []string // in the one report, if there is to be one
 	}{
-		"no call": {[]rebuf.Option{unary}, uploading(2), []string{callMethod, "had no call", "NewScope"}},
+		"no call": {unary, uploading(2), []string{callMethod, "had no call", "NewScope"}},
 		"a misspelled name": {
 			[]rebuf.Option{rebuf.WithScopes("/rebuf.test.blobs/Call")}, calling("", size),
 			[]string{"/rebuf.test.blobs/Call", "had no call", "Did you mean " + callMethod},
 		},
-		"small data":     {[]rebuf.Option{unary}, calling("", 100), []string{"borrowed nothing", "WithPayloadThreshold(1)"}},
-		"only failures":  {[]rebuf.Option{unary}, calling("fail", size), []string{"no loan expired", "one that succeeds"}},
-		"only abandoned": {[]rebuf.Option{unary}, calling("abandon", size), []string{"no loan expired", "Abandon"}},
-		"one message":    {[]rebuf.Option{stream}, uploading(1), []string{uploadMethod, "no loan expired", "at least two"}},
+		"small data":     {unary, calling("", 100), []string{"borrowed nothing", "WithPayloadThreshold(1)"}},
+		"only failures":  {unary, calling("fail", size), []string{"no loan expired", "one that succeeds"}},
+		"only abandoned": {unary, calling("abandon", size), []string{"no loan expired", "Abandon"}},
+		"one message":    {stream, uploading(1), []string{uploadMethod, "no loan expired", "at least two"}},
 
-		"real data":                 {[]rebuf.Option{unary}, calling("", size), nil},
-		"small data, with the cure": {[]rebuf.Option{unary, rebuf.WithPayloadThreshold(1)}, calling("", 100), nil},
+		"real data":                 {unary, calling("", size), nil},
+		"small data, with the cure": {append(unary, rebuf.WithPayloadThreshold(1)), calling("", 100), nil},
 		"a small whole message":     {[]rebuf.Option{rebuf.WithMessageScopes(callMethod)}, calling("", 100), nil},
-		"a held Buffer":             {[]rebuf.Option{unary}, calling("hold", 0), nil},
-		"two messages":              {[]rebuf.Option{stream}, uploading(2), nil},
+		"a held Buffer":             {unary, calling("hold", 0), nil},
+		"two messages":              {stream, uploading(2), nil},
 		"no scopes":                 {nil, calling("", size), nil},
 	} {
 		t.Run(name, func(t *testing.T) {

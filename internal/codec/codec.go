@@ -24,8 +24,8 @@ import (
 // Config holds an Engine's settings.
 type Config struct {
 	payload.Config
-	Lends   bool // whether any scope will borrow from it
-	Surveys bool
+	Lends   bool          // whether any scope will borrow from it
+	Surveys bool          // whether to note the size of each message
 	DryRun  DryRunWatcher // nil if there is no dry run
 }
 

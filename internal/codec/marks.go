@@ -34,7 +34,11 @@ func (m *marks[T]) put(message any, counts *T) (displaced *T) {
 func (m *marks[T]) take(message any) *T {
 	key := address.OfObject(message)
 	slot := &m[address.Spread(key, markBits)]
-	if key == 0 || slot.message.Load() != key || !slot.message.CompareAndSwap(key, 0) {
+	if key == 0 || slot.message.Load() != key {
+		return nil
+	}
+	taken := slot.message.CompareAndSwap(key, 0)
+	if !taken { // another call is sending the same message
 		return nil
 	}
 	return slot.counts.Load()

@@ -44,7 +44,8 @@ func (c surveyedCall) receive(message any) received {
 		return received{decoded: r.decoded}
 	}
 	watched := c.Engine.CollectDryRun(message)
-	if !watched.Empty() && c.Methods[name] == nil {
+	// While gRPC's tracing keeps messages, scopes lend nothing, so keeping is no fault.
+	if !watched.Empty() && c.Methods[name] == nil && c.UserHeap() != nil {
 		watched.LendTo(&block.Method{Name: name})
 		r.watched = watched
 	}

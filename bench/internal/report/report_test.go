@@ -216,13 +216,6 @@ func TestChart(t *testing.T) {
 }
 
 func TestCostOverControl(t *testing.T) {
-	entry := func(contender string, cpu ...time.Duration) Entry {
-		e := Entry{Contender: contender}
-		for _, round := range cpu {
-			e.Samples = append(e.Samples, trial.Sample{Operations: 1, CPU: round})
-		}
-		return e
-	}
 	c := Comparison{Entries: []Entry{entry("no-rules", 1000, 2000, 1000), entry("survey", 1010, 1980, 1050)}}
 	const want = "  survey takes +1.0% CPU/op over no-rules; its rounds range from -1.0% to +5.0%\n"
 	if got := c.costOverControl(c.Entries[1]); got != want {

@@ -125,7 +125,8 @@ func TestSuites(t *testing.T) {
 		if passed := err == nil; passed != test.passes {
 			t.Errorf("%+v: passed = %t:\n%s", test, passed, output)
 		}
-		if !strings.Contains(string(output), test.says) || test.says == "" && strings.Contains(string(output), "rebuftest:") {
+		text := string(output)
+		if !strings.Contains(text, test.says) || test.says == "" && strings.Contains(text, "rebuftest:") {
 			t.Errorf("%+v: the output is:\n%s", test, output)
 		}
 	}
