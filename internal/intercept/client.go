@@ -17,14 +17,15 @@ type client struct {
 	forceCodec grpc.CallOption // of codec
 }
 
-// DialOptions returns the options that choose each call's codec, and lend to it.
+// DialOptions returns the options that count each call, choose its codec, and lend to it.
 func (c *Config) DialOptions() []grpc.DialOption {
 	forced := c.Engine.Codec(codec.Client)
 	cl := &client{c, forced, grpc.ForceCodecV2(forced)}
-	return []grpc.DialOption{
-		grpc.WithChainUnaryInterceptor(cl.interceptUnary),
-		grpc.WithChainStreamInterceptor(cl.interceptStream),
+	unary, stream := cl.interceptUnary, cl.interceptStream
+	if c.Survey != nil {
+		unary, stream = cl.surveyUnary, cl.surveyStream
 	}
+	return []grpc.DialOption{grpc.WithChainUnaryInterceptor(unary), grpc.WithChainStreamInterceptor(stream)}
 }
 
 // A clientCall is what the interceptors decide before a call starts.

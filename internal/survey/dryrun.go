@@ -1,0 +1,25 @@
+package survey
+
+import (
+	"sync/atomic"
+
+	"github.com/rebuf/rebuf/internal/check/sample"
+)
+
+// Verdicts counts a method's samples in the dry run, by what became of them.
+type Verdicts struct{ Passed, Kept, Written atomic.Uint64 }
+
+// Passed implements sample.Judge.
+func (s *Survey) Passed(method string) { s.Method(method, true).DryRun.Passed.Add(1) }
+
+// Failed implements sample.Judge. An unscoped method may go on keeping its messages for
+// good, so only the first fault of each kind is news.
+func (s *Survey) Failed(method string, kind sample.Kind) (isNews bool) {
+	verdicts := s.Method(method, true).DryRun
+	count := &verdicts.Written
+	if kind == sample.KeptAfterRelease {
+		count = &verdicts.Kept
+	}
+	total := count.Add(1)
+	return total == 1
+}
