@@ -1,20 +1,21 @@
 # The workspace builds against the newest grpc-go, klauspost/compress, client_golang and
 # otel. With GOWORK=off, a module builds against the oldest that rebuf supports.
 
-MODULES  := . bench interop examples/otlp tools/newest
+MODULES  := . bench cmd/rebufvet cmd/rebufvet/corpus interop examples/otlp tools/newest
 PACKAGES := $(addsuffix /...,$(addprefix ./,$(filter-out .,$(MODULES))) .)
 TOOLS    := $(CURDIR)/.tools
 # RELEASES are the commits whose API must keep working.
 RELEASES := 9b55140
 OLDEST_GO := go1.25.0
 
-.PHONY: test race oldest vet lint cross soak python test-install api check-api check-releases check-tidy generate
+.PHONY: test race oldest vet rebufvet lint cross soak python test-install api check-api check-releases check-tidy generate
 
 test:
 	go test $(PACKAGES)
 
+# rebufvet runs on one goroutine, and its corpus is full of races on purpose.
 race:
-	go test -race $(PACKAGES)
+	go test -race $(filter-out ./cmd/%,$(PACKAGES))
 
 oldest:
 	GOWORK=off GOTOOLCHAIN=$(OLDEST_GO) go test ./...
@@ -24,6 +25,11 @@ oldest:
 
 vet:
 	go vet $(PACKAGES)
+
+# Each example is a program of its own.
+rebufvet:
+	go build -o $(TOOLS)/rebufvet ./cmd/rebufvet
+	for example in examples/*/; do $(TOOLS)/rebufvet -strict ./$$example || exit 1; done
 
 lint: $(TOOLS)/golangci-lint
 	$(TOOLS)/golangci-lint run $(PACKAGES)

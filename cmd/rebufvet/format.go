@@ -86,6 +86,9 @@ func formatPath(out *strings.Builder, prefix string, path []verdict.Step) {
 
 func formatOptions(out *strings.Builder, report *verdict.Report) {
 	options := report.Options
+	for _, name := range options.LeftOut {
+		fmt.Fprintf(out, "%s is left out below: it is not known to be safe once the methods that it calls are scoped.\n", name)
+	}
 	switch {
 	case len(report.Methods) == 0:
 		out.WriteString("These packages register no gRPC method.\n")

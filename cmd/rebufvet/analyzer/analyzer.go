@@ -26,7 +26,7 @@ var Analyzer = &analysis.Analyzer{
 }
 
 func run(pass *analysis.Pass) (any, error) {
-	if !slices.ContainsFunc(pass.Pkg.Imports(), func(p *types.Package) bool { return p.Path() == program.RebufPath }) {
+	if !usesRebuf(pass.TypesInfo) {
 		return nil, nil
 	}
 	report, err := verdict.Check(program.OnePackage(build(pass)), contract.BuiltIn(), verdict.Request{})
@@ -43,6 +43,15 @@ func run(pass *analysis.Pass) (any, error) {
 		}
 	}
 	return nil, nil
+}
+
+func usesRebuf(info *types.Info) bool {
+	for _, object := range info.Uses {
+		if object.Pkg() != nil && object.Pkg().Path() == program.RebufPath {
+			return true
+		}
+	}
+	return false
 }
 
 // build returns the package in SSA form. Unlike package buildssa, it instantiates generic functions.

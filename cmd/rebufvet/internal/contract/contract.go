@@ -29,8 +29,8 @@ type Contract struct {
 	Function string // such as "io.Copy", "(*os.File).Write" or "(io.Writer).Write"
 	Effect   Effect
 	Reason   string
-	// Unless names an interface, such as "database/sql/driver.Conn". The claim does not
-	// hold in a program whose own code implements it.
+	// Unless names an interface, such as "database/sql/driver.Conn". The function may give
+	// its arguments to the user's implementations of that, which are then looked into.
 	Unless string
 }
 

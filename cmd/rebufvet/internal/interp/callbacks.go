@@ -2,6 +2,8 @@ package interp
 
 import (
 	"go/types"
+	"slices"
+	"strings"
 
 	"golang.org/x/tools/go/ssa"
 )
@@ -91,6 +93,37 @@ func (m *machine) callBack(st *state, c *call, r ref, bytes *value) []*state {
 			return m.invoke(st, inner.with(refer(r), private), t, method)
 		}
 		return m.invoke(st, inner.with(refer(r), bytes), t, method)
+	})
+}
+
+// callHooks gives the pinned arguments to the user's implementations of an interface that
+// code with a contract calls, such as a logger's hooks.
+func (m *machine) callHooks(st *state, c *call, hookInterface string) []*state {
+	if slices.Contains(m.hooksRunning, hookInterface) {
+		return []*state{st}
+	}
+	if _, known := m.hooks[hookInterface]; !known {
+		dot := strings.LastIndex(hookInterface, ".")
+		m.hooks[hookInterface] = m.Program.OwnMethods(hookInterface[:dot], hookInterface[dot+1:])
+	}
+	running := m.hooksRunning
+	m.hooksRunning = with(running, hookInterface)
+	defer func() { m.hooksRunning = running }()
+	defer m.guess(true)()
+	return alternatives(m, st, with(m.hooks[hookInterface], nil), func(st *state, hook *ssa.Function) []*state {
+		if hook == nil {
+			return []*state{st}
+		}
+		holder := m.allocate(st, m.name(identity{site: c.site, role: wrapper, index: 1}, nil), st.top().pinned.flat())
+		args := []*value{m.unknown(hook.Signature.Recv().Type(), outsideRef)}
+		for parameter := range hook.Signature.Params().Variables() {
+			args = append(args, spread(parameter.Type(), holder.refs[0]))
+		}
+		ends := m.callFunction(st, c.with(args...), hook, nil)
+		for _, end := range ends {
+			m.escape(end, c.site, end.result, share{doubt: "what " + hook.String() + " returns may be kept"})
+		}
+		return ends
 	})
 }
 

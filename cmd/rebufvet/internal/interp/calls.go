@@ -86,7 +86,7 @@ const maxTargets = 40
 // callForeign calls a function value that the run did not make.
 func (m *machine) callForeign(st *state, c *call, callee ref) []*state {
 	matters := m.matters(st, c)
-	if !matters && (len(m.relevant) == 0 || !passesScope(c.signature)) {
+	if !matters && (c.site == nil || !m.relevant[c.site.Parent()]) {
 		return m.skip(st, c, "")
 	}
 	targets := m.targetsOf(callee, c.signature)
@@ -142,11 +142,11 @@ func (m *machine) callFunction(st *state, c *call, fn *ssa.Function, captured []
 	isGivenContext := slices.ContainsFunc(tuple(all.args...).flat().refs, func(r ref) bool { return r.kind >= scopeRef })
 	switch {
 	case fn.Blocks == nil || len(fn.Params) != len(c.args):
-		return m.skip(st, all, program.FullName(fn))
+		return m.skipFunction(st, all, fn)
 	case !given.matters() && !m.relevant[fn]:
 		return m.callIdle(st, c, fn, captured, len(given.objects) > 0 || isGivenContext)
 	case isSealed(fn):
-		return m.skip(st, all, program.FullName(fn))
+		return m.skipFunction(st, all, fn)
 	}
 	return m.callSummarized(st, c, fn, captured)
 }
@@ -160,20 +160,35 @@ func isSealed(fn *ssa.Function) bool {
 func (m *machine) skip(st *state, c *call, callee string) []*state {
 	args := tuple(c.args...)
 	for _, arg := range c.args {
-		m.read(st, c.site, refer(without(arg.refs, func(r ref) bool { return !r.bytes })...))
+		m.read(st, c.site, refer(without(arg.refs, func(r ref) bool { return r.kind != lentRef })...))
 	}
 	doubt := "code that was not followed can reach this memory"
 	if m.matters(st, c) {
 		doubt = fmt.Sprintf("%s cannot be followed, and has no contract", callee)
 	}
 	m.escape(st, c.site, args, share{doubt: doubt})
+	return m.returns(st, m.unknown(resultType(c.signature), unseenRef))
+}
+
+// skipLibrary is skip for a function that is not the user's. A context that it returns
+// is taken to have the values of one that it was given.
+func (m *machine) skipLibrary(st *state, c *call, callee string) []*state {
+	m.skip(st, c, callee)
+	contexts := without(tuple(c.args...).flat().refs, func(r ref) bool { return r.kind != contextRef })
 	return m.returns(st, build(resultType(c.signature), func(t types.Type) *value {
-		contexts := without(args.flat().refs, func(r ref) bool { return r.kind != contextRef })
 		if isContext(t) && len(contexts) > 0 {
 			return withCancellation(refer(contexts...), unknownCancellation)
 		}
 		return m.unknown(t, unseenRef)
 	}))
+}
+
+// skipFunction is skip or skipLibrary, as suits fn.
+func (m *machine) skipFunction(st *state, c *call, fn *ssa.Function) []*state {
+	if m.Program.Owns(program.PackageOf(fn)) {
+		return m.skip(st, c, program.FullName(fn))
+	}
+	return m.skipLibrary(st, c, program.FullName(fn))
 }
 
 // start runs a go statement, or a call that does the same.

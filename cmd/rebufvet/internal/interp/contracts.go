@@ -70,21 +70,20 @@ func (m *machine) interfaceContract(method *types.Func) *contract.Contract {
 // applyContract makes a call as its contract describes.
 func (m *machine) applyContract(st *state, c *call, found *contract.Contract) []*state {
 	args := tuple(c.args...)
-	if m.matters(st, c) {
-		dot := strings.LastIndex(found.Unless, ".")
-		if own := m.Program.OwnImplementation(found.Unless[:max(0, dot)], found.Unless[dot+1:]); own != nil {
-			return m.skip(st, c, found.Function+", in a program where "+own.String()+" may see its arguments,")
-		}
-		if found.Effect != contract.Keeps {
-			m.result.assume(found.String())
-		}
+	matters := m.matters(st, c)
+	if matters && found.Effect != contract.Keeps {
+		m.result.assume(found.String())
 	}
 	if found.Effect == contract.Keeps {
 		m.keepArguments(st, c, found)
 		return m.returns(st, m.unknown(resultType(c.signature), unseenRef))
 	}
 	return pin(st, args, func(st *state) []*state {
-		return m.then(m.useArguments(st, c), func(st *state) []*state {
+		ends := m.useArguments(st, c)
+		if matters && found.Unless != "" {
+			ends = m.then(ends, func(st *state) []*state { return m.callHooks(st, c, found.Unless) })
+		}
+		return m.then(ends, func(st *state) []*state {
 			return m.returns(st, m.contractResult(st, c.with(st.top().pinned.parts...), found.Effect))
 		})
 	})

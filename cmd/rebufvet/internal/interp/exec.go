@@ -41,7 +41,7 @@ func (m *machine) enter(st *state, c *call, fn *ssa.Function, captured []*value)
 }
 
 // charge takes the cost of copying a large state from the budget.
-func (m *machine) charge(st *state) { m.steps -= len(st.heap) / 16 }
+func (m *machine) charge(st *state) { m.steps -= (len(st.heap) + 2*len(st.frames)) / 24 }
 
 // runNextBlock runs the earliest block that has a new state, and reports whether there was one.
 func (m *machine) runNextBlock(b *body) bool {
@@ -114,8 +114,41 @@ func (m *machine) leave(b *body, st *state, instr ssa.Instruction) {
 		st.popFrames(len(st.frames) - 1)
 		b.ends.add(st, m.width())
 	case *ssa.Panic:
+		m.checkRecovery(st, instr)
 		m.runDeferred(st)
 	}
+}
+
+// checkRecovery reports a panic that leaves a loan exposed, if the handler may recover from it and succeed.
+func (m *machine) checkRecovery(st *state, instr *ssa.Panic) {
+	if len(st.exposures) == 0 || !instr.Pos().IsValid() || !m.Program.Written(instr.Parent()) {
+		return
+	}
+	if slices.ContainsFunc(m.active, func(a activation) bool { return m.Program.Written(a.fn) && recovers(a.fn) }) {
+		m.reportUnclear(m.event(instr, "panics", "what happens after a recovered panic is not followed"))
+	}
+}
+
+// recovers reports whether fn defers a function that calls recover.
+func recovers(fn *ssa.Function) bool {
+	return hasCall(fn, func(call ssa.CallInstruction) bool {
+		_, isDeferred := call.(*ssa.Defer)
+		callee := call.Common().StaticCallee()
+		return isDeferred && callee != nil && hasCall(callee, func(inner ssa.CallInstruction) bool {
+			return inner.Common().Value.String() == "builtin recover"
+		})
+	})
+}
+
+func hasCall(fn *ssa.Function, matches func(ssa.CallInstruction) bool) bool {
+	for _, block := range fn.Blocks {
+		for _, instr := range block.Instrs {
+			if call, ok := instr.(ssa.CallInstruction); ok && matches(call) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (m *machine) jump(b *body, st *state, from, to *ssa.BasicBlock) {

@@ -84,6 +84,8 @@ type Step struct {
 	What string
 }
 
+const usedLate = "used too late"
+
 type findingKey struct {
 	kind      Kind
 	at, cause token.Pos
@@ -143,7 +145,7 @@ func (m *machine) reportExposure(e exposure, expiry *event) {
 	}
 	f.Path = append(path, cause)
 	if e.place != nil {
-		reading := m.Program.ReadingOf(e.place, func(t types.Type) bool { 
+		reading := m.Program.ReadingOf(e.place, func(t types.Type) bool {
 			return m.borrows(t, e.loan.whole)
 		})
 		if e.loan.whole {

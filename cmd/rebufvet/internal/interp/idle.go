@@ -1,7 +1,6 @@
 package interp
 
 import (
-	"go/types"
 	"slices"
 
 	"golang.org/x/tools/go/ssa"
@@ -36,7 +35,7 @@ func (m *machine) callIdle(st *state, c *call, fn *ssa.Function, captured []*val
 		}
 		m.tooLong[fn] = m.idle == 0
 	}
-	return m.skip(st, c.with(slices.Concat(c.args, captured)...), program.FullName(fn))
+	return m.skipFunction(st, c.with(slices.Concat(c.args, captured)...), fn)
 }
 
 func (m *machine) isWorthFollowing(fn *ssa.Function, isGivenObjects bool) bool {
@@ -46,13 +45,9 @@ func (m *machine) isWorthFollowing(fn *ssa.Function, isGivenObjects bool) bool {
 	}
 	results := resultType(fn.Signature)
 	if pkg == nil || m.Program.Owns(pkg) || fn.Syntax() == nil {
-		return m.idle < ownIdleDepth && (isGivenObjects || mayLeadToLoan(results) || len(fn.Blocks) <= 4 && holdsRefs(results))
+		return m.idle < ownIdleDepth && (isGivenObjects || mayLeadToLoan(results) || anyLeaf(results, isContext) || len(fn.Blocks) <= 4 && holdsRefs(results))
 	}
 	isSmall := m.idle < foreignIdleDepth && len(fn.Blocks) <= foreignIdleSize
-	return isSmall && pkg.Path() != "sync" && pkg.Path() != "time" &&
-		(isGivenObjects && !returnsOnlyScalars(fn) || mayLeadToLoan(results) || fn.Signature.Recv() != nil && isGivenObjects)
-}
-
-func returnsOnlyScalars(fn *ssa.Function) bool {
-	return !anyLeaf(resultType(fn.Signature), func(t types.Type) bool { return !isScalar(t) })
+	isClockOrLock := pkg.Path() == "sync" || pkg.Path() == "time"
+	return isSmall && !isClockOrLock && (isGivenObjects || mayLeadToLoan(results))
 }

@@ -62,7 +62,11 @@ func (m *machine) callUnseenMethod(st *state, c *call, method *types.Func) []*st
 	if found := m.interfaceContract(method); found != nil {
 		return m.applyContract(st, c, found)
 	}
-	return m.skip(st, c, "an unknown implementation of "+method.FullName())
+	callee := "an unknown implementation of " + method.FullName()
+	if m.Program.Owns(method.Pkg()) {
+		return m.skip(st, c, callee)
+	}
+	return m.skipLibrary(st, c, callee)
 }
 
 // dispatch calls a method of an interface that the run did not make, on each type that it may hold.

@@ -96,7 +96,7 @@ func (m *machine) touch(st *state, site ssa.Instruction, r ref) {
 	}
 	m.touches++
 	if r.expiry != nil {
-		m.reportLateUse(r.name, r.expiry, m.event(site, "used", ""))
+		m.reportLateUse(r.name, r.expiry, m.event(site, usedLate, ""))
 		return
 	}
 	if l := st.loan(r.name); l != nil {

@@ -1,6 +1,7 @@
 package interp
 
 import (
+	"fmt"
 	"go/token"
 	"go/types"
 	"maps"
@@ -30,6 +31,7 @@ type Interpreter struct {
 	entered     map[*ssa.Function]bool // by any run
 	layouts     map[*ssa.Function]*layout
 	clientCalls []program.ClientCall
+	hooks       map[string][]*ssa.Function // by interface
 	wrapped     map[wrappedKey][]types.Type
 	tooLong     map[*ssa.Function]bool // functions that lead to no loan, and were not worth following
 }
@@ -40,7 +42,7 @@ func New(p *program.Program, contracts contract.Set) *Interpreter {
 		Program: p, Contracts: contracts, entered: map[*ssa.Function]bool{},
 		typeCache: typeCache{zeros: map[types.Type]*value{}, unknowns: map[unknownKey]*value{}, hasBytes: map[types.Type]bool{}},
 		layouts:   map[*ssa.Function]*layout{}, clientCalls: p.ClientCalls(), tooLong: map[*ssa.Function]bool{},
-		wrapped: map[wrappedKey][]types.Type{},
+		hooks: map[string][]*ssa.Function{}, wrapped: map[wrappedKey][]types.Type{},
 	}
 }
 
@@ -51,7 +53,8 @@ type Config struct {
 	lendsWhole bool // some method does
 	// relevant has the functions that may use rebuf or make a scoped call, whatever they are given.
 	relevant      map[*ssa.Function]bool
-	relevantNames map[string]bool // of the methods among them
+	relevantNames map[string]bool     // of the methods among them
+	relevantTypes map[types.Type]bool // that have those methods
 	// lendingCalls has the calls of Invoke and NewStream whose replies may borrow.
 	lendingCalls map[ssa.Instruction]bool
 }
@@ -92,6 +95,7 @@ type machine struct {
 	// That can only add findings.
 	isQuick         bool
 	hasCutRecursion bool
+	hooksRunning    []string
 	summaries       map[*ssa.Function][]*summary
 	// These count the uses of loans so far, and the exposures, goroutines and findings.
 	touches, effects int
@@ -118,11 +122,20 @@ func (c *Config) newMachine(entry *ssa.Function) (*machine, *state) {
 // TooManyPaths is the doubt of a run that has spent its budget.
 const TooManyPaths = "there are too many paths to follow"
 
-// finishRun returns the result of the run.
-func (m *machine) finishRun() *Result {
-	if m.steps < 0 {
-		m.reportUnclear(m.event(nil, "starts here", TooManyPaths))
-	}
+// run returns the result of an entry. A defect in the analysis costs that one result, not the report.
+func (m *machine) run(entry func()) (result *Result) {
+	defer func() {
+		defect := recover()
+		m.stack, m.guesses = nil, 0
+		switch {
+		case defect != nil:
+			m.reportUnclear(m.event(nil, "starts here", fmt.Sprint("rebufvet failed, which is a bug to report: ", defect)))
+		case m.steps < 0:
+			m.reportUnclear(m.event(nil, "starts here", TooManyPaths))
+		}
+		result = m.result
+	}()
+	entry()
 	return m.result
 }
 
@@ -149,6 +162,10 @@ func (c *Config) Uses(fn *ssa.Function) bool { return c.relevant[fn] }
 // RunFunction runs a function on arguments from outside.
 func (c *Config) RunFunction(fn *ssa.Function) *Result {
 	m, st := c.newMachine(fn)
+	return m.run(func() { m.runFunction(st, fn) })
+}
+
+func (m *machine) runFunction(st *state, fn *ssa.Function) {
 	var args, captured []*value
 	for i, parameter := range fn.Params {
 		args = append(args, m.adopt(st, nil, i, m.unknown(parameter.Type(), outsideRef), parameter.Type()))
@@ -167,5 +184,4 @@ func (c *Config) RunFunction(fn *ssa.Function) *Result {
 			}
 		}
 	}
-	return m.finishRun()
 }

@@ -173,6 +173,8 @@ func (m *machine) reach(st *state, v *value, stop func(ref) bool) *reach {
 			found.stopped = with(found.stopped, r)
 			return
 		}
+		// Whoever has it in an interface may call a method that makes a loan.
+		found.acts = found.acts || r.kind == objectRef && m.relevantTypes[r.dynamic]
 		switch r.kind {
 		case lentRef:
 			if r.expiry != nil || st.loan(r.name) != nil {

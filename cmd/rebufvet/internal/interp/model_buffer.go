@@ -110,12 +110,12 @@ func bytesOf(loans []*loan) *value {
 }
 
 func bufferLen(m *machine, st *state, c *call) []*state {
-	m.loansOf(st, c, c.args[0], "used")
+	m.loansOf(st, c, c.args[0], usedLate)
 	return m.returns(st, scalar)
 }
 
 func bufferBytes(m *machine, st *state, c *call) []*state {
-	loans := m.loansOf(st, c, c.args[0], "used")
+	loans := m.loansOf(st, c, c.args[0], usedLate)
 	for _, l := range loans {
 		if l.frozen != nil {
 			m.reportFrozenWrite(l, m.event(c.site, "asked for its bytes to write to, which panics", ""))
@@ -125,7 +125,7 @@ func bufferBytes(m *machine, st *state, c *call) []*state {
 }
 
 func freeze(m *machine, st *state, c *call) []*state {
-	loans := m.loansOf(st, c, c.args[0], "used")
+	loans := m.loansOf(st, c, c.args[0], usedLate)
 	if len(loans) == 1 {
 		m.freezeLoan(st, c.site, loans[0].name)
 	}
@@ -134,7 +134,7 @@ func freeze(m *machine, st *state, c *call) []*state {
 
 func anotherHandle(m *machine, st *state, c *call) []*state {
 	handle := m.newHandle(st, identity{site: c.site, role: bufferHandle})
-	for _, l := range m.loansOf(st, c, c.args[0], "used") {
+	for _, l := range m.loansOf(st, c, c.args[0], usedLate) {
 		l.holders = with(l.holders, handle.name)
 		st.setLoan(l)
 	}

@@ -14,7 +14,7 @@ import (
 // since they may make one, end one, or abandon the call with nothing but its context.
 func (c *Config) findRelevant() {
 	c.relevant, c.relevantNames = map[*ssa.Function]bool{}, map[string]bool{}
-	c.lendingCalls = map[ssa.Instruction]bool{}
+	c.relevantTypes, c.lendingCalls = map[types.Type]bool{}, map[ssa.Instruction]bool{}
 	p := c.Program
 	for _, fn := range p.Functions {
 		pkg := program.PackageOf(fn)
@@ -56,6 +56,7 @@ func (c *Config) markRelevant(fn *ssa.Function) {
 	c.relevant[fn] = true
 	if fn.Signature.Recv() != nil {
 		c.relevantNames[fn.Name()] = true
+		c.relevantTypes[c.canon(fn.Signature.Recv().Type())] = true
 	}
 	c.markRelevant(fn.Parent())
 	c.markCallers(fn)
@@ -63,19 +64,37 @@ func (c *Config) markRelevant(fn *ssa.Function) {
 
 func (c *Config) markCallers(fn *ssa.Function) {
 	for _, call := range c.Program.CallsOf(fn) {
-		caller, common := call.Parent(), call.Common()
-		isFollowed := c.Program.Owns(program.PackageOf(caller)) || caller.Syntax() == nil && caller.Name() != "init"
-		if isFollowed && (common.StaticCallee() != nil || passesScope(common.Signature())) {
+		caller := call.Parent()
+		if !c.relevant[caller] && !c.Program.IsRebuf(program.PackageOf(caller)) && c.isWorthMarking(call, fn) {
 			c.markRelevant(caller)
 		}
 	}
 }
 
-// passesScope reports whether a function is given a context or a scope. Through an interface or
-// a function value, that is taken to be the only way to reach the caller's.
+// isWorthMarking reports whether a call that may run fn makes its caller relevant. Other modules
+// call every reader and callback there is, so there that is left to what the run passes them.
+func (c *Config) isWorthMarking(call ssa.CallInstruction, fn *ssa.Function) bool {
+	common := call.Common()
+	if common.StaticCallee() != nil {
+		return true
+	}
+	if !c.Program.Owns(program.PackageOf(call.Parent())) {
+		return common.IsInvoke() && passesScope(common.Signature()) && !c.Program.Owns(program.PackageOf(fn))
+	}
+	targets := c.Program.TargetsOf(common.Value)
+	if targets.Guessed {
+		return passesScope(common.Signature())
+	}
+	return slices.Contains(targets.Functions, fn) || common.IsInvoke() && slices.ContainsFunc(targets.Types, func(t types.Type) bool {
+		return types.Identical(t, fn.Signature.Recv().Type())
+	})
+}
+
+// passesScope reports whether a function is given a context, a scope, or something that has a context.
 func passesScope(signature *types.Signature) bool {
 	for parameter := range signature.Params().Variables() {
-		if isContext(parameter.Type()) || program.IsNamed(program.Deref(parameter.Type()), program.RebufPath, "Scope") {
+		t := parameter.Type()
+		if isContext(t) || program.IsNamed(program.Deref(t), program.RebufPath, "Scope") || methodNamed(t, "Context") != nil {
 			return true
 		}
 	}

@@ -79,20 +79,23 @@ func (c *Config) serveOnce(s *serving, isQuick bool) *Result {
 	}
 	s.scope = m.name(identity{role: role}, nil)
 	m.served, m.stats = s.scope, around.Stats
-	defer m.guess(around.Guessed && len(around.Interceptors)+len(around.Stats) > 0)()
+	if around.Guessed {
+		m.guesses++
+	}
 
 	serve := s.serveStream
 	if method.Unary() {
 		serve = s.serveUnary
 	}
-	ends := serve(m, st)
-	if len(ends) == 0 && m.hasCutRecursion {
-		m.reportUnclear(m.event(nil, "starts here", "every path leads to a recursion that was not followed to its end"))
-	}
-	for _, end := range ends {
-		s.end(m, end)
-	}
-	return m.finishRun()
+	return m.run(func() {
+		ends := serve(m, st)
+		if len(ends) == 0 && m.hasCutRecursion {
+			m.reportUnclear(m.event(nil, "starts here", "every path leads to a recursion that was not followed to its end"))
+		}
+		for _, end := range ends {
+			s.end(m, end)
+		}
+	})
 }
 
 func (s *serving) receiver(m *machine, st *state) *value {

@@ -259,7 +259,7 @@ func (m *machine) noteTouch(st *state, site ssa.Instruction, l *loan) {
 		return
 	}
 	m.noteWork(st)
-	e := exposure{loan: l.name, at: m.event(site, "used", run.how.doubt), task: run.name, place: run.how.place, bare: l.isBare()}
+	e := exposure{loan: l.name, at: m.event(site, usedLate, run.how.doubt), task: run.name, place: run.how.place, bare: l.isBare()}
 	isLike := func(other exposure) bool {
 		return other.loan == e.loan && other.task == e.task && other.bare == e.bare && other.at.doubt == e.at.doubt
 	}

@@ -34,7 +34,7 @@ func (m *machine) signalOn(st *state, v *value, kind factKind) {
 		}
 		f := fact{kind: kind, name: r.name, path: r.path}
 		m.signal(st, f)
-		isCounted := kind != finished || m.wasCounted(st, r)
+		isCounted := kind != finished || m.wasCounted(st, r, m.thread.id())
 		if m.thread != nil && (!single || !isCounted) {
 			f.thread = m.thread.name
 			m.thread.spoiled = with(m.thread.spoiled, f)
@@ -42,10 +42,10 @@ func (m *machine) signalOn(st *state, v *value, kind factKind) {
 	}
 }
 
-// wasCounted reports whether a WaitGroup had an Add from another goroutine, and so before this one started.
-func (m *machine) wasCounted(st *state, group ref) bool {
+// wasCounted reports whether a WaitGroup had an Add from a goroutine other than the given one.
+func (m *machine) wasCounted(st *state, group ref, but *name) bool {
 	return slices.ContainsFunc(st.may, func(f fact) bool {
-		return f.kind == counted && f.name == group.name && f.path == group.path && f.thread != m.thread.id()
+		return f.kind == counted && f.name == group.name && f.path == group.path && f.thread != but
 	})
 }
 
@@ -83,11 +83,15 @@ func (m *machine) wait(st *state, on *value) {
 // waitForGroup is the Wait of a WaitGroup or an errgroup.
 func (m *machine) waitForGroup(st *state, group *value) {
 	if r, single := group.only(); single && r.kind == objectRef && !r.name.isOld() {
+		exposures := len(st.exposures)
 		m.finish(st, func(t task) bool {
 			return slices.ContainsFunc(t.signals, func(f fact) bool {
 				return f.kind == finished && f.name == r.name && f.path == r.path
 			})
 		})
+		if len(st.exposures) < exposures && m.wasCounted(st, r, &name{}) {
+			m.result.assume("a WaitGroup's Adds count each goroutine that calls its Done")
+		}
 	}
 	m.wait(st, group.mapRefs(asOutside))
 }

@@ -95,6 +95,9 @@ func (p *Program) Owns(pkg *types.Package) bool {
 	return !p.rebuf[pkg] && (p.roots[pkg] || p.ownModules[p.modules[pkg]])
 }
 
+// IsRebuf reports whether pkg is rebuf, or one that it imports.
+func (p *Program) IsRebuf(pkg *types.Package) bool { return p.rebuf[pkg] }
+
 // OwnsType reports whether the user's code declares t, or what t points to.
 func (p *Program) OwnsType(t types.Type) bool {
 	named, ok := types.Unalias(Deref(t)).(*types.Named)

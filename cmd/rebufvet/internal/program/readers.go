@@ -64,6 +64,9 @@ func (p *Program) ReadingOf(place *types.Var, borrowed func(types.Type) bool) Re
 			if isUse && p.Written(use.Parent()) {
 				return Reading{Use: use}
 			}
+			if isUse {
+				continue
+			}
 			next = slices.DeleteFunc(next, func(carrier ssa.Value) bool { return !borrowed(carrier.Type()) })
 			if reading.Glance == nil && len(next) == 0 && isGlance(v, use) {
 				reading.Glance = use
@@ -96,8 +99,7 @@ func (p *Program) carriers(v ssa.Value, use ssa.Instruction, place *types.Var) (
 		if use.Addr == v || PlaceOf(use.Addr) == place {
 			return nil, false
 		}
-		local, isLocal := use.Addr.(*ssa.Alloc)
-		return []ssa.Value{local}, !isLocal
+		return []ssa.Value{use.Addr}, !is[*ssa.Alloc](use.Addr)
 	case *ssa.MapUpdate, *ssa.Send:
 		return nil, *use.Operands(nil)[0] != v
 	case *ssa.BinOp:

@@ -3,6 +3,7 @@ package program
 import (
 	"go/types"
 	"slices"
+	"strings"
 
 	"golang.org/x/tools/go/ssa"
 )
@@ -159,8 +160,8 @@ func (p *Program) WrappedBy(t types.Type, method string) []types.Type {
 	return own
 }
 
-// OwnImplementation returns a type of the user's that implements the named interface, or nil.
-func (p *Program) OwnImplementation(path, name string) types.Type {
+// OwnMethods returns the user's methods that implement those of the named interface.
+func (p *Program) OwnMethods(path, name string) []*ssa.Function {
 	pkg := p.SSA.ImportedPackage(path)
 	if pkg == nil || pkg.Type(name) == nil {
 		return nil
@@ -169,12 +170,36 @@ func (p *Program) OwnImplementation(path, name string) types.Type {
 	if !ok {
 		return nil
 	}
-	for _, t := range p.Implementations(methods) {
-		if p.OwnsType(t) {
-			return t
+	// Reflection finds them in types that are never put in an interface, so all declared ones count.
+	var own []*ssa.Function
+	for _, t := range p.ownTypes() {
+		if !types.Implements(t, methods) {
+			continue
+		}
+		for method := range methods.Methods() {
+			own = append(own, p.MethodOf(t, method.Pkg(), method.Name()))
 		}
 	}
-	return nil
+	return own
+}
+
+// ownTypes returns pointers to the types that the user's packages declare, in order of name.
+func (p *Program) ownTypes() []types.Type {
+	linked := map[*types.Package]bool{}
+	for root := range p.roots {
+		addWithImports(linked, root)
+	}
+	var own []types.Type
+	for pkg := range linked {
+		for _, name := range pkg.Scope().Names() {
+			named, ok := pkg.Scope().Lookup(name).Type().(*types.Named)
+			if ok && p.Owns(pkg) && named.Obj() == pkg.Scope().Lookup(name) && named.TypeParams() == nil {
+				own = append(own, types.NewPointer(named))
+			}
+		}
+	}
+	slices.SortFunc(own, func(a, b types.Type) int { return strings.Compare(a.String(), b.String()) })
+	return own
 }
 
 func is[T ssa.Value](v ssa.Value) bool {

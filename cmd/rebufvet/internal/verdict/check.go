@@ -114,14 +114,19 @@ func (c *checker) options() *Options {
 			}
 		}
 	}
-	for c.isCalled(chosen) && c.demote(chosen) {
+	names := slices.Sorted(maps.Keys(chosen))
+	for settled := !c.isCalled(chosen); !settled; {
+		settled = !c.demote(chosen)
 	}
-	options := &Options{Scopes: []string{}, MessageScopes: []string{}}
-	for _, name := range slices.Sorted(maps.Keys(chosen)) {
-		if chosen[name] == interp.Messages {
+	options := &Options{Scopes: []string{}, MessageScopes: []string{}, LeftOut: []string{}}
+	for _, name := range names {
+		switch chosen[name] {
+		case interp.Messages:
 			options.MessageScopes = append(options.MessageScopes, name)
-		} else {
+		case interp.Payloads:
 			options.Scopes = append(options.Scopes, name)
+		case interp.Unscoped:
+			options.LeftOut = append(options.LeftOut, name)
 		}
 	}
 	return options

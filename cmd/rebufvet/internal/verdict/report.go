@@ -72,6 +72,8 @@ type Step struct {
 type Options struct {
 	Scopes        []string `json:"withScopes"`
 	MessageScopes []string `json:"withMessageScopes"`
+	// LeftOut are those that are safe only while some method that they call is not scoped.
+	LeftOut []string `json:"leftOut"`
 }
 
 // Fails reports whether there is a misuse, or a scoped method that keeps. If strict, so does one that is unknown.

@@ -1,0 +1,186 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/tools/go/ssa"
+
+	"github.com/rebuf/rebuf/cmd/rebufvet/internal/contract"
+	"github.com/rebuf/rebuf/cmd/rebufvet/internal/verdict"
+)
+
+// check returns the report on one of the corpus's packages, with contracts added from a file's text.
+func check(t *testing.T, name, assume string, request verdict.Request) *verdict.Report {
+	t.Helper()
+	source, err := loadCorpus()
+	if err != nil {
+		t.Fatal(err)
+	}
+	contracts := contract.BuiltIn()
+	if err := contracts.Add("assume.txt", assume); err != nil {
+		t.Fatal(err)
+	}
+	i := slices.IndexFunc(source.Roots, func(root *ssa.Package) bool { return strings.HasSuffix(root.Pkg.Path(), "/"+name) })
+	report, err := verdict.Check(source.Program(source.Roots[i]), contracts, request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir, err := filepath.Abs(filepath.Join("corpus", name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	shortenFiles(report, dir)
+	return report
+}
+
+func wantParts(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("want %q in:\n%s", part, text)
+		}
+	}
+}
+
+func TestAllMethodsOfAProgramWithoutRebuf(t *testing.T) {
+	want, err := os.ReadFile("corpus/testdata/unadopted/report.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for range 3 { // the same on every run
+		report := check(t, "testdata/unadopted", "", verdict.Request{All: true})
+		if got := format(report); got != string(want) {
+			t.Fatalf("got:\n%s\nwant:\n%s", got, want)
+		}
+		if report.Fails(true) {
+			t.Fatal("the report fails, though no method is scoped")
+		}
+	}
+}
+
+func TestOptionsAreSafeTogether(t *testing.T) {
+	report := check(t, "testdata/proxy", "", verdict.Request{All: true})
+	wantParts(t, format(report), "Blobs/Call: safe", "Blobs/Other: safe", "Blobs/Other is left out")
+	chosen := slices.Concat(report.Options.Scopes, report.Options.MessageScopes)
+	if want := []string{"/rebuf.test.Blobs/Call"}; !slices.Equal(chosen, want) {
+		t.Errorf("got the options %v, want %v", chosen, want)
+	}
+}
+
+func TestContractsDecideWhatCannotBeFollowed(t *testing.T) {
+	const put = "(github.com/rebuf/rebuf/cmd/rebufvet/corpus/testdata/library.Store).Put"
+	for _, c := range []struct {
+		assume             string
+		want               string
+		fails, failsStrict bool
+	}{
+		{"", "unknown (WithScopes)\n    an unknown implementation of " + put, false, true},
+		{"reads " + put + " every store copies", "safe (WithScopes)\n    assumes: " + put + " reads: every store copies", false, false},
+		{"keeps " + put + " some stores cache", "keeps (WithScopes)", true, true},
+	} {
+		report := check(t, "testdata/library", c.assume, verdict.Request{})
+		wantParts(t, format(report), c.want)
+		if report.Fails(false) != c.fails || report.Fails(true) != c.failsStrict {
+			t.Errorf("with %q it fails: %v, and when strict: %v", c.assume, report.Fails(false), report.Fails(true))
+		}
+	}
+}
+
+func TestCommand(t *testing.T) {
+	bad := filepath.Join(t.TempDir(), "assume.txt")
+	if err := os.WriteFile(bad, []byte("# ours\nreads example.com/store.Put\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	t.Chdir("corpus")
+	for _, c := range []struct {
+		args   string
+		status int
+		output string
+	}{
+		{"", exitError, "usage: rebufvet"},
+		{"./safe/clone -all", exitError, "usage: rebufvet"},
+		{"-h", exitClean, "-strict"},
+		{"./testdata/broken", exitError, "main.go:4:15: undefined: missing"},
+		{"./testdata/absent", exitError, "directory not found"},
+		{"-assume absent.txt .", exitError, "absent.txt"},
+		{"-assume " + bad + " .", exitError, "assume.txt:2: the contract for example.com/store.Put needs a reason"},
+		{"-method Absent unicode/utf16", exitError, "no registered method is named Absent"},
+		{"-all unicode/utf16", exitClean, "register no gRPC method"},
+		{"./testdata/misnamed", exitFaults, "main.go:14: scoped name matches no method: /rebuf.test.blobs/Call; " +
+			"did you mean /rebuf.test.Blobs/Call?\n" + filepath.FromSlash("testdata/misnamed/main.go:14: scoped names are not constants")},
+	} {
+		var output strings.Builder
+		if status := run(strings.Fields(c.args), &output, &output); status != c.status {
+			t.Errorf("rebufvet %s: got status %d, want %d", c.args, status, c.status)
+		}
+		wantParts(t, output.String(), c.output)
+	}
+}
+
+func TestJSON(t *testing.T) {
+	t.Chdir("corpus")
+	var stdout strings.Builder
+	if status := run([]string{"-json", "-method", "Blobs/Call", "./keeps/cache"}, &stdout, os.Stderr); status != exitFaults {
+		t.Errorf("got status %d, want %d", status, exitFaults)
+	}
+	// The names are spelled out, since they are permanent.
+	type judgement struct {
+		Option, Verdict string
+		Path            []struct {
+			File, What string
+			Line       int
+		}
+	}
+	var report struct {
+		Misuses, Unchecked []struct{}
+		Methods            []struct {
+			judgement
+			Method            string
+			Scoped            bool
+			WithMessageScopes judgement
+		}
+	}
+	decoder := json.NewDecoder(strings.NewReader(stdout.String()))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&report); err != nil || len(report.Methods) != 1 {
+		t.Fatalf("got %v for:\n%s", err, &stdout)
+	}
+	method := report.Methods[0]
+	if method.Method != "/rebuf.test.Blobs/Call" || !method.Scoped || method.Verdict != "keeps" || len(method.Path) < 4 {
+		t.Errorf("want a scoped method that keeps, with its path:\n%s", &stdout)
+	}
+}
+
+// TestVet runs the binary under go vet, on the whole corpus.
+func TestVet(t *testing.T) {
+	tool := filepath.Join(t.TempDir(), "rebufvet.exe")
+	if output, err := exec.Command("go", "build", "-o", tool, ".").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	vet := exec.Command("go", "vet", "-vettool="+tool, "./safe/...", "./keeps/...", "./misuse/...")
+	vet.Dir = "corpus"
+	output, err := vet.CombinedOutput()
+	if err == nil {
+		t.Error("go vet succeeded")
+	}
+	text := filepath.ToSlash(string(output))
+	if strings.Contains(text, "safe/") || strings.Contains(text, "panic") {
+		t.Errorf("want nothing on the safe programs:\n%s", text)
+	}
+	misuses, err := filepath.Glob("corpus/misuse/*")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, dir := range misuses {
+		if name := "misuse/" + filepath.Base(dir); !slices.Contains(unproven, name) {
+			wantParts(t, text, name+"/")
+		}
+	}
+	wantParts(t, text, "keeps/cache/cache.go", "/rebuf.test.Blobs/Call keeps borrowed memory")
+}
