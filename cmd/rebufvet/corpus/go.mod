@@ -4,6 +4,7 @@ go 1.26.0
 
 require (
 	github.com/cespare/xxhash/v2 v2.3.0
+	github.com/golang/protobuf v1.5.4
 	github.com/klauspost/compress v1.21.0
 	github.com/rebuf/rebuf v0.0.0
 	github.com/rebuf/rebuf/cmd/rebufvet v0.0.0

@@ -18,6 +18,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/runtime/protoiface"
 	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/internal/records"
@@ -178,6 +179,8 @@ func (k *kit) argument(t reflect.Type) reflect.Value {
 	case *error:
 		*p = errors.New(k.text())
 	case *proto.Message:
+		*p = k.message()
+	case *protoiface.MessageV1:
 		*p = k.message()
 	case **records.Record:
 		*p = k.message()

@@ -42,6 +42,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/cespare/xxhash/v2"
+	oldproto "github.com/golang/protobuf/proto" //nolint:staticcheck // services still use it
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/zstd"
@@ -183,7 +184,11 @@ var probes = []probe{
 		fns: list{(*zapcore.CheckedEntry).Write},
 		on:  list{func(k *kit) *zapcore.CheckedEntry { return zapLogger(k).Check(zap.InfoLevel, "checked") }},
 	},
-	{fns: list{zap.Any}},
+	{fns: list{zap.Any, reflect.ValueOf}},
+	{
+		fns:  list{reflect.Value.IsNil, reflect.Value.IsValid, reflect.Value.IsZero, reflect.Value.Kind},
+		args: func(k *kit) list { return list{reflect.ValueOf(k.argument(reflect.TypeFor[[]byte]()).Interface())} },
+	},
 	{
 		fns: list{
 			(*entry).Trace, (*entry).Debug, (*entry).Info, (*entry).Warn, (*entry).Error,
@@ -273,6 +278,8 @@ var probes = []probe{
 		proto.Marshal, proto.Equal, proto.Size, proto.MessageName, anypb.New,
 		protojson.Marshal, protojson.Format, prototext.Marshal, prototext.Format,
 	}},
+	{fns: list{oldproto.Marshal, oldproto.Size, oldproto.CompactTextString}},
+	{fns: list{oldproto.Unmarshal}, args: decoding(proto.Marshal)},
 	{fns: list{proto.Merge}, args: emptyMessage, sharesStrings: true},
 	{fns: list{proto.Unmarshal}, args: decoding(proto.Marshal)},
 	{fns: list{protojson.Unmarshal}, args: decoding(protojson.Marshal)},

@@ -40,7 +40,7 @@ func (m *machine) callIdle(st *state, c *call, fn *ssa.Function, captured []*val
 
 func (m *machine) isWorthFollowing(fn *ssa.Function, isGivenObjects bool) bool {
 	pkg := program.PackageOf(fn)
-	if m.isQuick || m.tooLong[fn] || isSealed(fn) || slices.ContainsFunc(m.active, func(a activation) bool { return a.fn == fn }) {
+	if m.care != thorough || m.tooLong[fn] || isSealed(fn) || slices.ContainsFunc(m.active, func(a activation) bool { return a.fn == fn }) {
 		return false
 	}
 	results := resultType(fn.Signature)

@@ -73,6 +73,15 @@ func (in *Interpreter) WithScoped(scoped map[string]Mode) *Config {
 // so that results do not depend on the machine.
 const stepBudget = 40_000
 
+// A care says how exact a run is. One that is less so is quicker, and can only find more.
+type care uint8
+
+const (
+	thorough care = iota
+	careful       // calls that lead to no loan are not followed
+	quick         // nor are many states kept apart
+)
+
 // A machine is one run.
 type machine struct {
 	*Config
@@ -91,12 +100,10 @@ type machine struct {
 	// dispatches is how many of them were one of several that an interface may call.
 	dispatches int
 
-	// isQuick means that calls which lead to no loan are not followed, and few states are kept apart.
-	// That can only add findings.
-	isQuick         bool
-	hasCutRecursion bool
-	hooksRunning    []string
-	summaries       map[*ssa.Function][]*summary
+	care         care
+	cuts         int // how many recursive calls have been dropped
+	hooksRunning []string
+	summaries    map[*ssa.Function][]*summary
 	// These count the uses of loans so far, and the exposures, goroutines and findings.
 	touches, effects int
 

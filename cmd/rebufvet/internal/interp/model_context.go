@@ -92,6 +92,8 @@ func contextMethod(m *machine, st *state, c *call, method string) []*state {
 		var ends []*state
 		if !slices.Contains(st.must, isDone) {
 			ends = m.returns(st.clone(), nilValue)
+		} else {
+			m.effects++ // the result depends on the state, so it is no part of a summary
 		}
 		st.must = with(st.must, isDone)
 		return append(ends, m.returns(st, private)...)

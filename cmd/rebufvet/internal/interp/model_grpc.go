@@ -24,7 +24,7 @@ func newClientModels() map[string]behaviour {
 	return models
 }
 
-const sendsAtOnce = "gRPC has encoded a message when Send or Invoke returns, and no client interceptor keeps it"
+const sendsAtOnce = "gRPC has encoded a message when Send or Invoke returns, and no client interceptor or stats handler keeps it"
 
 func (m *machine) sendMessage(st *state, c *call, message *value) {
 	if len(m.reach(st, message, nil).lent) > 0 {

@@ -172,6 +172,9 @@ func newError(m *machine, st *state, c *call) []*state {
 
 func newStatusError(m *machine, st *state, c *call) []*state {
 	m.readAll(st, c.site, tuple(c.args...))
+	if m.reach(st, c.args[1], nil).matters() {
+		return m.returns(st, m.allocate(st, m.name(identity{site: c.site, role: wrapper}, nil), c.args[1]))
+	}
 	code := c.args[0].known
 	if code != nil && constant.Sign(code) != 0 {
 		return m.returns(st, private)

@@ -23,7 +23,7 @@ type entry struct {
 type width struct{ fine, coarse int }
 
 func (m *machine) width() width {
-	if m.isQuick {
+	if m.care == quick {
 		return width{0, 4}
 	}
 	return width{10, 24}

@@ -21,13 +21,28 @@ func (m *machine) enterOnce(st *state, c *call, fn *ssa.Function, captured []*va
 	all := c.with(slices.Concat(c.args, captured)...)
 	switch {
 	case m.isRepeated(st, fn, all.args):
-		m.hasCutRecursion = true
+		m.cuts++
 		return nil
 	case len(m.active) >= maxDepth:
 		m.reportUnclear(m.event(c.site, "called", "the calls are nested too deeply"))
 		return m.skip(st, all, fn.String())
 	}
-	return m.enter(st, c, fn, captured)
+	cuts := m.cuts
+	ends := m.enter(st, c, fn, captured)
+	if len(ends) == 0 && m.cuts > cuts && !m.isRecursing() {
+		m.reportUnclear(m.event(c.site, "called", "every path leads to a recursion that was not followed to its end"))
+	}
+	return ends
+}
+
+// isRecursing reports whether any function is active twice, or may be by way of an interface.
+func (m *machine) isRecursing() bool {
+	for i, a := range m.active {
+		if slices.ContainsFunc(m.active[:i], func(outer activation) bool { return outer.fn == a.fn }) {
+			return true
+		}
+	}
+	return m.dispatches > 0
 }
 
 // isRepeated reports whether two active calls of fn were given all that this one is. They

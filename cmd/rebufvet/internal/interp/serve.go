@@ -44,26 +44,28 @@ func (c *Config) ServeAgain(method *program.Method, around Stack, alone *Result)
 
 func isInside(interceptor program.Interceptor) bool { return interceptor.Inside }
 
-// serve makes a quick run, and a thorough one if that finds anything.
+// serve makes a quick run. If that finds anything, the most careful run that can finish decides.
 func (c *Config) serve(s *serving) *Result {
-	quick := c.serveOnce(s, true)
-	if len(quick.Findings) == 0 && !quick.NeedsHandler || s.standIn != nil {
-		return quick
+	first := c.serveOnce(s, quick)
+	if len(first.Findings) == 0 && !first.NeedsHandler || s.standIn != nil {
+		return first
 	}
-	if quick.isSpent() {
-		return quick.doubted()
+	if first.isSpent() {
+		return first.doubted()
 	}
-	thorough := c.serveOnce(s, false)
-	if thorough.isSpent() && !slices.ContainsFunc(thorough.Findings, Finding.isFault) {
-		return quick.doubted()
+	for _, care := range []care{thorough, careful} {
+		result := c.serveOnce(s, care)
+		if !result.isSpent() || slices.ContainsFunc(result.Findings, Finding.isFault) {
+			return result
+		}
 	}
-	return thorough
+	return first.doubted()
 }
 
-func (c *Config) serveOnce(s *serving, isQuick bool) *Result {
+func (c *Config) serveOnce(s *serving, care care) *Result {
 	method, around := s.method, s.Stack
 	m, st := c.newMachine(method.Func)
-	m.isQuick = isQuick
+	m.care = care
 	m.fallback, m.result.Served = method.Registration.Pos(), true
 	if method.Receiver == nil {
 		m.reportUnclear(m.event(method.Registration, "registered", "the implementation comes from outside the program"))
@@ -89,7 +91,7 @@ func (c *Config) serveOnce(s *serving, isQuick bool) *Result {
 	}
 	return m.run(func() {
 		ends := serve(m, st)
-		if len(ends) == 0 && m.hasCutRecursion {
+		if len(ends) == 0 && m.cuts > 0 {
 			m.reportUnclear(m.event(nil, "starts here", "every path leads to a recursion that was not followed to its end"))
 		}
 		for _, end := range ends {

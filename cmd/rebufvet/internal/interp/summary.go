@@ -31,7 +31,7 @@ func (m *machine) callSummarized(st *state, c *call, fn *ssa.Function, captured 
 	}
 	s := &summary{args: args, running: true, touches: true, results: []*value{m.unknown(resultType(fn.Signature), unseenRef)}}
 	m.summaries[fn] = append(m.summaries[fn], s)
-	touches, effects := m.touches, m.effects
+	touches, effects, cuts := m.touches, m.effects, m.cuts
 	ends := m.enterOnce(st, c, fn, captured)
 	s.running, s.touches, s.results = false, m.touches > touches, nil
 	for _, end := range ends {
@@ -40,7 +40,7 @@ func (m *machine) callSummarized(st *state, c *call, fn *ssa.Function, captured 
 	switch {
 	case m.effects > effects || m.steps < 0:
 		clear(m.summaries) // some may rest on this one's having left no trace
-	case len(tuple(s.results...).namesIn()) > 0:
+	case len(tuple(s.results...).namesIn()) > 0, m.cuts > cuts: // after a cut, some results are missing
 		m.summaries[fn] = without(m.summaries[fn], func(other *summary) bool { return other == s })
 	}
 	return ends
