@@ -46,9 +46,11 @@ func format(report *verdict.Report) string {
 		}
 		fmt.Fprintf(&out, "%s: %s (%s%s)\n", method.Name, method.Verdict, state, method.Option)
 		formatGrounds(&out, indent, &method.Judgement)
-		if whole := method.Messages; whole != nil && whole.Verdict != method.Verdict {
+		if whole := method.Messages; whole != nil && (whole.Verdict != method.Verdict || whole.Verdict == verdict.Safe) {
 			fmt.Fprintf(&out, "%sunder %s: %s\n", indent, whole.Option, whole.Verdict)
-			formatGrounds(&out, indent+indent, whole)
+			more := *whole
+			more.Assumed = slices.DeleteFunc(slices.Clone(more.Assumed), func(a string) bool { return slices.Contains(method.Assumed, a) })
+			formatGrounds(&out, indent+indent, &more)
 		}
 	}
 	if len(report.Methods) == 0 && report.Options == nil {

@@ -82,6 +82,7 @@ func TestContractsDecideWhatCannotBeFollowed(t *testing.T) {
 	}{
 		{"", "unknown (WithScopes)\n    an unknown implementation of " + put, false, true},
 		{"reads " + put + " every store copies", "safe (WithScopes)\n    assumes: " + put + " reads: every store copies", false, false},
+		{"reads " + put + "t a slip", "assume.txt:1: contract names nothing that is called", false, true},
 		{"keeps " + put + " some stores cache", "keeps (WithScopes)", true, true},
 	} {
 		report := check(t, "testdata/library", c.assume, verdict.Request{})

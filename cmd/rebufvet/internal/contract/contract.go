@@ -32,6 +32,9 @@ type Contract struct {
 	// Unless names an interface, such as "database/sql/driver.Conn". The function may give
 	// its arguments to the user's implementations of that, which are then looked into.
 	Unless string
+	// File and Line say where the user wrote it. File is empty in a built-in one.
+	File string
+	Line int
 }
 
 // A Set holds contracts by function.
@@ -43,7 +46,7 @@ var builtIn string
 // BuiltIn returns a new Set of the built-in contracts.
 func BuiltIn() Set {
 	set := Set{}
-	if err := set.Add("contracts.txt", builtIn); err != nil {
+	if err := set.Add("", builtIn); err != nil {
 		panic(err)
 	}
 	return set
@@ -63,20 +66,20 @@ func (s Set) Add(filename, text string) error {
 		if len(words) == 0 || strings.HasPrefix(words[0], "#") {
 			continue
 		}
-		if err := s.addLine(words); err != nil {
+		if err := s.addLine(Contract{File: filename, Line: i + 1}, words); err != nil {
 			return fmt.Errorf("%s:%d: %w", filename, i+1, err)
 		}
 	}
 	return nil
 }
 
-func (s Set) addLine(words []string) error {
-	c := Contract{Effect: Effect(words[0])}
+func (s Set) addLine(c Contract, words []string) error {
+	c.Effect = Effect(words[0])
 	if !slices.Contains([]Effect{Reads, Fills, Appends, Holds, Keeps}, c.Effect) {
 		return fmt.Errorf("unknown effect %.40q: want reads, fills, appends, holds or keeps", words[0])
 	}
 	if len(words) < 2 {
-		return fmt.Errorf("want a function and a reason after %q", words[0])
+		return fmt.Errorf("want a function and a reason after %q, as in: reads example.com/kv.Put it copies", words[0])
 	}
 	name := functionName.FindStringSubmatch(words[1])
 	if name == nil {

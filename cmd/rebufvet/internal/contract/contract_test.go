@@ -21,7 +21,7 @@ func TestFilesAsPeopleWriteThem(t *testing.T) {
 			continue
 		}
 		want := Contract{Function: "(*example.com/kv.Store).Put", Effect: Reads, Reason: "it copies"}
-		if got := set[want.Function]; got == nil || *got != want {
+		if got := set[want.Function]; got == nil || got.String() != want.String() {
 			t.Errorf("%s: got %v, want %v", name, got, &want)
 		}
 	}

@@ -29,6 +29,8 @@ func (m *machine) builtin(st *state, c *call, common *ssa.CallCommon) *value {
 	case "delete":
 		m.read(st, c.site, args[1])
 		m.withdraw(st, args[0])
+	case "recover":
+		return m.recoverPanic(st)
 	case "close":
 		m.signalOn(st, args[0], closed)
 	case "print", "println":

@@ -36,6 +36,47 @@ func (m *machine) ioMethods(t types.Type) []*types.Func {
 
 // useArguments reads all that the pinned arguments lead to, and calls their functions, readers and writers.
 func (m *machine) useArguments(st *state, c *call) []*state {
+	return m.then(m.callFormatters(st, c), func(st *state) []*state { return m.callReadersAndWriters(st, c) })
+}
+
+// formatters names the methods through which a value prints or encodes itself.
+var formatters = []string{
+	"String", "GoString", "Error", "Format", "LogValue", "MarshalJSON", "MarshalText", "MarshalBinary",
+	"MarshalLogObject", "MarshalLogArray", "Value",
+}
+
+// callFormatters calls those of the user's types that hold a loan. They could keep it.
+func (m *machine) callFormatters(st *state, c *call) []*state {
+	var holders []ref
+	m.reach(st, st.top().pinned, func(r ref) bool {
+		if r.dynamic == nil && r.is(variable) && r.path == "" && r.name.typ != nil {
+			r.dynamic = m.canon(types.NewPointer(r.name.typ))
+		}
+		if m.isOwn(r) && len(m.reach(st, refer(r), nil).lent) > 0 {
+			holders = with(holders, r)
+		}
+		return r.is(closure)
+	})
+	ends := []*state{st}
+	for _, holder := range holders {
+		for _, name := range formatters {
+			fn := m.Program.MethodOf(holder.dynamic, nil, name)
+			if fn == nil || !m.Program.Declares(fn) || m.isActive(fn) {
+				continue
+			}
+			ends = m.then(ends, func(st *state) []*state {
+				args := []*value{m.unboxed(st, c.site, holder, holder.dynamic)}
+				for parameter := range fn.Signature.Params().Variables() {
+					args = append(args, m.unknown(parameter.Type(), unseenRef))
+				}
+				return append(m.callFunction(st.clone(), c.with(args...), fn, nil), st)
+			})
+		}
+	}
+	return ends
+}
+
+func (m *machine) callReadersAndWriters(st *state, c *call) []*state {
 	found := m.readArguments(st, c)
 	if len(found.stopped) == 0 || !m.reach(st, st.top().pinned, nil).hasAny() {
 		return []*state{st}

@@ -143,12 +143,20 @@ func (m *machine) callFunction(st *state, c *call, fn *ssa.Function, captured []
 	switch {
 	case fn.Blocks == nil || len(fn.Params) != len(c.args):
 		return m.skipFunction(st, all, fn)
-	case !given.matters() && !m.relevant[fn]:
+	case !given.matters() && !m.relevant[fn] && !m.mustFollow(st, fn):
 		return m.callIdle(st, c, fn, captured, len(given.objects) > 0 || isGivenContext)
 	case isSealed(fn):
 		return m.skipFunction(st, all, fn)
 	}
 	return m.callSummarized(st, c, fn, captured)
+}
+
+// mustFollow reports whether fn may recover from a panic, or start one that matters.
+func (m *machine) mustFollow(st *state, fn *ssa.Function) bool {
+	if st.panicking != nil {
+		return callsRecover(fn)
+	}
+	return len(st.exposures) > 0 && m.Program.Written(fn) && m.mayRecover() && m.layoutOf(fn).panics
 }
 
 func isSealed(fn *ssa.Function) bool {

@@ -13,6 +13,7 @@ type body struct {
 	waiting []partition // the states at the start of each block, by index
 	ends    partition
 	written bool // it is the user's
+	depth   int  // how many frames there are, with its own
 }
 
 // enter runs fn's source, and returns the states in which it can return.
@@ -31,6 +32,7 @@ func (m *machine) enter(st *state, c *call, fn *ssa.Function, captured []*value)
 		m.set(st, variable, captured[i])
 	}
 	b := &body{layout: m.layoutOf(fn), waiting: make([]partition, len(fn.Blocks)), written: m.Program.Written(fn)}
+	b.depth = len(st.frames)
 	b.waiting[0].add(st, m.width())
 	for m.runNextBlock(b) {
 		m.steps--
@@ -57,7 +59,9 @@ func (m *machine) runNextBlock(b *body) bool {
 		states := []*state{st}
 		last := len(block.Instrs) - 1
 		for _, instr := range block.Instrs[:last] {
+			mark := len(m.unwinding)
 			states = m.stepAll(states, instr)
+			m.catch(b, mark)
 		}
 		for _, st := range states {
 			m.leave(b, st, block.Instrs[last])
@@ -114,41 +118,8 @@ func (m *machine) leave(b *body, st *state, instr ssa.Instruction) {
 		st.popFrames(len(st.frames) - 1)
 		b.ends.add(st, m.width())
 	case *ssa.Panic:
-		m.checkRecovery(st, instr)
-		m.runDeferred(st)
+		m.throw(b, st, instr)
 	}
-}
-
-// checkRecovery reports a panic that leaves a loan exposed, if the handler may recover from it and succeed.
-func (m *machine) checkRecovery(st *state, instr *ssa.Panic) {
-	if len(st.exposures) == 0 || !instr.Pos().IsValid() || !m.Program.Written(instr.Parent()) {
-		return
-	}
-	if slices.ContainsFunc(m.active, func(a activation) bool { return m.Program.Written(a.fn) && recovers(a.fn) }) {
-		m.reportUnclear(m.event(instr, "panics", "what happens after a recovered panic is not followed"))
-	}
-}
-
-// recovers reports whether fn defers a function that calls recover.
-func recovers(fn *ssa.Function) bool {
-	return hasCall(fn, func(call ssa.CallInstruction) bool {
-		_, isDeferred := call.(*ssa.Defer)
-		callee := call.Common().StaticCallee()
-		return isDeferred && callee != nil && hasCall(callee, func(inner ssa.CallInstruction) bool {
-			return inner.Common().Value.String() == "builtin recover"
-		})
-	})
-}
-
-func hasCall(fn *ssa.Function, matches func(ssa.CallInstruction) bool) bool {
-	for _, block := range fn.Blocks {
-		for _, instr := range block.Instrs {
-			if call, ok := instr.(ssa.CallInstruction); ok && matches(call) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 func (m *machine) jump(b *body, st *state, from, to *ssa.BasicBlock) {

@@ -138,12 +138,15 @@ func (m *machine) reportExposure(e exposure, expiry *event) {
 	cause, path := m.stepOf(expiry), m.pathTo(e.at)
 	f := Finding{Kind: kindOf(expiry), Doubt: cmp.Or(e.at.doubt, expiry.doubt), At: path[len(path)-1]}
 	if e.task != nil {
+		if slices.Contains(m.gathered, e.task) {
+			f.Doubt = cmp.Or(f.Doubt, unprovenWait)
+		}
 		start := m.stepOf(&event{site: e.task.site, stack: e.task.stack, what: "passed to a goroutine or a callback that is not waited for"})
 		f.Path = []Step{start, cause, f.At}
 		m.report(f, e.loan, cause.Pos)
 		return
 	}
-	f.Path = append(path, cause)
+	f.Path = slices.Concat(path, []Step{cause})
 	if e.place != nil {
 		reading := m.Program.ReadingOf(e.place, func(t types.Type) bool {
 			return m.borrows(t, e.loan.whole)

@@ -25,6 +25,7 @@ func (m *machine) callIdle(st *state, c *call, fn *ssa.Function, captured []*val
 			limit = min(budget, idleBudget)
 		}
 		m.steps = limit
+		panics := len(m.unwinding)
 		m.idle++
 		ends := m.enter(st.clone(), c, fn, captured)
 		m.idle--
@@ -33,6 +34,7 @@ func (m *machine) callIdle(st *state, c *call, fn *ssa.Function, captured []*val
 		if finished {
 			return ends
 		}
+		m.unwinding = m.unwinding[:panics]
 		m.tooLong[fn] = m.idle == 0
 	}
 	return m.skipFunction(st, c.with(slices.Concat(c.args, captured)...), fn)
@@ -40,7 +42,7 @@ func (m *machine) callIdle(st *state, c *call, fn *ssa.Function, captured []*val
 
 func (m *machine) isWorthFollowing(fn *ssa.Function, isGivenObjects bool) bool {
 	pkg := program.PackageOf(fn)
-	if m.care != thorough || m.tooLong[fn] || isSealed(fn) || slices.ContainsFunc(m.active, func(a activation) bool { return a.fn == fn }) {
+	if m.care != thorough || m.tooLong[fn] || isSealed(fn) || m.isActive(fn) {
 		return false
 	}
 	results := resultType(fn.Signature)

@@ -53,6 +53,7 @@ func (m *machine) step(st *state, instr ssa.Instruction) {
 		if len(st.exposures) > 0 && !m.reach(st, v, nil).matters() && mayLeadToLoan(instr.Val.Type()) {
 			m.withdraw(st, address)
 		}
+		m.noteOverwrite(st, instr, address, v)
 		m.store(st, instr, address, v)
 	case *ssa.MapUpdate:
 		key := m.eval(st, instr.Key)
@@ -99,7 +100,7 @@ func (m *machine) compute(st *state, v ssa.Value) *value {
 	case *ssa.FieldAddr:
 		return inside(m.eval(st, v.X), fieldStep(v.Field))
 	case *ssa.IndexAddr:
-		return inside(m.eval(st, v.X).mapRefs(notEmpty), elementStep)
+		return elements(m.eval(st, v.X))
 	case *ssa.Field:
 		return m.eval(st, v.X).part(v.Field)
 	case *ssa.Extract:

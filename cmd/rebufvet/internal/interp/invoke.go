@@ -103,7 +103,8 @@ func (m *machine) dispatch(st *state, c *call, receiver ref, static types.Type, 
 		m.dispatches++
 		defer func() { m.dispatches-- }()
 	}
-	defer m.guess(targets.Guessed && len(candidates) > 1)()
+	own := without(candidates, func(t types.Type) bool { return t == nil || !m.Program.OwnsType(t) })
+	defer m.guess(targets.Guessed && len(candidates) > 1 || targets.Pooled && len(own) > 1)()
 	return alternatives(m, st, candidates, func(st *state, t types.Type) []*state {
 		if t == nil {
 			return m.callUnseenMethod(st, c.with(replace(c.args, 0, m.unknown(static, plainRef))...), method)

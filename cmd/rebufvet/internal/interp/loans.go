@@ -154,6 +154,14 @@ func (m *machine) settle(st *state, l *loan, cause *event, match func(exposure) 
 	st.exposures = without(st.exposures, isSettled)
 }
 
+func (m *machine) doubtLoan(st *state, n *name, doubt string) {
+	if l := st.loan(n); l != nil {
+		m.effects++
+		l.doubt = doubt
+		st.setLoan(l)
+	}
+}
+
 // loosen stops following a handle, which may now be released at any time.
 func (m *machine) loosen(st *state, site ssa.Instruction, handle *name) {
 	for _, l := range st.heldBy(handle) {

@@ -107,6 +107,11 @@ type machine struct {
 	// These count the uses of loans so far, and the exposures, goroutines and findings.
 	touches, effects int
 
+	// unwinding has the states in which a call has panicked, until its caller takes them.
+	unwinding []*state
+	// gathered has the goroutines that are started in one loop and waited for in another.
+	gathered []*name
+
 	names    map[identity]*name
 	stacks   map[stack]*stack
 	events   map[event]*event

@@ -133,6 +133,22 @@ func (m *machine) storeObject(st *state, site ssa.Instruction, r ref, v *value, 
 	m.noteStore(st, r.name, after != before)
 }
 
+// noteOverwrite puts the loans in a list in doubt when an element is replaced by something that
+// has none. The elements are not told apart, and a loop may be replacing them all.
+func (m *machine) noteOverwrite(st *state, store *ssa.Store, address, v *value) {
+	element, ok := store.Addr.(*ssa.IndexAddr)
+	if !ok || !isInLoop(store) || !holdsRefs(store.Val.Type()) || len(m.reach(st, v, nil).lent) > 0 {
+		return
+	}
+	if _, isLiteral := element.X.(*ssa.Alloc); isLiteral {
+		return
+	}
+	objects := refer(without(address.refs, func(r ref) bool { return r.kind != objectRef })...)
+	for _, r := range m.reach(st, objects, nil).lent {
+		m.doubtLoan(st, r.name, "borrowed elements of a list have been replaced, perhaps all of them")
+	}
+}
+
 // listHandles marks the handles that v leads to as being in a container.
 func (m *machine) listHandles(st *state, v *value) *value {
 	mark := func(r ref) ref {

@@ -102,10 +102,8 @@ func (m *machine) storeLent(st *state, site ssa.Instruction, r ref, v *value) {
 	m.escape(st, site, others, share{doubt: "it is put inside another received message"})
 	store, ok := site.(*ssa.Store)
 	replacesLoan := others == v && (!ok || m.borrows(store.Val.Type(), false))
-	if l := st.loan(r.name); l != nil && replacesLoan {
-		m.effects++
-		l.doubt = "borrowed parts of the message have been replaced, perhaps all of them"
-		st.setLoan(l)
+	if replacesLoan {
+		m.doubtLoan(st, r.name, "borrowed parts of the message have been replaced, perhaps all of them")
 	}
 }
 
@@ -132,9 +130,8 @@ func (m *machine) receive(st *state, site ssa.Instruction, target *value, from l
 			n := m.name(identity{site: site, role: messageLoan, scope: from.holder}, func(n *name) { n.whole = from.whole })
 			lent = m.lend(st, n, from.holder, from.scope)
 			content = m.messageContent(fields, lent)
-			if l := st.loan(n); from.doubt != "" {
-				l.doubt = from.doubt
-				st.setLoan(l)
+			if from.doubt != "" {
+				m.doubtLoan(st, n, from.doubt)
 			}
 		}
 		r.dynamic = nil

@@ -34,6 +34,9 @@ func (p *partition) add(st *state, w width) {
 	st.collect()
 	fine, coarse := st.keys()
 	keys := []uint64{fine, coarse, 0}
+	for i := range keys {
+		keys[i] += bit(st.panicking != nil) // such a state takes other paths altogether
+	}
 	usable := 1
 	if len(p.entries) >= w.coarse {
 		usable = 3
@@ -115,6 +118,7 @@ func (st *state) collect() {
 		}
 	}
 	visit(st.result)
+	visit(st.panicking)
 	for _, t := range st.tasks {
 		visit(t.operands)
 	}

@@ -35,6 +35,10 @@ func (m *machine) enterOnce(st *state, c *call, fn *ssa.Function, captured []*va
 	return ends
 }
 
+func (m *machine) isActive(fn *ssa.Function) bool {
+	return slices.ContainsFunc(m.active, func(a activation) bool { return a.fn == fn })
+}
+
 // isRecursing reports whether any function is active twice, or may be by way of an interface.
 func (m *machine) isRecursing() bool {
 	for i, a := range m.active {

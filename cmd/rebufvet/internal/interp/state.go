@@ -11,9 +11,10 @@ import (
 // A state is what may be true at one point of a run. Its heap and its top frame are its
 // own. All else is shared with its clones, and is replaced and not changed.
 type state struct {
-	frames []*frame
-	heap   map[*name]object
-	result *value // of the call that has just returned
+	frames    []*frame
+	heap      map[*name]object
+	result    *value // of the call that has just returned
+	panicking *value // the value of the panic that is under way, or nil
 
 	loans     []loan
 	exposures []exposure
@@ -114,7 +115,7 @@ func (st *state) absorb(other *state) bool {
 	for n, theirs := range other.heap {
 		st.heap[n] = j.objects(st.heap[n], theirs)
 	}
-	st.result = j.values(st.result, other.result)
+	st.result, st.panicking = j.values(st.result, other.result), j.values(st.panicking, other.panicking)
 	st.loans = joinNamed(&j, st.loans, other.loans, func(l loan) *name { return l.name }, j.loans)
 	st.tasks = joinNamed(&j, st.tasks, other.tasks, func(t task) *name { return t.name }, j.tasks)
 	st.exposures = changed(&j, st.exposures, union(st.exposures, other.exposures))
@@ -203,7 +204,7 @@ func (st *state) mapRefs(change func(ref) ref) {
 		o.content = o.content.mapRefs(change)
 		st.heap[n] = o
 	}
-	st.result = st.result.mapRefs(change)
+	st.result, st.panicking = st.result.mapRefs(change), st.panicking.mapRefs(change)
 	st.tasks = slices.Clone(st.tasks)
 	for i := range st.tasks {
 		st.tasks[i].operands = st.tasks[i].operands.mapRefs(change)

@@ -21,7 +21,7 @@ func (m *machine) callSummarized(st *state, c *call, fn *ssa.Function, captured 
 	isSimple := func(r ref) bool {
 		return r.kind <= unseenRef || r.kind == contextRef || r.kind == lentRef && r.expiry == nil && r.name.role == messageLoan
 	}
-	if m.relevant[fn] || len(without(args.flat().refs, isSimple)) > 0 {
+	if m.relevant[fn] || st.panicking != nil || len(without(args.flat().refs, isSimple)) > 0 {
 		return m.enterOnce(st, c, fn, captured)
 	}
 	for _, s := range m.summaries[fn] {

@@ -139,12 +139,13 @@ func (m *machine) runThread(st *state, t task, again bool) *thread {
 		depth: len(st.frames), before: st.loans, again: again, running: map[fact][]*name{},
 	}
 	start := st.clone()
+	start.panicking = nil
 	start.pushFrame(t.operands)
 	if again {
 		// It may have finished with these before they expired. If not, it has been reported.
 		start.mapRefs(m.doubtExpired(nil, sharedMemory))
 	}
-	stack, calls := m.stack, m.active
+	stack, calls, panics := m.stack, m.active, len(m.unwinding)
 	m.thread, m.stack = run, t.name.stack
 	if again {
 		m.active = nil
@@ -156,6 +157,7 @@ func (m *machine) runThread(st *state, t task, again bool) *thread {
 		m.publish(end)
 	}
 	m.thread, m.stack, m.active = run.starter, stack, calls
+	m.unwinding = m.unwinding[:panics] // a goroutine's panic is not its starter's
 	return run
 }
 
@@ -234,7 +236,7 @@ func (m *machine) publish(st *state) {
 	}
 	m.charge(st)
 	visible := st.clone()
-	visible.result = nil
+	visible.result, visible.panicking = nil, nil
 	visible.popFrames(run.depth)
 	if run.seen == nil {
 		run.seen = visible

@@ -140,8 +140,20 @@ func (m *machine) receiveFrom(st *state, site ssa.Instruction, channel *value, t
 		ends = m.returns(end, m.zero(t), no)
 	}
 	received := m.load(st, site, elements(channel), t)
+	m.noteGathering(st, site, channel)
 	m.hear(st, channel, kinds...)
 	return append(ends, m.returns(st, m.adopt(st, site, 0, received, t), yes)...)
+}
+
+// noteGathering notes the goroutines that a loop waits for, and that a loop started. The two
+// probably take as many turns, though the run also follows the path on which the second takes none.
+func (m *machine) noteGathering(st *state, site ssa.Instruction, channel *value) {
+	for _, t := range st.tasks {
+		isSender := slices.ContainsFunc(channel.refs, func(r ref) bool { return slices.Contains(t.touched, r.name) })
+		if isSender && isInLoop(site) && (t.name.isOld() || isInLoop(t.name.site)) {
+			m.gathered = union(m.gathered, []*name{t.name, t.name.older})
+		}
+	}
 }
 
 // selectCase runs a select statement, with one state or more for each case.

@@ -285,6 +285,20 @@ func (x *index) CallsOf(fn *ssa.Function) []ssa.CallInstruction {
 	return calls
 }
 
+// CalledNames returns the full names of the functions and interface methods that can be called.
+func (x *index) CalledNames() map[string]bool {
+	names := map[string]bool{}
+	for _, fn := range x.Functions {
+		names[FullName(fn)] = true
+	}
+	for _, calls := range x.invokes {
+		for _, call := range calls {
+			names[CalleeName(call.Common())] = true
+		}
+	}
+	return names
+}
+
 // callsNamed returns the direct calls of the functions with these full names, which are of one package.
 func (x *index) callsNamed(path string, names ...string) []ssa.CallInstruction {
 	var calls []ssa.CallInstruction

@@ -109,6 +109,12 @@ func (p *Program) Written(fn *ssa.Function) bool {
 	return fn.Syntax() != nil && p.Owns(PackageOf(fn)) && !p.inGeneratedFile(fn)
 }
 
+// Declares is Written, for a method that may be reached through one of the compiler's wrappers.
+func (p *Program) Declares(fn *ssa.Function) bool {
+	method, ok := fn.Object().(*types.Func)
+	return ok && p.SSA.FuncValue(method.Origin()) != nil && p.Written(p.SSA.FuncValue(method.Origin()))
+}
+
 func (p *Program) inGeneratedFile(fn *ssa.Function) bool {
 	return strings.HasSuffix(p.SSA.Fset.Position(fn.Pos()).Filename, ".pb.go")
 }

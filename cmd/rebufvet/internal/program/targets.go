@@ -16,6 +16,8 @@ type Targets struct {
 	Open bool
 	// Guessed means that the lists have all that fits its type, since the value could not be followed.
 	Guessed bool
+	// Pooled means that some of them may belong to other values, such as other loggers.
+	Pooled bool
 }
 
 // TargetsOf returns what v, an interface or a function, may hold.
@@ -40,7 +42,7 @@ func (p *Program) follow(t types.Type, values ...ssa.Value) *Targets {
 		isSource = is[*ssa.MakeInterface]
 	}
 	found := p.trace(isSource, values...)
-	targets := &Targets{Open: found.open}
+	targets := &Targets{Open: found.open, Pooled: found.pooled}
 	for _, source := range found.sources {
 		targets.add(source, t)
 	}

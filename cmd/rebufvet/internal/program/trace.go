@@ -24,6 +24,7 @@ type trace struct {
 	sources []ssa.Value // in the order of a list's elements, where the value is one
 	open    bool        // the value may come from a caller outside the program
 	lost    bool        // the value may come from somewhere that cannot be followed
+	pooled  bool        // it passed through a field of another module's type, which all its values share
 	choices bool        // some of the sources may be left out at run time
 }
 
@@ -203,6 +204,7 @@ func (t *trace) visitVariable(variable *types.Var) {
 	t.choices = true
 	t.open = t.open || variable.Exported() && t.p.library[variable.Pkg()]
 	t.lost = t.lost || t.p.untracked[variable]
+	t.pooled = t.pooled || !t.p.Owns(variable.Pkg())
 	t.visitAll(t.p.stores[variable])
 }
 
@@ -232,7 +234,9 @@ func (t *trace) visitResult(call *ssa.Call, i int) {
 func (t *trace) visitParameter(parameter *ssa.Parameter) {
 	fn := parameter.Parent()
 	i := slices.Index(fn.Params, parameter)
-	if fn.Object() != nil && fn.Object().Exported() && t.p.library[fn.Object().Pkg()] {
+	named, isNamed := types.Unalias(Deref(parameter.Type())).(*types.Named)
+	isPrivate := isNamed && !named.Obj().Exported() && !types.IsInterface(named) && i == 0 && fn.Signature.Recv() != nil
+	if fn.Object() != nil && fn.Object().Exported() && t.p.library[fn.Object().Pkg()] && !isPrivate {
 		t.open = true
 	}
 	// Reflection may call a function that is in an interface, as dependency injection does.

@@ -55,6 +55,7 @@ func Check(p *program.Program, contracts contract.Set, request Request) (*Report
 	declared := c.in.WithScoped(c.declared)
 	c.findMisuses(declared)
 	c.checkNames()
+	c.checkContracts(contracts)
 	for _, name := range names {
 		c.report.Methods = append(c.report.Methods, c.judgeMethod(declared, name, request))
 	}

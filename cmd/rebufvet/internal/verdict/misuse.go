@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/tools/go/ssa"
 
+	"github.com/rebuf/rebuf/cmd/rebufvet/internal/contract"
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/interp"
 )
 
@@ -95,4 +96,22 @@ func (c *checker) checkNames() {
 
 func (c *checker) addUnchecked(at ssa.Instruction, kind, advice string) {
 	c.report.Unchecked = append(c.report.Unchecked, Problem{Kind: kind, Step: c.step(at.Pos(), advice)})
+}
+
+// checkContracts reports the user's contracts that name nothing which the program calls.
+func (c *checker) checkContracts(contracts contract.Set) {
+	var called map[string]bool
+	for _, name := range slices.Sorted(maps.Keys(contracts)) {
+		claim := contracts[name]
+		if claim.File == "" {
+			continue
+		}
+		if called == nil {
+			called = c.program.CalledNames()
+		}
+		if !called[name] {
+			at := Step{File: claim.File, Line: claim.Line, What: name}
+			c.report.Unchecked = append(c.report.Unchecked, Problem{Kind: "contract names nothing that is called", Step: at})
+		}
+	}
 }
