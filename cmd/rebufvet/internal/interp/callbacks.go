@@ -99,11 +99,17 @@ func (m *machine) readArguments(st *state, c *call) *reach {
 	if found.receives {
 		m.reportUnclear(m.event(c.site, "passed on", "a contract cannot say whether the function receives from the stream"))
 	}
+	// It may have decoded into them.
+	var changed []*name
 	for _, r := range found.objects {
 		o := st.heap[r.name]
-		o.content = o.content.withPart([]rune(r.path), o.content.at(r.path).forgetConstants())
-		st.heap[r.name] = o
+		before := o.content.at(r.path)
+		if after := before.forgetConstants(); after != before {
+			o.content = o.content.withPart([]rune(r.path), after)
+			st.heap[r.name], changed = o, with(changed, r.name)
+		}
 	}
+	m.rerunUsers(st, changed...)
 	return found
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"go/types"
 	"slices"
+	"strings"
 
 	"golang.org/x/tools/go/ssa"
 
@@ -25,8 +26,12 @@ type exposure struct {
 func (m *machine) escape(st *state, site ssa.Instruction, v *value, how share) {
 	// A closure may use little of what it captures, so it is run to see.
 	found := m.reach(st, v, func(r ref) bool { return r.is(closure) && m.reach(st, refer(r), nil).matters() })
+	var changed []*name
 	for _, r := range found.objects {
 		o := st.heap[r.name]
+		if o.lacks(share{path: r.path}) {
+			changed = with(changed, r.name)
+		}
 		o.shares = with(o.shares, share{path: r.path, place: how.place, doubt: how.doubt})
 		st.heap[r.name] = o
 	}
@@ -36,9 +41,16 @@ func (m *machine) escape(st *state, site ssa.Instruction, v *value, how share) {
 	for _, r := range found.stopped {
 		m.spawnCallback(st, site, r, how)
 	}
+	// Other code may now write to them, which the goroutines that read them have to see.
+	m.rerunUsers(st, changed...)
 	if found.hasAny() {
 		m.publish(st)
 	}
+}
+
+// lacks reports whether the part that s is about is not shared yet.
+func (o object) lacks(s share) bool {
+	return !slices.ContainsFunc(o.shares, func(other share) bool { return strings.HasPrefix(s.path, other.path) })
 }
 
 func describeEscape(site ssa.Instruction, place *types.Var) string {

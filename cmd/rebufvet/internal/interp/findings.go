@@ -94,6 +94,9 @@ type findingKey struct {
 
 func (m *machine) report(f Finding, loan *name, cause token.Pos) {
 	m.effects++
+	if slices.ContainsFunc(m.replaced, func(n *name) bool { return n == loan || n.older == loan }) && loan != nil {
+		f.Doubt = cmp.Or(f.Doubt, replacedParts)
+	}
 	key := findingKey{f.Kind, f.At.Pos, cause, f.Doubt}
 	if m.reported[key] {
 		return

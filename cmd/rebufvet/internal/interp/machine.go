@@ -111,6 +111,8 @@ type machine struct {
 	unwinding []*state
 	// gathered has the goroutines that are started in one loop and waited for in another.
 	gathered []*name
+	// replaced has the loans whose parts a loop replaces. That goes for the path on which it takes no turn, too.
+	replaced []*name
 
 	names    map[identity]*name
 	stacks   map[stack]*stack

@@ -137,7 +137,7 @@ func (m *machine) storeObject(st *state, site ssa.Instruction, r ref, v *value, 
 // has none. The elements are not told apart, and a loop may be replacing them all.
 func (m *machine) noteOverwrite(st *state, store *ssa.Store, address, v *value) {
 	element, ok := store.Addr.(*ssa.IndexAddr)
-	if !ok || !isInLoop(store) || !holdsRefs(store.Val.Type()) || len(m.reach(st, v, nil).lent) > 0 {
+	if !ok || !m.Program.Written(store.Parent()) || !isInLoop(store) || !holdsRefs(store.Val.Type()) || len(m.reach(st, v, nil).lent) > 0 {
 		return
 	}
 	if _, isLiteral := element.X.(*ssa.Alloc); isLiteral {
@@ -145,7 +145,7 @@ func (m *machine) noteOverwrite(st *state, store *ssa.Store, address, v *value) 
 	}
 	objects := refer(without(address.refs, func(r ref) bool { return r.kind != objectRef })...)
 	for _, r := range m.reach(st, objects, nil).lent {
-		m.doubtLoan(st, r.name, "borrowed elements of a list have been replaced, perhaps all of them")
+		m.replaced = with(m.replaced, r.name)
 	}
 }
 

@@ -86,6 +86,8 @@ func (m *machine) lentPart(t types.Type, r ref) *value {
 	})
 }
 
+const replacedParts = "borrowed parts have been replaced, perhaps all of them"
+
 // storeLent stores v in a part of a message. The parts are not told apart, so nothing is remembered there.
 func (m *machine) storeLent(st *state, site ssa.Instruction, r ref, v *value) {
 	if r.bytes {
@@ -102,8 +104,10 @@ func (m *machine) storeLent(st *state, site ssa.Instruction, r ref, v *value) {
 	m.escape(st, site, others, share{doubt: "it is put inside another received message"})
 	store, ok := site.(*ssa.Store)
 	replacesLoan := others == v && (!ok || m.borrows(store.Val.Type(), false))
-	if replacesLoan {
-		m.doubtLoan(st, r.name, "borrowed parts of the message have been replaced, perhaps all of them")
+	if replacesLoan && isInLoop(site) {
+		m.replaced = with(m.replaced, r.name)
+	} else if replacesLoan {
+		m.doubtLoan(st, r.name, replacedParts)
 	}
 }
 

@@ -252,13 +252,14 @@ func (k *keyMaker) addLeaf(where uint64, v *value, isError bool) {
 	if v.known != nil && v.known.Kind() == constant.Bool {
 		k.fine += mix(where, 2, bit(constant.BoolVal(v.known)))
 	}
-	var valid, expired bool
+	var valid, expired, empty bool
 	for _, r := range v.refs {
 		isLent := r.kind == lentRef && !r.empty || r.kind == handleRef
 		valid = valid || isLent && r.expiry == nil
 		expired = expired || isLent && r.expiry != nil
+		empty = empty || r.empty && r.kind == objectRef
 	}
-	if valid || expired {
-		k.fine += mix(where, 3, bit(valid), bit(expired))
+	if valid || expired || empty {
+		k.fine += mix(where, 3, bit(valid), bit(expired), bit(empty))
 	}
 }

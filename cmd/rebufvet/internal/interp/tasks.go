@@ -3,6 +3,7 @@ package interp
 import (
 	"cmp"
 	"go/types"
+	"maps"
 	"slices"
 
 	"golang.org/x/tools/go/ssa"
@@ -120,7 +121,12 @@ const maxReruns = 4
 func (m *machine) runTask(st *state, t task, again bool) {
 	for range maxReruns {
 		run := m.runThread(st, t, again)
+		before := maps.Clone(st.heap)
 		m.adoptEffects(st, run)
+		// Other code may write to what it has shared, in time for its earlier reads.
+		run.outdated = run.outdated || slices.ContainsFunc(run.touched, func(n *name) bool {
+			return before[n].content != nil && slices.ContainsFunc(st.heap[n].shares, before[n].lacks)
+		})
 		if !run.outdated || m.steps < 0 {
 			return
 		}
@@ -299,17 +305,22 @@ func (m *machine) noteStore(st *state, n *name, grown bool) {
 		run.touched = with(run.touched, n)
 		m.publish(st)
 	}
-	if !grown {
-		return
+	if grown {
+		m.rerunUsers(st, n)
 	}
+}
+
+// rerunUsers runs the goroutines that use any of the objects again.
+func (m *machine) rerunUsers(st *state, objects ...*name) {
+	uses := func(t task) bool { return len(intersection(objects, t.touched)) > 0 }
 	for _, t := range st.tasks {
-		if slices.Contains(t.touched, n) && !m.thread.isRunning(t.name) {
+		if uses(t) && !m.thread.isRunning(t.name) {
 			m.runTask(st, t, true)
 		}
 	}
-	// A goroutine that was set aside to run this one again may have read the object already.
+	// A goroutine that was set aside to run this one again may have read them already.
 	for run := m.thread; run != nil && run.again; run = run.starter {
-		if run.starter != nil && slices.Contains(run.starter.touched, n) {
+		if run.starter != nil && uses(run.starter.task) {
 			run.starter.outdated = true
 		}
 	}
