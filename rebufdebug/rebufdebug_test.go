@@ -217,6 +217,7 @@ func TestKillSwitchRefuses(t *testing.T) {
 	r := rebuf.New(rebuf.WithScopes(callMethod))
 	s := newSite(t, r, rebufdebug.WithKillSwitch())
 	disable, own := url.Values{"action": {"disable"}}, []string{"Origin", s.URL}
+	foreignWithNoSite := []string{"Origin", "http://elsewhere.example", "Sec-Fetch-Site", "none"}
 	for name, test := range map[string]struct {
 		method, query string
 		form          url.Values
@@ -227,6 +228,8 @@ func TestKillSwitchRefuses(t *testing.T) {
 		"another port":         {"POST", "", disable, []string{"Origin", "http://127.0.0.1:1"}, 403},
 		"a null origin":        {"POST", "", disable, []string{"Origin", "null"}, 403},
 		"a sibling site":       {"POST", "", disable, append([]string{"Sec-Fetch-Site", "same-site"}, own...), 403},
+		"no site":              {"POST", "", disable, foreignWithNoSite, 403},
+		"a method in the URL":  {"POST", "?method=" + callMethod, disable, own, 400},
 		"no origin":            {"POST", "", disable, nil, 403},
 		"a link":               {"GET", "?action=disable", nil, own, 200},
 		"PUT":                  {"PUT", "", disable, own, 405},

@@ -12,6 +12,10 @@ func (h *handler) flip(w http.ResponseWriter, req *http.Request) {
 		http.Error(w, "rebufdebug: the kill switch takes only same-origin requests", http.StatusForbidden)
 		return
 	}
+	if req.URL.Query().Has("method") { // ignoring it would switch everything
+		http.Error(w, "rebufdebug: want the method in the body, not in the URL", http.StatusBadRequest)
+		return
+	}
 	req.Body = http.MaxBytesReader(w, req.Body, maxForm)
 	err := req.ParseForm()
 	if err != nil {
@@ -36,8 +40,11 @@ func (h *handler) flip(w http.ResponseWriter, req *http.Request) {
 	w.WriteHeader(http.StatusSeeOther)
 }
 
-// isSameOrigin is stricter than package http, which admits a request that says nothing of its origin.
+// isSameOrigin is stricter than package http, which admits a request that says nothing of its
+// origin, and any whose Sec-Fetch-Site is "none".
 func isSameOrigin(req *http.Request) bool {
-	says := req.Header.Get("Origin") != "" || req.Header.Get("Sec-Fetch-Site") == "same-origin"
-	return says && new(http.CrossOriginProtection).Check(req) == nil
+	if site := req.Header.Get("Sec-Fetch-Site"); site != "" {
+		return site == "same-origin"
+	}
+	return req.Header.Get("Origin") != "" && new(http.CrossOriginProtection).Check(req) == nil
 }
