@@ -27,6 +27,8 @@ var store = handlers{
 			return nil, errors.New("as asked")
 		case "abandon":
 			scope.Abandon()
+		case "alloc":
+			return &testpb.Blob{Data: scope.Alloc(size)}, nil
 		case "hold":
 			return &testpb.Blob{Data: scope.Hold(rebuf.RecyclerFrom(ctx).NewBuffer(size))}, nil
 		}
@@ -76,11 +78,19 @@ func TestUncheckedMethodsAreReported(t *testing.T) {
 		"small data":     {unary, calling("", 100), []string{"borrowed nothing", "WithPayloadThreshold(1)"}},
 		"only failures":  {unary, calling("fail", size), []string{"no loan expired", "one that succeeds"}},
 		"only abandoned": {unary, calling("abandon", size), []string{"no loan expired", "Abandon"}},
-		"one message":    {stream, uploading(1), []string{uploadMethod, "no loan expired", "at least two"}},
+		"small data, and Alloc": {
+			unary, calling("alloc", 100), []string{"no received message was checked", "WithPayloadThreshold(1)"},
+		},
+		"a whole message of scalars": {
+			[]rebuf.Option{rebuf.WithMessageScopes(callMethod)}, calling("text", 0),
+			[]string{"borrowed nothing", "sub-messages"},
+		},
+		"one message": {stream, uploading(1), []string{uploadMethod, "no loan expired", "at least two"}},
 
 		"real data":                 {unary, calling("", size), nil},
 		"small data, with the cure": {append(unary, rebuf.WithPayloadThreshold(1)), calling("", 100), nil},
 		"a small whole message":     {[]rebuf.Option{rebuf.WithMessageScopes(callMethod)}, calling("", 100), nil},
+		"real data, and Alloc":      {unary, calling("alloc", size), nil},
 		"a held Buffer":             {unary, calling("hold", 0), nil},
 		"two messages":              {stream, uploading(2), nil},
 		"no scopes":                 {nil, calling("", size), nil},
@@ -102,6 +112,26 @@ func TestUncheckedMethodsAreReported(t *testing.T) {
 				strict.wantReport(test.want...)
 			}
 		})
+	}
+}
+
+func TestFrozenSendsCountAsChecked(t *testing.T) {
+	for length, want := range map[int]string{64 << 10: "", 100: "nothing but Buffers was checked"} {
+		s := &subject{TB: t}
+		r := rebuftest.New(s, rebuf.WithScopes(testpb.Blobs_Download_FullMethodName))
+		l := connect(s, r, handlers{download: func(_ *testpb.Blob, stream testpb.Blobs_DownloadServer) error {
+			buf := r.NewBuffer(length)
+			defer buf.Release()
+			return stream.Send(&testpb.Blob{Data: buf.Freeze()})
+		}}, grpc.WaitForHandlers(true))
+		stream, err := l.Download(t.Context(), &testpb.Blob{Data: []byte("a key, which could never borrow")})
+		must(t, err)
+		_, err = stream.Recv()
+		must(t, err)
+		s.wantSilence()
+		if logged := strings.Join(s.logs, ""); (logged == "") != (want == "") || !strings.Contains(logged, want) {
+			t.Errorf("%d bytes: logged %q, want %q", length, logged, want)
+		}
 	}
 }
 

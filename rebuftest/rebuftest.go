@@ -44,15 +44,16 @@ import (
 // small test data borrow too. [rebuf.WithSampling] is ignored, since everything
 // is checked.
 //
-// At the end it logs each scoped method of which nothing was checked, with the cure: one
-// that had no call, borrowed nothing, or never saw a loan expire. [Strict] fails t instead.
+// At the end it logs each scoped method that went unchecked, with the cure: one that had no
+// call, borrowed nothing, never saw a loan expire, or received only bytes fields that were
+// too small to borrow. [Strict] fails t instead.
 func New(t testing.TB, opts ...rebuf.Option) *rebuf.Recycler {
 	t.Helper()
 	return newRecycler(t, startTraps(t), opts)
 }
 
-// Strict is an option for [New] and [Main]. It makes a scoped method of which nothing was
-// checked a failure, and not just a line in the log. It has no effect on rebuf.New.
+// Strict is an option for [New] and [Main]. It makes a scoped method that went
+// unchecked a failure, and not just a line in the log. It has no effect on rebuf.New.
 func Strict() rebuf.Option {
 	return func(s *settings.Settings) { s.Strict = true }
 }

@@ -67,6 +67,9 @@ func NewEngine(c Config) *Engine {
 	return e
 }
 
+// Heap returns the source of what the Engine lends.
+func (e *Engine) Heap() *block.Heap { return e.heap }
+
 // Native reports whether the Engine encodes v itself.
 func (e *Engine) Native(v any) bool { return !e.coder.PlanOf(v).Foreign() }
 

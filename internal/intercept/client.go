@@ -67,7 +67,7 @@ func (c *client) interceptUnary(
 		return invoke(ctx, name, req, reply, conn, call.opts...)
 	}
 	waiting, borrows := call.lender.AwaitReply(ctx, call.method, reply)
-	return receive(c.Engine, waiting, reply, lendingFor(call.method, borrows), func() error {
+	return receive(&call.sender, waiting, reply, borrows, func() error {
 		return invoke(ctx, name, req, reply, conn, call.opts...)
 	})
 }
@@ -101,8 +101,8 @@ func (s *clientStream) RecvMsg(m any) error {
 	if s.sender.method == nil {
 		return s.ClientStream.RecvMsg(m)
 	}
-	lending := lendingFor(s.sender.method, s.messages.Await(m))
-	err := receive(s.sender.engine, &s.messages, m, lending, func() error { return s.ClientStream.RecvMsg(m) })
+	borrows := s.messages.Await(m)
+	err := receive(&s.sender, &s.messages, m, borrows, func() error { return s.ClientStream.RecvMsg(m) })
 	if err != nil { // on a client, any error ends the stream
 		s.messages.Finish()
 	}

@@ -53,9 +53,10 @@ func lendingFor(m *scope.Method, borrows bool) codec.Lending {
 	return codec.LendPayloads
 }
 
-// receive runs recv, which has gRPC fill message, and tells r how that went.
-func receive[R receiver](engine *codec.Engine, r R, message any, lending codec.Lending, recv func() error) error {
-	expected := engine.Expect(message, lending)
+// receive runs recv, which has gRPC fill message for the scoped call of s, and tells r how that went.
+func receive[R receiver](s *sender, r R, message any, borrows bool, recv func() error) error {
+	engine := s.engine
+	expected := engine.Expect(message, lendingFor(s.method, borrows))
 	succeeded := false
 	defer func() { // on a panic too, or the next message at this address would borrow
 		var a scope.Arrival
@@ -70,6 +71,9 @@ func receive[R receiver](engine *codec.Engine, r R, message any, lending codec.L
 	}()
 	err := recv()
 	succeeded = err == nil
+	if succeeded && borrows {
+		noteBytesFields(engine.Heap(), s.method, message)
+	}
 	return err
 }
 

@@ -65,6 +65,7 @@ func (s server) interceptUnary(
 		return handler(ctx, req)
 	}
 	s.requests.learn(m, req)
+	noteBytesFields(s.Heap, m, req)
 	waits, err := runHandler(run, func() (err error) {
 		resp, err = handler(run.Context(), req)
 		return err
@@ -129,6 +130,6 @@ type serverStream struct {
 func (s *serverStream) Context() context.Context { return s.run.Context() }
 
 func (s *serverStream) RecvMsg(m any) error {
-	lending := lendingFor(s.sender.method, s.messages.Await(m))
-	return receive(s.sender.engine, &s.messages, m, lending, func() error { return s.ServerStream.RecvMsg(m) })
+	borrows := s.messages.Await(m)
+	return receive(&s.sender, &s.messages, m, borrows, func() error { return s.ServerStream.RecvMsg(m) })
 }

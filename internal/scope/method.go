@@ -1,14 +1,21 @@
 package scope
 
-import "github.com/rebuf/rebuf/internal/block"
+import (
+	"sync/atomic"
+
+	"github.com/rebuf/rebuf/internal/block"
+)
 
 // A Method is one whose calls may borrow, with its counts.
 type Method struct {
 	block.Method
 	// WholeMessages means that all of a received message is lent, and not just its payloads.
 	WholeMessages bool
-	calls         block.Counter
-	outcomes      [outcomeCount]block.Counter
+	// ReceivedBytesFields means that a message which might have borrowed had data in a bytes
+	// field. It is set only under a block.FullWatcher.
+	ReceivedBytesFields atomic.Bool
+	calls               block.Counter
+	outcomes            [outcomeCount]block.Counter
 }
 
 // An Outcome is what became of a call's memory.
