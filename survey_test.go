@@ -88,6 +88,11 @@ func TestSurveyCountsEachKindOfCall(t *testing.T) {
 			g.dial = append(g.dial, grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec.Registered())))
 			return g
 		},
+		"no codec, and the options twice": func(t *testing.T) surveyRig {
+			g := newSurveyRig(t, rebuf.WithoutCodec())
+			g.before, g.dial = g.served.ServerOptions(), g.made.DialOptions()
+			return g
+		},
 		"the options twice": func(t *testing.T) surveyRig {
 			g := newSurveyRig(t)
 			g.before, g.dial = g.served.ServerOptions(), g.made.DialOptions()
@@ -220,7 +225,6 @@ func TestSurveyIsNotMisledByStrings(t *testing.T) {
 	}
 }
 
-// Calls that share one response, or whose responses never reach the codec, lose their marks.
 func TestSurveyTotalsUnderLoad(t *testing.T) {
 	shared := newBlob(1, 4000)
 	for name, hook := range map[string]unaryHook{
@@ -255,6 +259,77 @@ func TestSurveyTotalsUnderLoad(t *testing.T) {
 				wantNear(t, "received payload bytes", got.ReceivedPayloadBytes, callers*calls*4000)
 				wantNear(t, "sent payload bytes", got.SentPayloadBytes, callers*calls*4000)
 			}
+		})
+	}
+}
+
+// Every call has returned its response before any is encoded, and some have returned the same one.
+func TestSurveyCountsSharedResponses(t *testing.T) {
+	const calls = 40
+	shared := newBlob(1, 4000)
+	var returned, running sync.WaitGroup
+	returned.Add(calls)
+	g := newSurveyRig(t)
+	g.outside(func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) {
+		resp, err := next(ctx, req)
+		returned.Done()
+		returned.Wait()
+		return resp, err
+	})
+	g.start(handlers{call: func(_ context.Context, req *blob) (*blob, error) {
+		if req.GetId()%2 == 0 {
+			return shared, nil
+		}
+		return new(blob), nil
+	}})
+	for id := range int64(calls) {
+		running.Go(func() {
+			if _, err := g.Call(t.Context(), &blob{Id: id}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	running.Wait()
+	wantNear(t, "sent bytes", g.served.Stats().Traffic[callMethod].SentBytes, calls/2*sizeOf(shared))
+}
+
+func TestSurveyCountsWhatAnOuterInterceptorSends(t *testing.T) {
+	const calls = 20
+	original, replacement := newBlob(1, 4000), newBlob(2, 2000)
+	g := newSurveyRig(t)
+	g.outside(func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) {
+		_, err := next(ctx, req)
+		if req.(*blob).GetId()%2 == 0 {
+			return nil, errBroken
+		}
+		return replacement, err
+	})
+	g.start(handlers{call: func(context.Context, *blob) (*blob, error) { return original, nil }, chat: echoStream})
+	for id := range int64(calls) {
+		_, _ = g.Call(t.Context(), &blob{Id: id}) // half of them fail
+	}
+	g.exchange(g.chat(t.Context()), original) // which is no response of that method's
+	if got, want := g.served.Stats().Traffic[callMethod].SentBytes, calls/2*sizeOf(replacement); got != want {
+		t.Errorf("sent bytes = %d, want %d", got, want)
+	}
+}
+
+func TestSurveyLeavesOutUnsentRequests(t *testing.T) {
+	for name, opt := range map[string]rebuf.Option{"rebuf's codec": ownCodec, "another": rebuf.WithoutCodec()} {
+		t.Run(name, func(t *testing.T) {
+			g := newSurveyRig(t, opt).start(handlers{call: echo, chat: echoStream})
+			req, limit := newBlob(1, payloadSize), grpc.MaxCallSendMsgSize(100)
+			canceled, cancel := context.WithCancel(t.Context())
+			cancel()
+			stream, err := g.Chat(t.Context(), limit)
+			g.must(err)
+			_, canceledErr := g.Call(canceled, req)
+			_, tooLargeErr := g.Call(t.Context(), req, limit)
+			if slices.Contains([]error{canceledErr, tooLargeErr, stream.Send(req)}, nil) {
+				t.Fatal("a request was sent")
+			}
+			g.want(g.made, callMethod, rebuf.TrafficStats{Calls: 2})
+			g.want(g.made, chatMethod, rebuf.TrafficStats{Calls: 1})
 		})
 	}
 }

@@ -9,7 +9,7 @@
 //   - responses: a unary response, from its handler's return until it is encoded;
 //   - senders: any message that is about to be encoded, for statistics.
 //
-// A survey has two more, for the size of each message, and a dry run one for its memory.
+// A survey has three more, for the size of each message, and a dry run one for its samples.
 package codec
 
 import (
@@ -47,7 +47,7 @@ type links struct {
 	receivers table[receiver]
 	requests  requests
 	responses table[response]
-	senders   marks[block.Method]
+	senders   marks
 }
 
 // NewEngine returns an Engine.
@@ -157,7 +157,7 @@ func (c *Codec) planOf(v any) *payload.Plan {
 func (c *Codec) Marshal(v any) (mem.BufferSlice, error) {
 	p := c.planOf(v)
 	pieces, err := c.marshal(v, p)
-	if c.surveyed != nil {
+	if err == nil && c.surveyed != nil && !c.heap.Off() {
 		c.noteEncoded(pieces, v, p)
 	}
 	// Any client stream may be using an installed codec, which cannot tell them apart.
@@ -217,7 +217,7 @@ func (c *Codec) Unmarshal(data mem.BufferSlice, v any) error {
 		c.noteBadMessage(err)
 	}
 	if err == nil && c.surveyed != nil && !c.heap.Off() {
-		c.surveyed.decoded.put(v, c.sizeOf(data, v, p))
+		c.noteDecoded(data, v, p)
 	}
 	return err
 }

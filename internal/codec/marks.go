@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rebuf/rebuf/internal/address"
+	"github.com/rebuf/rebuf/internal/block"
 )
 
 const markBits = 10
@@ -11,27 +12,23 @@ const markBits = 10
 // marks says where to count each message that is about to be encoded. Only statistics
 // depend on it, so it takes no lock and keeps no message alive: a collision, or a message
 // that is never encoded, may miscount one message.
-type marks[T any] [1 << markBits]struct {
+type marks [1 << markBits]struct {
 	message atomic.Uintptr
-	counts  atomic.Pointer[T]
+	counts  atomic.Pointer[block.Method]
 }
 
-// put marks a message. It returns the counts of the mark that this displaces, or nil.
-func (m *marks[T]) put(message any, counts *T) (displaced *T) {
+// put marks a message.
+func (m *marks) put(message any, counts *block.Method) {
 	key := address.OfObject(message)
 	slot := &m[address.Spread(key, markBits)]
-	earlier := slot.counts.Load()
-	if earlier != counts {
+	if slot.counts.Load() != counts {
 		slot.counts.Store(counts)
 	}
-	if slot.message.Swap(key) == 0 {
-		return nil
-	}
-	return earlier
+	slot.message.Store(key)
 }
 
 // take removes a message's mark and returns its counts, or nil.
-func (m *marks[T]) take(message any) *T {
+func (m *marks) take(message any) *block.Method {
 	key := address.OfObject(message)
 	slot := &m[address.Spread(key, markBits)]
 	if key == 0 || slot.message.Load() != key {

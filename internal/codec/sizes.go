@@ -7,8 +7,9 @@ import (
 	"github.com/rebuf/rebuf/internal/survey"
 )
 
-// sizes says how large each message that has just been decoded was. Like marks, it may
-// miscount one message. A handoff would not, but its weak pointers are too slow for every message.
+// sizes says how large each message that has just been decoded, or encoded, was. Like marks,
+// it may miscount one message. A handoff would not, but its weak pointers are too slow for
+// every message.
 type sizes [1 << markBits]struct {
 	message atomic.Uintptr
 	packed  atomic.Uint64 // gRPC's lengths have 32 bits

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"reflect"
+	"sync/atomic"
 
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
@@ -17,8 +18,10 @@ import (
 
 // surveyLinks are the Engine's tables for that.
 type surveyLinks struct {
-	decoded sizes
-	sending marks[survey.Flow]
+	responders       responders
+	decoded, encoded sizes
+	// serving means that a server has used the Engine's forced codec, which then takes all its calls.
+	serving atomic.Bool
 }
 
 // negligibleShare is how many times larger than the rest of a message its payloads must be,
@@ -38,11 +41,11 @@ func (e *Engine) sizeOf(data mem.BufferSlice, v any, p *payload.Plan) survey.Siz
 }
 
 // CountReceived counts v, which a call of m has just received, and returns what a scope
-// could lend to it. It reports whether the Engine saw v arrive, and so is the call's codec.
+// could lend to it. It reports whether the Engine saw v arrive.
 func (e *Engine) CountReceived(v any, m *survey.Method) (_ survey.Saving, decoded bool) {
 	size, decoded := e.surveyed.decoded.take(v)
 	if !decoded {
-		size = e.measure(v, &m.Received)
+		size = e.Measure(v, &m.Received)
 	}
 	m.ReceivedMessages.Add(1)
 	m.Received.Add(size)
@@ -54,35 +57,51 @@ func (e *Engine) CountReceived(v any, m *survey.Method) (_ survey.Saving, decode
 	return saving, decoded
 }
 
-// CountWhenEncoded has the next encoding of v counted in flow.
-func (e *Engine) CountWhenEncoded(v any, flow *survey.Flow) {
-	if flow.HasMissed() {
-		// Its messages may never reach the codec, as when an interceptor replaces them.
-		e.CountNow(v, flow)
-		return
+// noteDecoded leaves the size of v, just decoded from data, for CountReceived. P may be nil.
+func (c *Codec) noteDecoded(data mem.BufferSlice, v any, p *payload.Plan) {
+	if c.role == Server && !c.surveyed.serving.Load() {
+		c.surveyed.serving.Store(true)
 	}
-	displaced := e.surveyed.sending.put(v, flow)
-	if displaced != nil {
-		displaced.Miss()
+	c.surveyed.decoded.put(v, c.sizeOf(data, v, p))
+}
+
+// Serving reports whether the Engine is a server's codec, for every call.
+func (e *Engine) Serving() bool { return e.surveyed.serving.Load() }
+
+// CountWhenEncoded has the next encoding of v, a unary response, counted in flow. No interceptor
+// runs after that, and one that is never encoded was not sent.
+func (e *Engine) CountWhenEncoded(v any, flow *survey.Flow) { e.surveyed.responders.put(v, flow) }
+
+// LeaveUncounted keeps a server's next encoding of v from passing for a unary response's.
+func (e *Engine) LeaveUncounted(v any) { e.surveyed.responders.put(v, nil) }
+
+// EncodedSize describes v, which a stream or a client has just tried to send, if the Engine encoded it.
+func (e *Engine) EncodedSize(v any) (_ survey.Size, encoded bool) { return e.surveyed.encoded.take(v) }
+
+// noteEncoded counts v, just encoded as data, or else leaves its size for EncodedSize. P may be nil.
+func (c *Codec) noteEncoded(data mem.BufferSlice, v any, p *payload.Plan) {
+	size := c.sizeOf(data, v, p)
+	if flow := c.responderOf(v); flow != nil {
+		flow.Add(size)
+	} else {
+		c.surveyed.encoded.put(v, size)
 	}
 }
 
-// Uncounted ends a CountWhenEncoded, and reports whether v is still to be counted.
-func (e *Engine) Uncounted(v any) bool { return e.surveyed.sending.take(v) != nil }
-
-// CountNow counts v, which is being sent, without waiting for an encoding.
-func (e *Engine) CountNow(v any, flow *survey.Flow) { flow.AddWithMissed(e.measure(v, flow)) }
-
-// noteEncoded counts v, just encoded as data, if CountWhenEncoded asked for that. P may be nil.
-func (e *Engine) noteEncoded(data mem.BufferSlice, v any, p *payload.Plan) {
-	flow := e.surveyed.sending.take(v)
-	if flow != nil {
-		flow.Add(e.sizeOf(data, v, p))
+// responderOf returns where to count v, or nil if it is no unary response.
+func (c *Codec) responderOf(v any) *survey.Flow {
+	if c.role == Client {
+		return nil
 	}
+	flow, found := c.surveyed.responders.take(v)
+	if !found && c.role == Server { // the other roles also encode for strangers
+		return c.surveyed.responders.guess(v)
+	}
+	return flow
 }
 
-// measure describes a message of flow whose encoding was not seen.
-func (e *Engine) measure(v any, flow *survey.Flow) survey.Size {
+// Measure describes a message of flow whose encoding was not seen.
+func (e *Engine) Measure(v any, flow *survey.Flow) survey.Size {
 	p := e.coder.PlanOf(v)
 	if p.Foreign() {
 		return survey.Size{Bytes: foreignSize(v)}

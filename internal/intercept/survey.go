@@ -80,13 +80,16 @@ func (s *surveyedStream) send(stream interface{ SendMsg(m any) error }, message 
 	if s.Heap.Off() {
 		return stream.SendMsg(message)
 	}
-	s.Engine.CountWhenEncoded(message, &s.method.Sent)
 	err := stream.SendMsg(message)
-	uncounted := s.Engine.Uncounted(message)
-	if uncounted && err == nil {
-		s.Engine.CountNow(message, &s.method.Sent)
+	size, encoded := s.Engine.EncodedSize(message)
+	if err != nil {
+		return err
 	}
-	return err
+	if !encoded {
+		size = s.Engine.Measure(message, &s.method.Sent)
+	}
+	s.method.Sent.Add(size)
+	return nil
 }
 
 func (s *surveyedStream) recv(stream interface{ RecvMsg(m any) error }, message any) error {

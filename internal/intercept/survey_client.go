@@ -2,6 +2,7 @@ package intercept
 
 import (
 	"context"
+	"math"
 	"slices"
 
 	"google.golang.org/grpc"
@@ -9,13 +10,32 @@ import (
 	"google.golang.org/grpc/status"
 )
 
+// surveyedOption shows that a call is counted, where no forced codec does.
+type surveyedOption struct {
+	grpc.EmptyCallOption
+	config *Config
+}
+
 // skipsSurvey reports whether the survey is off, or has counted the call already. A connection
-// that has the options twice shows that by the codec which the outer set has added.
+// that has the options twice shows that by the option which the outer set has added.
 func (c *client) skipsSurvey(opts []grpc.CallOption) bool {
 	return c.Heap.Off() || slices.ContainsFunc(opts, func(opt grpc.CallOption) bool {
-		force, forces := opt.(grpc.ForceCodecV2CallOption)
-		return forces && c.Engine.HasForced(force.CodecV2)
+		switch opt := opt.(type) {
+		case grpc.ForceCodecV2CallOption:
+			return c.Engine.HasForced(opt.CodecV2)
+		case surveyedOption:
+			return opt.config == c.Config
+		}
+		return false
 	})
+}
+
+// markSurveyed returns options from which skipsSurvey will know that the call is counted.
+func (c *client) markSurveyed(opts []grpc.CallOption) []grpc.CallOption {
+	if !c.WithoutCodec {
+		return opts
+	}
+	return append(slices.Clip(opts), surveyedOption{config: c.Config})
 }
 
 // isStatic reports whether generated code named the method. A proxy passes on what its peer named.
@@ -36,17 +56,38 @@ func (c *client) surveyUnary(
 		return c.interceptUnary(ctx, name, req, reply, conn, invoke, opts...)
 	}
 	call := c.beginSurvey(name, isStatic(opts))
-	c.Engine.CountWhenEncoded(req, &call.method.Sent)
-	err := c.interceptUnary(ctx, name, req, reply, conn, invoke, opts...)
-	// Either another codec encoded it, or there was no connection to encode it for.
-	uncounted := c.Engine.Uncounted(req)
-	if uncounted && status.Code(err) != codes.Unavailable {
-		c.Engine.CountNow(req, &call.method.Sent)
-	}
+	err := c.interceptUnary(ctx, name, req, reply, conn, invoke, c.markSurveyed(opts)...)
+	call.countRequest(req, err, opts)
 	if err == nil {
 		call.expireSoon(call.receive(reply))
 	}
 	return err
+}
+
+// countRequest counts the request of a unary call that has returned err, unless it was not sent.
+func (c surveyedCall) countRequest(req any, err error, opts []grpc.CallOption) {
+	code := status.Code(err)
+	size, encoded := c.Engine.EncodedSize(req)
+	if !encoded { // either another codec has done that, or the call got no stream
+		if code == codes.Unavailable || code == codes.Canceled || code == codes.DeadlineExceeded {
+			return
+		}
+		size = c.Engine.Measure(req, &c.method.Sent)
+	}
+	if code == codes.ResourceExhausted && size.Bytes > sendLimit(opts) {
+		return
+	}
+	c.method.Sent.Add(size)
+}
+
+// sendLimit returns the size of the largest message that a call's options let it send.
+func sendLimit(opts []grpc.CallOption) int {
+	for _, opt := range slices.Backward(opts) {
+		if limit, ok := opt.(grpc.MaxSendMsgSizeCallOption); ok {
+			return limit.MaxSendMsgSize
+		}
+	}
+	return math.MaxInt
 }
 
 func (c *client) surveyStream(
@@ -57,7 +98,7 @@ func (c *client) surveyStream(
 		return c.interceptStream(ctx, desc, conn, name, open, opts...)
 	}
 	call := c.beginSurvey(name, isStatic(opts))
-	stream, err := c.interceptStream(ctx, desc, conn, name, open, opts...)
+	stream, err := c.interceptStream(ctx, desc, conn, name, open, c.markSurveyed(opts)...)
 	if err != nil {
 		return stream, err
 	}

@@ -59,13 +59,16 @@ func (s *surveyor) serveUnary(
 	if err != nil {
 		return resp, err
 	}
-	if ctx.Err() == nil {
-		call.expireAfterCall(&request)
+	if ctx.Err() != nil { // gRPC encodes the response, but cannot send it
+		s.Engine.LeaveUncounted(resp)
+		return resp, nil
 	}
-	if request.decoded {
-		s.Engine.CountWhenEncoded(resp, &call.method.Sent)
+	call.expireAfterCall(&request)
+	sent := &call.method.Sent
+	if request.decoded || s.Engine.Serving() { // an outer interceptor may have replaced the request
+		s.Engine.CountWhenEncoded(resp, sent)
 	} else {
-		s.Engine.CountNow(resp, &call.method.Sent)
+		sent.Add(s.Engine.Measure(resp, sent))
 	}
 	return resp, nil
 }
@@ -93,5 +96,9 @@ type surveyedServerStream struct {
 }
 
 func (s *surveyedServerStream) Context() context.Context { return &s.ctx }
-func (s *surveyedServerStream) SendMsg(m any) error      { return s.messages.send(s.ServerStream, m) }
 func (s *surveyedServerStream) RecvMsg(m any) error      { return s.messages.recv(s.ServerStream, m) }
+
+func (s *surveyedServerStream) SendMsg(m any) error {
+	s.messages.Engine.LeaveUncounted(m)
+	return s.messages.send(s.ServerStream, m)
+}

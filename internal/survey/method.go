@@ -30,28 +30,22 @@ type Size struct{ Bytes, PayloadBytes int }
 // A Flow counts the messages that go one way.
 type Flow struct {
 	Bytes, PayloadBytes atomic.Uint64
-	// missed is how many messages went by with their sizes unseen, and are yet to be counted.
-	missed atomic.Uint64
 	// Payloads gives the payload bytes of a message that another codec handled, from its size.
 	Payloads *Estimator
 }
 
 // Add counts a message.
-func (f *Flow) Add(s Size) { f.add(s, 1) }
-
-func (f *Flow) add(s Size, count uint64) {
-	f.Bytes.Add(count * uint64(s.Bytes))
-	f.PayloadBytes.Add(count * uint64(s.PayloadBytes))
+func (f *Flow) Add(s Size) {
+	add(&f.Bytes, s.Bytes)
+	add(&f.PayloadBytes, s.PayloadBytes)
 }
 
-// Miss notes a message whose size will never be known.
-func (f *Flow) Miss() { f.missed.Add(1) }
-
-// HasMissed reports whether AddWithMissed has anything to make up for.
-func (f *Flow) HasMissed() bool { return f.missed.Load() > 0 }
-
-// AddWithMissed counts a message, and the missed ones as if they had been of its size.
-func (f *Flow) AddWithMissed(s Size) { f.add(s, 1+f.missed.Swap(0)) }
+// add skips a zero, which is common, and would take the cache line from other cores.
+func add(total *atomic.Uint64, n int) {
+	if n != 0 {
+		total.Add(uint64(n))
+	}
+}
 
 // A Saving is how much of one received message each kind of scope would lend.
 type Saving struct{ Payload, Message int }
@@ -70,8 +64,8 @@ func (held *Saving) Replace(next Saving) (recycled Saving) {
 
 // Save counts memory that a scope would have recycled by now.
 func (m *Method) Save(s Saving) {
-	m.PayloadSaving.Add(uint64(s.Payload))
-	m.MessageSaving.Add(uint64(s.Message))
+	add(&m.PayloadSaving, s.Payload)
+	add(&m.MessageSaving, s.Message)
 }
 
 // PrefersWhole reports whether a message scope saves enough more than a payload scope to be
