@@ -209,6 +209,31 @@ func TestWholeRequestForAnUnlinkedMethodIsDisowned(t *testing.T) {
 	runtime.KeepAlive(part)
 }
 
+func TestUnlinkedMethodBorrowsFromItsSecondRequest(t *testing.T) {
+	const name = "/hand.Written/Call"
+	for _, opt := range []rebuf.Option{rebuf.WithScopes(name), rebuf.WithMessageScopes(name)} {
+		desc := testpb.Blobs_ServiceDesc
+		desc.ServiceName = "hand.Written"
+		desc.Methods = []grpc.MethodDesc{{MethodName: "Call", Handler: func(
+			_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor,
+		) (any, error) {
+			req := new(blob)
+			if err := decode(req); err != nil {
+				return nil, err
+			}
+			answer := func(context.Context, any) (any, error) { return new(blob), nil }
+			return intercept(ctx, req, &grpc.UnaryServerInfo{FullMethod: name}, answer)
+		}}}
+		g := (&rig{T: t, r: rebuf.New(opt), desc: &desc}).start(handlers{})
+		for _, borrows := range []bool{false, true} {
+			g.must(g.conn.Invoke(t.Context(), name, newBlob(1, payloadSize), new(blob)))
+			if lifted := g.r.Stats().Methods[name].LiftedBytes; (lifted > 0) != borrows {
+				t.Errorf("%d bytes were borrowed; want some: %t", lifted, borrows)
+			}
+		}
+	}
+}
+
 // awaitRequestForever starts a unary call that never sends its request.
 func (g *rig) awaitRequestForever(method string) {
 	g.Helper()
