@@ -6,12 +6,15 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
+	"weak"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/internal/testpb"
+	"github.com/rebuf/rebuf/internal/testutil"
 )
 
 // dryRun is samplingRun with a survey in place of the scopes.
@@ -39,25 +42,32 @@ func (r *samplingRig) send(client testpb.BlobsClient, requests ...*blob) {
 }
 
 func TestDryRunJudgesUnaryHandlers(t *testing.T) {
-	kept, written := []rebuf.FaultKind{rebuf.FaultKeptAfterRelease}, []rebuf.FaultKind{rebuf.FaultWriteAfterRelease}
+	const payload, part = rebuf.FaultKeptAfterRelease, rebuf.FaultKeptPart
+	small := &blob{Data: []byte("key"), Note: "note", Parts: []*blob{{Id: 7}}}
+	mixed := &blob{Data: samplingBlob(1).GetData(), Parts: []*blob{{Id: 7}}}
 	for name, test := range map[string]struct {
-		req    *blob
-		keep   func(*blob) any
-		late   func(kept any) // runs after the call, and ends the keeping
-		faults []rebuf.FaultKind
+		req   *blob
+		keep  func(*blob) any
+		late  func(kept any) // runs after the call, and ends the keeping
+		fault rebuf.FaultKind
 	}{
-		"a kept request":     {req: samplingBlob(1), keep: func(b *blob) any { return b }, faults: kept},
-		"a kept payload":     {req: samplingBlob(1), keep: func(b *blob) any { return b.GetData()[9:] }, faults: kept},
-		"a kept sub-message": {req: newTree(1), keep: func(b *blob) any { return b.GetParts()[5] }, faults: kept},
-		"a kept string":      {req: newTree(1), keep: func(b *blob) any { return b.GetParts()[5].GetNote() }},
-		"a clone":            {req: samplingBlob(1), keep: func(b *blob) any { return proto.Clone(b) }},
-		"a kept part beside a payload": { // which is all that the advised scope would lend
-			req:  &blob{Data: samplingBlob(1).GetData(), Parts: []*blob{{Id: 7}}},
-			keep: func(b *blob) any { return b.GetParts()[0] },
+		"a kept request":       {req: mixed, keep: func(b *blob) any { return b }, fault: payload},
+		"a kept payload":       {req: mixed, keep: func(b *blob) any { return b.GetData()[9:] }, fault: payload},
+		"a kept small request": {req: small, keep: func(b *blob) any { return b }, fault: part},
+		"a kept sub-message":   {req: small, keep: func(b *blob) any { return b.GetParts()[0] }, fault: part},
+		"kept tiny bytes":      {req: small, keep: func(b *blob) any { return b.GetData() }, fault: part},
+		"a kept part beside a payload": {
+			req: mixed, keep: func(b *blob) any { return b.GetParts()[0] }, fault: part,
 		},
+		"a kept part among many": { // which is the only one of its field
+			req: newTree(1), keep: func(b *blob) any { return b.GetParts() }, fault: part,
+		},
+		"a string beside tiny bytes": {req: small, keep: func(b *blob) any { return b.GetNote() }},
+		"a kept string":              {req: newTree(1), keep: func(b *blob) any { return b.GetParts()[5].GetNote() }},
+		"a clone":                    {req: mixed, keep: func(b *blob) any { return proto.Clone(b) }},
 		"a late write": {
 			req: samplingBlob(1), keep: func(b *blob) any { return b.GetData() },
-			late: func(kept any) { kept.([]byte)[0]++ }, faults: written,
+			late: func(kept any) { kept.([]byte)[0]++ }, fault: rebuf.FaultWriteAfterRelease,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -71,12 +81,21 @@ func TestDryRunJudgesUnaryHandlers(t *testing.T) {
 					return new(blob)
 				}}), test.req)
 				if test.late != nil {
+					<-time.After(2 * time.Second)
 					test.late(<-cache)
 				}
-				got := r.wantDryRun(callMethod, test.faults...)
-				faults := got.DryRunKept + got.DryRunWritten
-				if int(faults) != len(test.faults) || got.DryRunPassed != 1-faults {
-					t.Errorf("traffic = %+v, want one sample and %d faults", got, len(test.faults))
+				var faults []rebuf.FaultKind
+				if test.fault != "" {
+					faults = append(faults, test.fault)
+				}
+				got := r.wantDryRun(callMethod, faults...)
+				for fault, count := range map[rebuf.FaultKind]uint64{
+					"": got.DryRunPassed, payload: got.DryRunKeptPayload, part: got.DryRunKeptPart,
+					rebuf.FaultWriteAfterRelease: got.DryRunWrittenPayload,
+				} {
+					if count > 1 || (count == 1) != (fault == test.fault) {
+						t.Errorf("traffic = %+v, want one sample, with the fault %q", got, test.fault)
+					}
 				}
 				runtime.KeepAlive(cache)
 			})
@@ -84,10 +103,39 @@ func TestDryRunJudgesUnaryHandlers(t *testing.T) {
 	}
 }
 
+// A part is an object of its own: it takes a finalizer, and pins no other.
+func TestDryRunDecodesOrdinaryObjects(t *testing.T) {
+	parts := make(chan []*blob, 1)
+	g := newSurveyRig(t, rebuf.WithSampling(1, func(rebuf.Fault) {}))
+	g.start(handlers{call: func(_ context.Context, req *blob) (*blob, error) {
+		parts <- req.GetParts()[:2]
+		return new(blob), nil
+	}})
+	g.call(t.Context(), newTree(1))
+	pair := <-parts
+	kept, neighbour := pair[1], weak.Make(pair[0])
+	testutil.CollectUntil(t, "a kept part's neighbour is collected", func() bool { return neighbour.Value() == nil })
+	runtime.SetFinalizer(kept, func(*blob) {})
+}
+
+func TestDryRunLetsOuterInterceptorsWrite(t *testing.T) {
+	dryRun(t, func(t *testing.T, r *samplingRig) {
+		wipe := func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+			defer clear(req.(*blob).GetData())
+			return next(ctx, req)
+		}
+		service := samplingService{call: func(context.Context, *blob) *blob { return new(blob) }}
+		r.send(r.connect(service, grpc.ChainUnaryInterceptor(wipe)), samplingBlob(1))
+		if got := r.wantDryRun(callMethod); got.DryRunPassed != 1 {
+			t.Errorf("%d samples passed, want 1", got.DryRunPassed)
+		}
+	})
+}
+
 // A store that keeps its requests loses none of them, even when the sampler is full.
 func TestDryRunNeverReusesMemory(t *testing.T) {
 	dryRun(t, func(t *testing.T, r *samplingRig) {
-		const rounds, calls = 2, 600 // more allocations than the quarantine holds
+		const rounds, calls = 2, 1100 // more samples than the quarantine holds
 		store := make(chan *blob, rounds*calls*2)
 		client := r.connect(samplingService{call: func(_ context.Context, req *blob) *blob {
 			store <- req
@@ -95,7 +143,7 @@ func TestDryRunNeverReusesMemory(t *testing.T) {
 		}})
 		message := func(id int) *blob {
 			if id%2 == 0 {
-				return newTree(id)
+				return &blob{Data: samplingBlob(id).GetData(), Parts: newTree(id).GetParts()[:50]}
 			}
 			return &blob{Id: int64(id), Parts: []*blob{samplingBlob(id), samplingBlob(id + 1), samplingBlob(id + 2)}}
 		}

@@ -35,12 +35,17 @@ const (
 	// after their release, as a cache would. It need not have read them: a message
 	// that is kept for its other fields should have its payloads set to nil.
 	FaultKeptAfterRelease FaultKind = "kept_after_release"
+	// FaultKeptPart is only for a dry run. It means that the program kept no payload of a
+	// message, but another part, such as a sub-message, a list or a small bytes field.
+	// That rules out [WithMessageScopes]. The other kinds rule out [WithScopes] too.
+	FaultKeptPart FaultKind = "kept_part"
 )
 
 var faultKinds = [...]FaultKind{
 	sample.WriteAfterFreeze:  FaultWriteAfterFreeze,
 	sample.WriteAfterRelease: FaultWriteAfterRelease,
 	sample.KeptAfterRelease:  FaultKeptAfterRelease,
+	sample.KeptPart:          FaultKeptPart,
 }
 
 // WithSampling checks one in oneIn of the allocations for Buffers and scopes,
@@ -80,6 +85,9 @@ func logFault(f Fault) {
 	log, message := slog.Error, "rebuf: borrowed memory was misused"
 	if f.DryRun {
 		log, message = slog.Warn, "rebuf: a dry run found that the method is not safe to scope"
+	}
+	if f.Kind == FaultKeptPart {
+		message = "rebuf: a dry run found that the method is not safe for WithMessageScopes"
 	}
 	log(message, "kind", string(f.Kind), "method", f.Method,
 		"allocation_stack", f.AllocationStack, "release_stack", f.ReleaseStack)

@@ -102,9 +102,9 @@ func (s samplingService) Call(ctx context.Context, req *testpb.Blob) (*testpb.Bl
 
 func (s samplingService) Chat(stream testpb.Blobs_ChatServer) error { return s.chat(stream) }
 
-func (r *samplingRig) connect(service testpb.BlobsServer) testpb.BlobsClient {
+func (r *samplingRig) connect(service testpb.BlobsServer, opts ...grpc.ServerOption) testpb.BlobsClient {
 	listener := bufconn.Listen(1 << 20)
-	server := grpc.NewServer(r.ServerOptions()...)
+	server := grpc.NewServer(append(opts, r.ServerOptions()...)...)
 	testpb.RegisterBlobsServer(server, service)
 	go func() { _ = server.Serve(listener) }() // Stop ends it
 	r.t.Cleanup(server.Stop)

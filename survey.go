@@ -2,7 +2,6 @@ package rebuf
 
 import (
 	"github.com/rebuf/rebuf/internal/check/sample"
-	"github.com/rebuf/rebuf/internal/codec"
 	"github.com/rebuf/rebuf/internal/linked"
 	"github.com/rebuf/rebuf/internal/survey"
 )
@@ -14,7 +13,7 @@ import (
 // With [WithSampling] too, it makes a dry run. One in so many of the messages that unscoped
 // methods receive is watched as if it were borrowed, in memory that is never reused. That
 // finds a method that keeps its messages, but not a brief late read, which takes package
-// rebuftest. As under [WithMessageScopes], set no finalizer on a part of such a message.
+// rebuftest.
 func WithSurvey() Option {
 	return func(c *config) { c.Survey = true }
 }
@@ -36,14 +35,16 @@ type TrafficStats struct {
 	PayloadScopeSavingBytes uint64
 	MessageScopeSavingBytes uint64
 
-	// These count the allocations that the dry run has watched, once it knows their fate.
-	DryRunPassed  uint64 // dropped, and unchanged
-	DryRunKept    uint64 // still referred to long after a scope would have recycled them
-	DryRunWritten uint64 // changed after that
+	// These count the messages that the dry run has watched, once it knows their fate. A kept or
+	// written payload rules out both kinds of scope, and a kept part only WithMessageScopes.
+	DryRunPassed         uint64 // dropped, with its payloads unchanged
+	DryRunKeptPayload    uint64 // a payload was referred to long after a scope would have recycled it
+	DryRunWrittenPayload uint64 // a payload changed after that
+	DryRunKeptPart       uint64 // no payload was kept, but a sub-message, list or small bytes field was
 }
 
 // newSurvey returns nil for what c does not ask for.
-func (r *Recycler) newSurvey(c *config) (*survey.Survey, codec.DryRunWatcher) {
+func (r *Recycler) newSurvey(c *config) (*survey.Survey, *sample.DryRun) {
 	if !c.Survey {
 		return nil, nil
 	}
@@ -65,8 +66,9 @@ func (r *Recycler) traffic() map[string]TrafficStats {
 		// Payloads are read before their messages, so that they are never the greater.
 		traffic[m.Name] = TrafficStats{
 			DryRunPassed:            m.DryRun.Passed.Load(),
-			DryRunKept:              m.DryRun.Kept.Load(),
-			DryRunWritten:           m.DryRun.Written.Load(),
+			DryRunKeptPayload:       m.DryRun.KeptPayload.Load(),
+			DryRunWrittenPayload:    m.DryRun.WrittenPayload.Load(),
+			DryRunKeptPart:          m.DryRun.KeptPart.Load(),
 			PayloadScopeSavingBytes: m.PayloadSaving.Load(),
 			MessageScopeSavingBytes: m.MessageSaving.Load(),
 			ReceivedPayloadBytes:    m.Received.PayloadBytes.Load(),

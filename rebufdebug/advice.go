@@ -32,18 +32,24 @@ type verdict struct {
 func advise(name string, t rebuf.TrafficStats) verdict {
 	pays := func(saving uint64) bool { return saving > 0 && saving/max(t.ReceivedMessages, 1) >= minSaving }
 	v := verdict{t.PayloadScopeSavingBytes, payloadScope, "", fmt.Sprintf("rebuf.WithScopes(%q),", name)}
-	// A message scope may also tip a method over, where its payloads alone do not pay.
-	if survey.PrefersWhole(t.PayloadScopeSavingBytes, t.MessageScopeSavingBytes) || !pays(v.SavingBytes) {
+	// A message scope's stricter rules must buy twice the saving, or a saving where payloads give none.
+	prefersWhole := t.MessageScopeSavingBytes/2 >= t.PayloadScopeSavingBytes && t.DryRunKeptPart == 0
+	if prefersWhole || !pays(v.SavingBytes) {
 		v = verdict{t.MessageScopeSavingBytes, messageScope, "", fmt.Sprintf("rebuf.WithMessageScopes(%q),", name)}
 	}
 
 	switch {
 	case name == survey.Other:
 		v.Reason = "Calls whose names a peer chose, or that came past the limit on names."
-	case t.DryRunKept+t.DryRunWritten > 0:
-		v.Reason = "It uses messages after a scope would recycle them. Have it clone or Keep them first."
+	case t.DryRunKeptPayload+t.DryRunWrittenPayload > 0:
+		v.Reason = "It uses payloads after any scope would recycle them. Have it clone or Keep them first."
+	case pays(v.SavingBytes) && t.DryRunKeptPart > 0 && v.Advice == messageScope:
+		v.Reason = "It keeps parts that a message scope would recycle. Have it clone or Keep them first."
 	case pays(v.SavingBytes):
 		v.Reason = formatBytes(v.SavingBytes/max(t.ReceivedMessages, 1)) + " for each message."
+		if t.DryRunKeptPart > 0 {
+			v.Reason += " It keeps other parts, which rules out a message scope."
+		}
 		return v
 	case pays(t.ReceivedPayloadBytes):
 		v.Reason = "Its payloads are in failed calls, or are their stream's last, which only Keep recycles."

@@ -14,7 +14,11 @@ func TestAdvice(t *testing.T) {
 	}
 	const payloadLine, messageLine = `rebuf.WithScopes("/a.B/C"),`, `rebuf.WithMessageScopes("/a.B/C"),`
 	kept, written := saving(1<<30, 1<<30), saving(1<<30, 1<<30)
-	kept.DryRunKept, written.DryRunWritten = 1, 1
+	kept.DryRunKeptPayload, written.DryRunWrittenPayload = 1, 1
+	keptPart := func(t traffic) traffic {
+		t.DryRunKeptPart = 1
+		return t
+	}
 	for name, test := range map[string]struct {
 		traffic      traffic // of ten calls, with a message each
 		advice       advice
@@ -29,7 +33,11 @@ func TestAdvice(t *testing.T) {
 		"one-message streams": {traffic{ReceivedPayloadBytes: 400_000}, leaveAlone, 0, "only Keep", ""},
 		"downloads":           {traffic{SentPayloadBytes: 400_000}, leaveAlone, 0, "Chunks", ""},
 		"kept":                {kept, leaveAlone, 1 << 30, "clone or Keep", ""},
-		"written":             {written, leaveAlone, 1 << 30, "clone or Keep", ""},
+		"a kept part":         {keptPart(saving(0, 400_000)), leaveAlone, 400_000, "keeps parts", ""},
+		"a kept part, and payloads": {
+			keptPart(saving(100_000, 300_000)), payloadScope, 100_000, "rules out a message scope", payloadLine,
+		},
+		"written": {written, leaveAlone, 1 << 30, "clone or Keep", ""},
 	} {
 		test.traffic.Calls, test.traffic.ReceivedMessages = 10, 10
 		got := advise("/a.B/C", test.traffic)
@@ -52,9 +60,12 @@ func TestPageShowsEveryFigure(t *testing.T) {
 			},
 		},
 		Traffic: map[string]rebuf.TrafficStats{
-			"/a.B/Busy":  {Calls: 1},
-			"/a.B/Cache": {MessageScopeSavingBytes: 1 << 63, DryRunKept: 3, DryRunWritten: 4, DryRunPassed: 5},
-			"/a.B/Put":   {MessageScopeSavingBytes: 1 << 61, ReceivedBytes: 400, ReceivedPayloadBytes: 300},
+			"/a.B/Busy": {Calls: 1},
+			"/a.B/Cache": {
+				MessageScopeSavingBytes: 1 << 63,
+				DryRunKeptPayload:       3, DryRunWrittenPayload: 4, DryRunKeptPart: 6, DryRunPassed: 5,
+			},
+			"/a.B/Put": {MessageScopeSavingBytes: 1 << 61, ReceivedBytes: 400, ReceivedPayloadBytes: 300},
 		},
 	}
 	for _, stats.Disabled = range []bool{false, true} {
@@ -66,7 +77,8 @@ func TestPageShowsEveryFigure(t *testing.T) {
 		for _, want := range []string{
 			"/a.B/Busy", "3.0 GiB", "1,234,567", "12 failed; 1 overflowed", "Disable",
 			"/a.B/Idle", "No call yet", "Enable",
-			"/a.B/Cache", "8.0 EiB", "width: 100%", "leave alone", "3 kept", "4 written late", "5 passed",
+			"/a.B/Cache", "8.0 EiB", "width: 100%", "leave alone",
+			"3 kept a payload", "4 wrote to a payload", "6 kept a part", "5 passed",
 			"/a.B/Put", "WithMessageScopes", "width: 25%", "message scope", "No result", "75% payloads", "</html>",
 		} {
 			var found bool

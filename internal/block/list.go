@@ -30,6 +30,15 @@ func (l *List) Empty() bool { return l.head == nil }
 // Weight returns about how many bytes the list keeps in use.
 func (l *List) Weight() int { return l.weight }
 
+// Slices yields the bytes of each handle.
+func (l *List) Slices(yield func([]byte) bool) {
+	for s := l.head; s != nil; s = s.next {
+		if !yield(s.data) {
+			return
+		}
+	}
+}
+
 // LendTo counts the list's blocks, which are new, as lent to a call of method. It
 // returns their size.
 func (l *List) LendTo(method *Method) (size int) {

@@ -18,15 +18,16 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/check/sample"
 	"github.com/rebuf/rebuf/internal/payload"
 )
 
 // Config holds an Engine's settings.
 type Config struct {
 	payload.Config
-	Lends   bool          // whether any scope will borrow from it
-	Surveys bool          // whether to note the size of each message
-	DryRun  DryRunWatcher // nil if there is no dry run
+	Lends   bool           // whether any scope will borrow from it
+	Surveys bool           // whether to note the size of each message
+	DryRun  *sample.DryRun // nil if there is no dry run
 }
 
 // An Engine is the state that one Recycler's codecs share.

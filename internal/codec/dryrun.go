@@ -1,39 +1,33 @@
 package codec
 
 import (
+	"slices"
+
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/check/sample"
 	"github.com/rebuf/rebuf/internal/payload"
 	"github.com/rebuf/rebuf/internal/poolconfig"
-	"github.com/rebuf/rebuf/internal/survey"
 	"github.com/rebuf/rebuf/pool"
 )
 
-// A DryRunWatcher follows a few of the messages that no scope lends. It takes over every
-// allocation that it is offered.
-type DryRunWatcher interface {
-	block.Watcher
-	// Chooses reports whether to watch the next message.
-	Chooses() bool
-}
-
-// A dryRun decodes messages as a scope would. Their methods follow no rule, so it has a
-// heap of its own, which reuses nothing.
+// A dryRun decodes messages as a payload scope would. Their methods follow no rule, so it has
+// a heap of its own, which reuses nothing, and all else is ordinary objects.
 type dryRun struct {
-	watcher DryRunWatcher
+	watcher *sample.DryRun
 	coder   *payload.Coder
-	lent    handoff[block.List]
+	chosen  handoff[*sample.Message]
 }
 
-func newDryRun(watcher DryRunWatcher, c payload.Config) *dryRun {
+func newDryRun(watcher *sample.DryRun, c payload.Config) *dryRun {
 	nothing := pool.Nop()
 	c.Heap, c.Budget = block.NewDryRunHeap(nothing, watcher), poolconfig.BudgetOf(nothing)
 	return &dryRun{watcher: watcher, coder: payload.New(c)}
 }
 
-// HasDryRun reports whether the Engine was given a DryRunWatcher.
+// HasDryRun reports whether the Engine was given a DryRun.
 func (e *Engine) HasDryRun() bool { return e.dryRun != nil }
 
 // choosesForDryRun reports whether the dry run wants m, and no scope does.
@@ -47,31 +41,26 @@ func (c *Codec) choosesForDryRun(m proto.Message, p *payload.Plan) bool {
 	return !c.links.expects(m) && (c.role == Client || !c.links.requests.awaited(p.NameOf(m)))
 }
 
-// decodeForDryRun fills m as the kind of scope that suits it would, for CollectDryRun.
+// decodeForDryRun fills m, and leaves what either kind of scope would lend for CollectDryRun.
 func (e *Engine) decodeForDryRun(data mem.BufferSlice, m proto.Message, p *payload.Plan) error {
 	e.forgetRequest(m)
-	payloads, parts := e.coder.PayloadBytes(data, data.Len(), m, p), e.coder.PartBytes(data, data.Len(), m, p)
-	whole := survey.PrefersWhole(uint64(payloads), uint64(payloads+parts))
-
 	coder := e.dryRun.coder
 	var memory block.List
-	var err error
-	if whole {
-		_, err = coder.DecodeWhole(data, m, coder.PlanOf(m), &memory)
-	} else {
-		err = coder.Decode(data, m, coder.PlanOf(m), &memory)
+	err := coder.Decode(data, m, coder.PlanOf(m), &memory)
+	payloads := slices.Collect(memory.Slices)
+	memory.Abandon()
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		e.dryRun.lent.put(m, memory)
-	}
-	return err
+	parts := p.WatchParts(m, payloads, sample.MaxParts)
+	e.dryRun.chosen.put(m, e.dryRun.watcher.NewMessage(payloads, parts))
+	return nil
 }
 
-// CollectDryRun returns the memory of v, just received, if a dry run chose it. The caller
-// owns that memory, which is never reused, and may just drop it.
-func (e *Engine) CollectDryRun(v any) block.List {
+// CollectDryRun returns the sample of v, just received, or nil. The caller may just drop it.
+func (e *Engine) CollectDryRun(v any) *sample.Message {
 	if e.dryRun == nil {
-		return block.List{}
+		return nil
 	}
-	return e.dryRun.lent.take(v)
+	return e.dryRun.chosen.take(v)
 }

@@ -3,15 +3,16 @@ package intercept
 import (
 	"time"
 
-	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/check/sample"
 	"github.com/rebuf/rebuf/internal/survey"
 )
 
 // A survey acts out a scope's lifetimes. Where a message would expire, it counts the saving,
 // and starts to watch the dry run's memory. A message that never would is just dropped.
 
-// replyLifetime is how long a unary reply is taken to be in use, since no Close says.
-const replyLifetime = time.Second
+// unaryLifetime is how long a unary call's message is taken to stay in use. No Close says that
+// of a reply, and nothing says when outer interceptors have finished with a request.
+const unaryLifetime = time.Second
 
 // A surveyedCall counts the messages of one call.
 type surveyedCall struct {
@@ -31,39 +32,31 @@ type received struct {
 	saving survey.Saving
 	// decoded means that rebuf's codec is the call's.
 	decoded bool
-	// watched is empty unless the dry run chose the message. It is never reused.
-	watched block.List
+	// watched is nil unless the dry run chose the message.
+	watched *sample.Message
 }
 
 // receive counts a message that has just arrived.
 func (c surveyedCall) receive(message any) received {
 	var r received
 	r.saving, r.decoded = c.Engine.CountReceived(message, c.method)
+	watched := c.Engine.CollectDryRun(message)
 	name := c.method.Name
 	if name == survey.Other { // which cannot be scoped
 		return received{decoded: r.decoded}
 	}
-	watched := c.Engine.CollectDryRun(message)
 	// While gRPC's tracing keeps messages, scopes lend nothing, so keeping is no fault.
-	if !watched.Empty() && c.Methods[name] == nil && c.UserHeap() != nil {
-		watched.LendTo(&block.Method{Name: name})
+	if watched != nil && c.Methods[name] == nil && c.UserHeap() != nil {
 		r.watched = watched
 	}
 	return r
 }
 
-// expireAfterCall ends a unary request, whose handler has succeeded.
-func (c surveyedCall) expireAfterCall(request *received) {
-	c.method.Save(request.saving)
-	request.watched.ReleaseAfterCall()
-}
-
-// expireSoon ends a unary reply, once its caller has had time to use it.
-func (c surveyedCall) expireSoon(reply received) {
-	c.method.Save(reply.saving)
-	if !reply.watched.Empty() {
-		watched := reply.watched // so that only a sample moves to the heap
-		time.AfterFunc(replyLifetime, watched.Release)
+// expireSoon ends the message of a unary call that has succeeded. Served means that it is the request.
+func (c surveyedCall) expireSoon(message received, served bool) {
+	c.method.Save(message.saving)
+	if message.watched != nil {
+		message.watched.Expire(c.method.Name, served, unaryLifetime)
 	}
 }
 
@@ -73,7 +66,7 @@ type surveyedStream struct {
 
 	// These belong to the goroutine that receives.
 	held    survey.Saving
-	watched block.List // of the latest message
+	watched *sample.Message // of the latest message; may be nil
 }
 
 func (s *surveyedStream) send(stream interface{ SendMsg(m any) error }, message any) error {
@@ -99,8 +92,8 @@ func (s *surveyedStream) recv(stream interface{ RecvMsg(m any) error }, message 
 	}
 	next := s.receive(message)
 	s.method.Save(s.held.Replace(next.saving))
-	if !s.watched.Empty() {
-		s.watched.Release()
+	if s.watched != nil {
+		s.watched.Expire(s.method.Name, false, 0)
 	}
 	s.watched = next.watched
 	return nil

@@ -59,7 +59,7 @@ func (c *client) surveyUnary(
 	err := c.interceptUnary(ctx, name, req, reply, conn, invoke, c.markSurveyed(opts)...)
 	call.countRequest(req, err, opts)
 	if err == nil {
-		call.expireSoon(call.receive(reply))
+		call.expireSoon(call.receive(reply), false)
 	}
 	return err
 }

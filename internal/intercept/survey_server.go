@@ -63,7 +63,7 @@ func (s *surveyor) serveUnary(
 		s.Engine.LeaveUncounted(resp)
 		return resp, nil
 	}
-	call.expireAfterCall(&request)
+	call.expireSoon(request, true)
 	sent := &call.method.Sent
 	if request.decoded || s.Engine.Serving() { // an outer interceptor may have replaced the request
 		s.Engine.CountWhenEncoded(resp, sent)

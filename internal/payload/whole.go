@@ -3,6 +3,7 @@ package payload
 import (
 	"math"
 	"sync/atomic"
+	"weak"
 
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -118,6 +119,19 @@ func (d *decoder) Resolve(b []byte) []byte {
 	}
 	d.unplaced--
 	return d.copyOut(d.payloads[number])
+}
+
+// WatchParts returns weak pointers to up to limit of the parts that lending all of m would
+// lend, beside its payloads. M has just been decoded, and is not yet shared.
+func (p *Plan) WatchParts(m proto.Message, payloads [][]byte, limit int) []weak.Pointer[byte] {
+	if p.arenas() == nil {
+		return nil
+	}
+	starts := make(map[*byte]bool, len(payloads))
+	for _, data := range payloads {
+		starts[&data[0]] = true
+	}
+	return table.WatchParts(m, starts, limit)
 }
 
 // An arenaBudget is the pool's budget, with a count of what arenas take of it.

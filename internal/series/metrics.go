@@ -160,12 +160,13 @@ var OfTraffic = []Metric[rebuf.TrafficStats]{{
 	},
 }, {
 	Name: "rebuf.traffic.dry_run_samples", Kind: Counter, Unit: "{sample}",
-	Help:  "Allocations that the dry run has watched, by what became of them.",
+	Help:  "Messages that the dry run has watched, by what became of them.",
 	Label: "result",
 	Series: []Series[rebuf.TrafficStats]{
 		{"passed", func(t *rebuf.TrafficStats) int64 { return int64(t.DryRunPassed) }},
-		{"kept", func(t *rebuf.TrafficStats) int64 { return int64(t.DryRunKept) }},
-		{"written", func(t *rebuf.TrafficStats) int64 { return int64(t.DryRunWritten) }},
+		{"kept_payload", func(t *rebuf.TrafficStats) int64 { return int64(t.DryRunKeptPayload) }},
+		{"written_payload", func(t *rebuf.TrafficStats) int64 { return int64(t.DryRunWrittenPayload) }},
+		{"kept_part", func(t *rebuf.TrafficStats) int64 { return int64(t.DryRunKeptPart) }},
 	},
 }}
 

@@ -106,7 +106,8 @@ func TestEachTrafficFieldHasItsSeries(t *testing.T) {
 		"PayloadScopeSavingBytes": "rebuf.traffic.avoidable payload",
 		"MessageScopeSavingBytes": "rebuf.traffic.avoidable message",
 		"DryRunPassed":            "rebuf.traffic.dry_run_samples passed",
-		"DryRunKept":              "rebuf.traffic.dry_run_samples kept",
-		"DryRunWritten":           "rebuf.traffic.dry_run_samples written",
+		"DryRunKeptPayload":       "rebuf.traffic.dry_run_samples kept_payload",
+		"DryRunWrittenPayload":    "rebuf.traffic.dry_run_samples written_payload",
+		"DryRunKeptPart":          "rebuf.traffic.dry_run_samples kept_part",
 	})
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // Verdicts counts a method's samples in the dry run, by what became of them.
-type Verdicts struct{ Passed, Kept, Written atomic.Uint64 }
+type Verdicts struct{ Passed, KeptPayload, WrittenPayload, KeptPart atomic.Uint64 }
 
 // Passed implements sample.Judge.
 func (s *Survey) Passed(method string) { s.Method(method, true).DryRun.Passed.Add(1) }
@@ -16,9 +16,14 @@ func (s *Survey) Passed(method string) { s.Method(method, true).DryRun.Passed.Ad
 // good, so only the first fault of each kind is news.
 func (s *Survey) Failed(method string, kind sample.Kind) (isNews bool) {
 	verdicts := s.Method(method, true).DryRun
-	count := &verdicts.Written
-	if kind == sample.KeptAfterRelease {
-		count = &verdicts.Kept
+	var count *atomic.Uint64
+	switch kind {
+	case sample.KeptAfterRelease:
+		count = &verdicts.KeptPayload
+	case sample.KeptPart:
+		count = &verdicts.KeptPart
+	default:
+		count = &verdicts.WrittenPayload
 	}
 	total := count.Add(1)
 	return total == 1

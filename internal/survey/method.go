@@ -67,7 +67,3 @@ func (m *Method) Save(s Saving) {
 	add(&m.PayloadSaving, s.Payload)
 	add(&m.MessageSaving, s.Message)
 }
-
-// PrefersWhole reports whether a message scope saves enough more than a payload scope to be
-// worth its stricter rules.
-func PrefersWhole(payloadSaving, messageSaving uint64) bool { return messageSaving/2 >= payloadSaving }

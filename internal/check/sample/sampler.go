@@ -39,6 +39,7 @@ const (
 	WriteAfterFreeze Kind = iota
 	WriteAfterRelease
 	KeptAfterRelease
+	KeptPart // of a DryRun's message, whose payloads were not kept
 )
 
 // Config holds a Sampler's settings.
@@ -69,8 +70,8 @@ func (s *Sampler) Allocate(n int) ([]byte, block.Watch) {
 	if n == 0 || !s.chooses() {
 		return nil, nil
 	}
-	p := s.newSample(n)
-	return p.data, p
+	data := newArray(n)
+	return data, &sample{sampler: s, arrays: [][]byte{data}, history: &check.History{Size: n, Allocated: check.Here()}}
 }
 
 func (s *Sampler) chooses() bool {
@@ -82,19 +83,17 @@ func (s *Sampler) chooses() bool {
 	return !s.full()
 }
 
-func (s *Sampler) newSample(n int) *sample {
-	data := make([]byte, n, max(n, minArray))
-	return &sample{sampler: s, data: data, history: &check.History{Size: n, Allocated: check.Here()}}
-}
+func newArray(n int) []byte { return make([]byte, n, max(n, minArray)) }
 
 func (s *Sampler) full() bool {
 	return s.quarantineBytes >= maxQuarantineBytes || len(s.quarantine) >= maxQuarantineSamples
 }
 
-// A sample follows one block.
+// A sample follows one block, or one message of a DryRun's.
 type sample struct {
 	sampler *Sampler
-	data    []byte
+	arrays  [][]byte             // the block's bytes, or the message's payloads
+	parts   []weak.Pointer[byte] // of the message
 	history *check.History
 	judge   Judge // nil unless it is a DryRun's
 
@@ -106,11 +105,18 @@ type sample struct {
 	callEnded    bool // whether the end of a served call released the last handle
 }
 
+func (p *sample) checksum() (sum uint64) {
+	for _, data := range p.arrays {
+		sum = 31*sum + check.Sum(data)
+	}
+	return sum
+}
+
 func (*sample) Claim() block.Claim { return nil }
 
 // Freeze needs no lock: it is called once, by the holder of a reference, and
 // only End reads what it writes.
-func (p *sample) Freeze() { p.frozen, p.sum = true, check.Sum(p.data) }
+func (p *sample) Freeze() { p.frozen, p.sum = true, p.checksum() }
 
 func (p *sample) Release(method string, callEnded bool) {
 	p.sampler.mu.Lock()
@@ -120,11 +126,10 @@ func (p *sample) Release(method string, callEnded bool) {
 }
 
 func (p *sample) End(abandoned bool) {
-	// A dry run's sample has no method if its decoding failed, and then nothing has seen it.
-	if abandoned || p.judge != nil && p.history.Method == "" {
+	if abandoned {
 		return
 	}
-	sum := check.Sum(p.data)
+	sum := p.checksum()
 	s := p.sampler
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -133,7 +138,7 @@ func (p *sample) End(abandoned bool) {
 	}
 	p.frozenBroken, p.sum, p.ended = p.frozen && sum != p.sum, sum, time.Now()
 	s.quarantine = append(s.quarantine, p)
-	s.quarantineBytes += len(p.data)
+	s.quarantineBytes += p.history.Size
 	if !s.sweeping {
 		s.scheduleSweep()
 	}
@@ -187,7 +192,7 @@ func (s *Sampler) inspect() map[finding]*check.History {
 		if p.frozenBroken {
 			note(WriteAfterFreeze, p.history, p.judge)
 		}
-		p.written = check.Sum(p.data) != p.sum
+		p.written = p.checksum() != p.sum
 		if p.written {
 			note(WriteAfterRelease, p.history, p.judge)
 		}
@@ -200,7 +205,7 @@ func (s *Sampler) inspect() map[finding]*check.History {
 		}
 	}
 	for _, suspect := range kept {
-		note(KeptAfterRelease, suspect.history, suspect.judge)
+		note(suspect.kind, suspect.history, suspect.judge)
 	}
 	return findings
 }
@@ -211,7 +216,7 @@ func (s *Sampler) discharge() []*sample {
 	defer s.mu.Unlock()
 	count := 0
 	for ; count < len(s.quarantine) && time.Since(s.quarantine[count].ended) >= quarantineTime; count++ {
-		s.quarantineBytes -= len(s.quarantine[count].data)
+		s.quarantineBytes -= s.quarantine[count].history.Size
 	}
 	served := slices.Clone(s.quarantine[:count])
 	s.quarantine = slices.Delete(s.quarantine, 0, count)

@@ -46,24 +46,50 @@ type watchlist struct {
 }
 
 type suspect struct {
-	array     weak.Pointer[byte]
-	history   *check.History
-	judge     Judge
-	ended     time.Time
-	callEnded bool
-	written   bool
+	arrays, parts []weak.Pointer[byte]
+	kind          Kind // of fault that its survival would be, at the latest look
+	history       *check.History
+	judge         Judge
+	ended         time.Time
+	callEnded     bool
+	written       bool
 }
 
 func (w *watchlist) empty() bool { return len(w.newcomers)+len(w.round) == 0 }
 
 func (w *watchlist) add(p *sample) {
-	if len(w.newcomers) < maxSuspects {
-		w.newcomers = append(w.newcomers, suspect{
-			array: weak.Make(&p.data[0]), history: p.history, judge: p.judge,
-			ended: p.ended, callEnded: p.callEnded, written: p.written,
-		})
+	if len(w.newcomers) >= maxSuspects {
+		return
 	}
+	s := suspect{
+		parts: p.parts, history: p.history, judge: p.judge,
+		ended: p.ended, callEnded: p.callEnded, written: p.written,
+	}
+	for _, data := range p.arrays {
+		s.arrays = append(s.arrays, weak.Make(&data[0]))
+	}
+	w.newcomers = append(w.newcomers, s)
 }
+
+// look returns the suspects that the collector has taken, and the others with their kind.
+func look(all []suspect) (collected, survivors []suspect) {
+	isAlive := func(p weak.Pointer[byte]) bool { return p.Value() != nil }
+	for _, s := range all {
+		switch {
+		case slices.ContainsFunc(s.arrays, isAlive):
+			s.kind = KeptAfterRelease
+		case slices.ContainsFunc(s.parts, isAlive):
+			s.kind = KeptPart
+		default:
+			collected = append(collected, s)
+			continue
+		}
+		survivors = append(survivors, s)
+	}
+	return collected, survivors
+}
+
+func (s *suspect) finding() finding { return finding{s.kind, siteOf(s.history)} }
 
 // review ends the round if it is over. It returns the suspects that the collector has
 // taken, and those of the sites that are at fault.
@@ -74,17 +100,17 @@ func (w *watchlist) review(oneIn int) (collected, kept []suspect) {
 		return nil, nil
 	}
 
-	collected, survivors := partition(w.round, func(s suspect) bool { return s.array.Value() == nil })
+	collected, survivors := look(w.round)
 	excusable := mostSampled(deadSlices*w.goroutines, oneIn)
-	counts, guilty := make(map[site]int), make(map[site]bool)
+	counts, guilty := make(map[finding]int), make(map[finding]bool)
 	for _, s := range survivors {
-		site := siteOf(s.history)
-		counts[site]++
-		if counts[site] > excusable || s.callEnded {
-			guilty[site] = true
+		f := s.finding()
+		counts[f]++
+		if counts[f] > excusable || s.callEnded {
+			guilty[f] = true
 		}
 	}
-	kept, survivors = partition(survivors, func(s suspect) bool { return guilty[siteOf(s.history)] })
+	kept, survivors = partition(survivors, func(s suspect) bool { return guilty[s.finding()] })
 
 	w.round, w.newcomers = slices.Concat(survivors[max(len(survivors)-maxSuspects, 0):], w.newcomers), nil
 	w.roundEnd, w.goroutines = collections()+roundCycles, runtime.NumGoroutine()

@@ -32,7 +32,8 @@ func TestWatchlistIsBoundedAndExpires(t *testing.T) {
 		kept := make([]byte, minArray)
 		for round := range 4 {
 			for i := range 2 * maxSuspects { // each from a site of its own, and so excused
-				w.add(&sample{data: kept, ended: time.Now(), history: &check.History{Allocated: check.Stack{uintptr(round), uintptr(i)}}})
+				history := &check.History{Allocated: check.Stack{uintptr(round), uintptr(i)}}
+				w.add(&sample{arrays: [][]byte{kept}, ended: time.Now(), history: history})
 			}
 			for range roundCycles {
 				runtime.GC()
