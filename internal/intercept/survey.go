@@ -38,9 +38,10 @@ type received struct {
 
 // receive counts a message that has just arrived.
 func (c surveyedCall) receive(message any) received {
+	// This comes first, since counting may take long enough for a collection to take the sample.
+	watched := c.Engine.CollectDryRun(message)
 	var r received
 	r.saving, r.decoded = c.Engine.CountReceived(message, c.method)
-	watched := c.Engine.CollectDryRun(message)
 	name := c.method.Name
 	if name == survey.Other { // which cannot be scoped
 		return received{decoded: r.decoded}
