@@ -90,6 +90,11 @@ func (r *responders) noteType(message any, flow *survey.Flow) {
 	}
 }
 
+// mayHave reports false if no unary response has had message's type, as is usual for a stream's.
+func (r *responders) mayHave(message any) bool {
+	return r.byType[address.Spread(address.OfType(message), bucketBits)].goType.Load() != 0
+}
+
 // guess returns the likeliest flow for a message that was not put, or nil. An outer
 // interceptor that replaces a response keeps its type, and does so moments after the put.
 func (r *responders) guess(message any) *survey.Flow {

@@ -45,7 +45,7 @@ func (e *Engine) sizeOf(data mem.BufferSlice, v any, p *payload.Plan) survey.Siz
 func (e *Engine) CountReceived(v any, m *survey.Method) (_ survey.Saving, decoded bool) {
 	size, decoded := e.surveyed.decoded.take(v)
 	if !decoded {
-		size = e.Measure(v, &m.Received)
+		size = e.Measure(v, m.ReceivedPayloads)
 	}
 	m.ReceivedMessages.Add(1)
 	m.Received.Add(size)
@@ -73,7 +73,11 @@ func (e *Engine) Serving() bool { return e.surveyed.serving.Load() }
 func (e *Engine) CountWhenEncoded(v any, flow *survey.Flow) { e.surveyed.responders.put(v, flow) }
 
 // LeaveUncounted keeps a server's next encoding of v from passing for a unary response's.
-func (e *Engine) LeaveUncounted(v any) { e.surveyed.responders.put(v, nil) }
+func (e *Engine) LeaveUncounted(v any) {
+	if e.surveyed.responders.mayHave(v) {
+		e.surveyed.responders.put(v, nil)
+	}
+}
 
 // EncodedSize describes v, which a stream or a client has just tried to send, if the Engine encoded it.
 func (e *Engine) EncodedSize(v any) (_ survey.Size, encoded bool) { return e.surveyed.encoded.take(v) }
@@ -90,7 +94,7 @@ func (c *Codec) noteEncoded(data mem.BufferSlice, v any, p *payload.Plan) {
 
 // responderOf returns where to count v, or nil if it is no unary response.
 func (c *Codec) responderOf(v any) *survey.Flow {
-	if c.role == Client {
+	if c.role == Client || !c.surveyed.responders.mayHave(v) {
 		return nil
 	}
 	flow, found := c.surveyed.responders.take(v)
@@ -100,8 +104,8 @@ func (c *Codec) responderOf(v any) *survey.Flow {
 	return flow
 }
 
-// Measure describes a message of flow whose encoding was not seen.
-func (e *Engine) Measure(v any, flow *survey.Flow) survey.Size {
+// Measure describes a message whose encoding was not seen. The estimator gives its payloads.
+func (e *Engine) Measure(v any, estimator *survey.Estimator) survey.Size {
 	p := e.coder.PlanOf(v)
 	if p.Foreign() {
 		return survey.Size{Bytes: foreignSize(v)}
@@ -110,7 +114,7 @@ func (e *Engine) Measure(v any, flow *survey.Flow) survey.Size {
 	if !e.coder.MayHoldPayload(size, p) {
 		return survey.Size{Bytes: size}
 	}
-	payloads := flow.Payloads.Estimate(size, func() int { return e.inspect(v, e.coder.PayloadBytes) })
+	payloads := estimator.Estimate(size, func() int { return e.inspect(v, e.coder.PayloadBytes) })
 	return survey.Size{Bytes: size, PayloadBytes: payloads}
 }
 

@@ -80,7 +80,7 @@ func (s *surveyedStream) send(stream interface{ SendMsg(m any) error }, message 
 		return err
 	}
 	if !encoded {
-		size = s.Engine.Measure(message, &s.method.Sent)
+		size = s.Engine.Measure(message, s.method.SentPayloads)
 	}
 	s.method.Sent.Add(size)
 	return nil

@@ -72,7 +72,7 @@ func (c surveyedCall) countRequest(req any, err error, opts []grpc.CallOption) {
 		if code == codes.Unavailable || code == codes.Canceled || code == codes.DeadlineExceeded {
 			return
 		}
-		size = c.Engine.Measure(req, &c.method.Sent)
+		size = c.Engine.Measure(req, c.method.SentPayloads)
 	}
 	if code == codes.ResourceExhausted && size.Bytes > sendLimit(opts) {
 		return

@@ -68,7 +68,7 @@ func (s *surveyor) serveUnary(
 	if request.decoded || s.Engine.Serving() { // an outer interceptor may have replaced the request
 		s.Engine.CountWhenEncoded(resp, sent)
 	} else {
-		sent.Add(s.Engine.Measure(resp, sent))
+		sent.Add(s.Engine.Measure(resp, call.method.SentPayloads))
 	}
 	return resp, nil
 }

@@ -2,25 +2,28 @@ package survey
 
 import "sync/atomic"
 
-// A Method has the counts of one method's calls, served and made alike. What few messages
-// need is behind pointers, which keeps the rest within two cache lines.
+// A Method has the counts of one method's calls, served and made alike.
 type Method struct {
-	Received, Sent Flow
-
-	Name                    string
+	// These fill one cache line, so a message takes only that one from other cores.
+	Received, Sent          Flow
 	Calls, ReceivedMessages atomic.Uint64
 	// PayloadSaving and MessageSaving are the bytes that each kind of scope would have recycled.
 	PayloadSaving, MessageSaving atomic.Uint64
+
+	Name string
+	// These give the payload bytes of a message that another codec handled, from its size.
+	ReceivedPayloads, SentPayloads *Estimator
 	// Parts gives the memory of a received message's structs, lists and small bytes fields,
 	// from its size without payloads.
 	Parts  *Estimator
 	DryRun *Verdicts
+	_      [16]byte // rounds the size up to two lines, which aligns them
 }
 
 func newMethod(name string) *Method {
 	return &Method{
-		Received: Flow{Payloads: new(Estimator)}, Sent: Flow{Payloads: new(Estimator)},
-		Name: name, Parts: new(Estimator), DryRun: new(Verdicts),
+		Name: name, ReceivedPayloads: new(Estimator), SentPayloads: new(Estimator),
+		Parts: new(Estimator), DryRun: new(Verdicts),
 	}
 }
 
@@ -28,11 +31,7 @@ func newMethod(name string) *Method {
 type Size struct{ Bytes, PayloadBytes int }
 
 // A Flow counts the messages that go one way.
-type Flow struct {
-	Bytes, PayloadBytes atomic.Uint64
-	// Payloads gives the payload bytes of a message that another codec handled, from its size.
-	Payloads *Estimator
-}
+type Flow struct{ Bytes, PayloadBytes atomic.Uint64 }
 
 // Add counts a message.
 func (f *Flow) Add(s Size) {
