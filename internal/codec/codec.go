@@ -9,7 +9,7 @@
 //   - responses: a unary response, from its handler's return until it is encoded;
 //   - senders: any message that is about to be encoded, for statistics.
 //
-// A survey has two more, for the size of each message, and a dry run one for its memory.
+// A survey has three more, for the size of each message, and a dry run one for its samples.
 package codec
 
 import (
@@ -18,15 +18,16 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/check/sample"
 	"github.com/rebuf/rebuf/internal/payload"
 )
 
 // Config holds an Engine's settings.
 type Config struct {
 	payload.Config
-	Lends   bool          // whether any scope will borrow from it
-	Surveys bool          // whether to note the size of each message
-	DryRun  DryRunWatcher // nil if there is no dry run
+	Lends   bool           // whether any scope will borrow from it
+	Surveys bool           // whether to note the size of each message
+	DryRun  *sample.DryRun // nil if there is no dry run
 }
 
 // An Engine is the state that one Recycler's codecs share.
@@ -47,7 +48,7 @@ type links struct {
 	receivers table[receiver]
 	requests  requests
 	responses table[response]
-	senders   marks[block.Method]
+	senders   marks
 }
 
 // NewEngine returns an Engine.
@@ -66,6 +67,9 @@ func NewEngine(c Config) *Engine {
 	}
 	return e
 }
+
+// Heap returns the source of what the Engine lends.
+func (e *Engine) Heap() *block.Heap { return e.heap }
 
 // Native reports whether the Engine encodes v itself.
 func (e *Engine) Native(v any) bool { return !e.coder.PlanOf(v).Foreign() }
@@ -154,7 +158,7 @@ func (c *Codec) planOf(v any) *payload.Plan {
 func (c *Codec) Marshal(v any) (mem.BufferSlice, error) {
 	p := c.planOf(v)
 	pieces, err := c.marshal(v, p)
-	if c.surveyed != nil {
+	if err == nil && c.surveyed != nil && !c.heap.Off() {
 		c.noteEncoded(pieces, v, p)
 	}
 	// Any client stream may be using an installed codec, which cannot tell them apart.
@@ -214,7 +218,7 @@ func (c *Codec) Unmarshal(data mem.BufferSlice, v any) error {
 		c.noteBadMessage(err)
 	}
 	if err == nil && c.surveyed != nil && !c.heap.Off() {
-		c.surveyed.decoded.put(v, c.sizeOf(data, v, p))
+		c.noteDecoded(data, v, p)
 	}
 	return err
 }
