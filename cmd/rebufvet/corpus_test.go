@@ -15,10 +15,13 @@ import (
 
 // unproven lists the programs of the corpus whose verdict is unknown. Every other must get its label.
 var unproven = []string{
+	"keeps/pulled",     // iter.Pull's coroutine is not put in order with its caller
 	"keeps/quorum",     // how many of several goroutines have been waited for takes counting
 	"keeps/reflected",  // protoreflect is not followed
 	"keeps/statsend",   // it is kept in a value of the context's
 	"misuse/loantwice", // the two releases are in different goroutines
+	"safe/cloneall",    // a list's elements are not told apart
+	"safe/gather",      // it takes counting
 	"safe/groupcommit", // it waits for another goroutine's answer
 	"safe/inflight",    // it is removed from the shared map in time
 	"safe/oneofchild",  // the child could hold a payload, though only its name is read

@@ -26,6 +26,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/collected"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/commithooks"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/debounce"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/detached"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/downstream"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/events"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/header"
@@ -39,8 +40,10 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/parallelparts"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/partlist"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/previous"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/pulled"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/quorum"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/readahead"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/recovered"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/reflected"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/replay"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/replycache"
@@ -49,10 +52,12 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/smallcopy"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/splitlines"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/statsend"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/stringer"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/submessage"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/tiered"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/trimmed"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/unsafestring"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/validated"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/webhook"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/writebehind"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/cachedalloc"
@@ -73,6 +78,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/alloc"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/chunks"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/clientscope"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/cloneall"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/clonecache"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/compressed"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/copyingstore"
@@ -81,6 +87,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/downloadproxy"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/echo"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/filterparts"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/gather"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/groupcommit"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/hold"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/inflight"
@@ -108,6 +115,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/reusedmessage"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/scanner"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/scopeunmarshal"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/scratchlist"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/sendbuffers"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/slicehandle"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/spool"
@@ -149,6 +157,7 @@ var programs = map[string]program{
 	"keeps/collected":     {run: collected.Run, report: usedBorrowed},
 	"keeps/commithooks":   {run: commithooks.Run, report: usedBorrowed},
 	"keeps/debounce":      {run: debounce.Run, report: usedBorrowed},
+	"keeps/detached":      {run: detached.Run, report: usedBorrowed},
 	"keeps/downstream":    {run: downstream.Run, report: usedBorrowed},
 	"keeps/events":        {run: events.Run, report: usedBorrowed},
 	"keeps/header":        {run: header.Run, report: usedBorrowed},
@@ -162,8 +171,10 @@ var programs = map[string]program{
 	"keeps/parallelparts": {run: parallelparts.Run, report: usedBorrowed},
 	"keeps/partlist":      {run: partlist.Run, report: usedBorrowed},
 	"keeps/previous":      {run: previous.Run, report: usedBorrowed},
+	"keeps/pulled":        {run: pulled.Run, report: usedBorrowed},
 	"keeps/quorum":        {run: quorum.Run, report: usedBorrowed},
 	"keeps/readahead":     {run: readahead.Run, report: usedBorrowed},
+	"keeps/recovered":     {run: recovered.Run, report: usedBorrowed},
 	"keeps/reflected":     {run: reflected.Run, report: usedBorrowed},
 	"keeps/replay":        {run: replay.Run, report: usedBorrowed},
 	"keeps/replycache":    {run: replycache.Run, report: usedBorrowed},
@@ -172,10 +183,12 @@ var programs = map[string]program{
 	"keeps/smallcopy":     {run: smallcopy.Run, report: usedBorrowed},
 	"keeps/splitlines":    {run: splitlines.Run, report: usedBorrowed},
 	"keeps/statsend":      {run: statsend.Run, report: usedBorrowed},
+	"keeps/stringer":      {run: stringer.Run, report: usedBorrowed},
 	"keeps/submessage":    {run: submessage.Run, report: usedBorrowed},
 	"keeps/tiered":        {run: tiered.Run, report: usedBorrowed},
 	"keeps/trimmed":       {run: trimmed.Run, report: usedBorrowed},
 	"keeps/unsafestring":  {run: unsafestring.Run, report: usedBorrowed},
+	"keeps/validated":     {run: validated.Run, report: usedBorrowed},
 	"keeps/webhook":       {run: webhook.Run, report: usedBorrowed},
 	"keeps/writebehind":   {run: writebehind.Run, report: usedBorrowed},
 
@@ -198,6 +211,7 @@ var programs = map[string]program{
 	"safe/alloc":           {run: alloc.Run},
 	"safe/chunks":          {run: chunks.Run},
 	"safe/clientscope":     {run: clientscope.Run},
+	"safe/cloneall":        {run: cloneall.Run},
 	"safe/clonecache":      {run: clonecache.Run},
 	"safe/compressed":      {run: compressed.Run},
 	"safe/copyingstore":    {run: copyingstore.Run},
@@ -206,6 +220,7 @@ var programs = map[string]program{
 	"safe/downloadproxy":   {run: downloadproxy.Run},
 	"safe/echo":            {run: echo.Run},
 	"safe/filterparts":     {run: filterparts.Run},
+	"safe/gather":          {run: gather.Run},
 	"safe/groupcommit":     {run: groupcommit.Run},
 	"safe/hold":            {run: hold.Run},
 	"safe/inflight":        {run: inflight.Run},
@@ -233,6 +248,7 @@ var programs = map[string]program{
 	"safe/reusedmessage":   {run: reusedmessage.Run},
 	"safe/scanner":         {run: scanner.Run},
 	"safe/scopeunmarshal":  {run: scopeunmarshal.Run},
+	"safe/scratchlist":     {run: scratchlist.Run},
 	"safe/sendbuffers":     {run: sendbuffers.Run},
 	"safe/slicehandle":     {run: slicehandle.Run},
 	"safe/spool":           {run: spool.Run},

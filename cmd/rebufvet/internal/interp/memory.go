@@ -140,7 +140,7 @@ func (m *machine) noteOverwrite(st *state, store *ssa.Store, address, v *value) 
 	if !ok || !m.Program.Written(store.Parent()) || !isInLoop(store) || !holdsRefs(store.Val.Type()) || len(m.reach(st, v, nil).lent) > 0 {
 		return
 	}
-	if _, isLiteral := element.X.(*ssa.Alloc); isLiteral {
+	if _, isOne := element.Index.(*ssa.Const); isOne {
 		return
 	}
 	objects := refer(without(address.refs, func(r ref) bool { return r.kind != objectRef })...)
