@@ -49,7 +49,9 @@ func format(report *verdict.Report) string {
 		if whole := method.Messages; whole != nil && (whole.Verdict != method.Verdict || whole.Verdict == verdict.Safe) {
 			fmt.Fprintf(&out, "%sunder %s: %s\n", indent, whole.Option, whole.Verdict)
 			more := *whole
-			more.Assumed = slices.DeleteFunc(slices.Clone(more.Assumed), func(a string) bool { return slices.Contains(method.Assumed, a) })
+			more.Assumed = slices.DeleteFunc(slices.Clone(more.Assumed), func(a string) bool {
+				return slices.Contains(method.Assumed, a)
+			})
 			formatGrounds(&out, indent+indent, &more)
 		}
 	}
@@ -89,7 +91,11 @@ func formatPath(out *strings.Builder, prefix string, path []verdict.Step) {
 func formatOptions(out *strings.Builder, report *verdict.Report) {
 	options := report.Options
 	for _, name := range options.LeftOut {
-		fmt.Fprintf(out, "%s is left out below: it is not known to be safe once the methods that it calls are scoped.\n", name)
+		fmt.Fprintf(
+			out,
+			"%s is left out below: it is not known to be safe once the methods that it calls are scoped.\n",
+			name,
+		)
 	}
 	switch {
 	case len(report.Methods) == 0:

@@ -93,7 +93,8 @@ func parse(args []string, stderr io.Writer) (*command, error) {
 	flags.BoolVar(&cmd.request.All, "all", false, "judge every registered method, and print the options for the safe ones")
 	flags.BoolVar(&cmd.strict, "strict", false, "also exit with 1 if a scoped method is unknown")
 	flags.StringVar(&cmd.request.Method, "method", "", "judge only the method of this `name`, scoped or not")
-	flags.StringVar(&cmd.assume, "assume", "", "read contracts from this `file`, with lines such as\nreads (*example.com/kv.Store).Put it copies the value")
+	flags.StringVar(&cmd.assume, "assume", "", "read contracts from this `file`, with lines such as\n"+
+		"reads (*example.com/kv.Store).Put it copies the value")
 	flags.Usage = func() {
 		fmt.Fprintln(stderr, "usage: rebufvet [-json] [-all] [-strict] [-method NAME] [-assume FILE] packages...")
 		flags.PrintDefaults()

@@ -26,7 +26,9 @@ func check(t *testing.T, name, assume string, request verdict.Request) *verdict.
 	if err := contracts.Add("assume.txt", assume); err != nil {
 		t.Fatal(err)
 	}
-	i := slices.IndexFunc(source.Roots, func(root *ssa.Package) bool { return strings.HasSuffix(root.Pkg.Path(), "/"+name) })
+	i := slices.IndexFunc(source.Roots, func(root *ssa.Package) bool {
+		return strings.HasSuffix(root.Pkg.Path(), "/"+name)
+	})
 	report, err := verdict.Check(source.Program(source.Roots[i]), contracts, request)
 	if err != nil {
 		t.Fatal(err)
@@ -127,7 +129,8 @@ func TestCommand(t *testing.T) {
 func TestJSON(t *testing.T) {
 	t.Chdir("corpus")
 	var stdout strings.Builder
-	if status := run([]string{"-json", "-method", "Blobs/Call", "./keeps/cache"}, &stdout, os.Stderr); status != exitFaults {
+	args := []string{"-json", "-method", "Blobs/Call", "./keeps/cache"}
+	if status := run(args, &stdout, os.Stderr); status != exitFaults {
 		t.Errorf("got status %d, want %d", status, exitFaults)
 	}
 	// The names are spelled out, since they are permanent.

@@ -83,7 +83,10 @@ func (s Set) addLine(c Contract, words []string) error {
 	}
 	name := functionName.FindStringSubmatch(words[1])
 	if name == nil {
-		return fmt.Errorf("malformed function %q: want the form example.com/pkg.Func or (*example.com/pkg.Type).Method", words[1])
+		return fmt.Errorf(
+			"malformed function %q: want the form example.com/pkg.Func or (*example.com/pkg.Type).Method",
+			words[1],
+		)
 	}
 	reason := words[2:]
 	if len(reason) > 0 && unlessClause.MatchString(reason[0]) {

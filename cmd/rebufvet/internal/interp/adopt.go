@@ -33,7 +33,7 @@ func (m *machine) adopt(st *state, site ssa.Instruction, index int, v *value, t 
 	original := content.part(at)
 	held := func(r ref) bool {
 		l := st.loan(r.name)
-		return r.expiry != nil && r.expiry.doubt == unseenRelease || l != nil && (l.loose || slices.ContainsFunc(original.refs, l.isHeldBy))
+		return l != nil && (l.loose || slices.ContainsFunc(original.refs, l.isHeldBy))
 	}
 	kept := keptField(parts)
 	var others []ref
@@ -75,7 +75,9 @@ func (m *machine) adoptHandle(st *state, site ssa.Instruction, index int, origin
 		if r.kind == handleRef {
 			for _, l := range st.heldBy(r.name) {
 				m.noteHandOver(l)
-				st.exposures = without(st.exposures, func(e exposure) bool { return e.loan == l.name && m.thread.isRunning(e.task) })
+				st.exposures = without(st.exposures, func(e exposure) bool {
+					return e.loan == l.name && m.thread.isRunning(e.task)
+				})
 			}
 			m.letGo(st, site, r.name)
 		}

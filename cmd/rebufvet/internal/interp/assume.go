@@ -99,7 +99,8 @@ func mayStoreAfter(instr ssa.Instruction) bool {
 	return slices.ContainsFunc(rest[slices.Index(rest, instr):], func(later ssa.Instruction) bool {
 		switch later := later.(type) {
 		case *ssa.Call:
-			return later.Call.IsInvoke() || !slices.Contains([]string{"builtin len", "errors.Is"}, later.Call.Value.String())
+			return later.Call.IsInvoke() ||
+				!slices.Contains([]string{"builtin len", "errors.Is"}, later.Call.Value.String())
 		case *ssa.Store, *ssa.Alloc, *ssa.RunDefers, *ssa.Go:
 			return true
 		}

@@ -139,7 +139,7 @@ func (m *machine) callFunction(st *state, c *call, fn *ssa.Function, captured []
 	}
 	all := c.with(slices.Concat(c.args, captured)...)
 	given := m.reach(st, tuple(all.args...), nil)
-	isGivenContext := slices.ContainsFunc(tuple(all.args...).flat().refs, func(r ref) bool { return r.kind >= scopeRef })
+	isGivenContext := slices.ContainsFunc(tuple(all.args...).flat().refs, ref.leadsToScope)
 	switch {
 	case fn.Blocks == nil || len(fn.Params) != len(c.args):
 		return m.skipFunction(st, all, fn)

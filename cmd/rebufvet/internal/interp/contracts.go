@@ -134,8 +134,6 @@ func (m *machine) contractResult(st *state, c *call, effect contract.Effect) *va
 	})
 }
 
-func (r *reach) hasAny() bool { return r.matters() || len(r.objects) > 0 }
-
 // wrap returns results that may hold v, but for their errors.
 func (m *machine) wrap(st *state, c *call, v *value) *value {
 	holder := m.allocate(st, m.name(identity{site: c.site, role: wrapper}, nil), v.flat())

@@ -101,7 +101,8 @@ func (m *machine) withdraw(st *state, address *value) {
 	for _, r := range address.refs {
 		place := program.PlaceOf(r.origin)
 		if r.isForeign() && place != nil {
-			m.doubtExposures(st, "it is removed again, but another goroutine may have taken it meanwhile", func(e exposure) bool {
+			const doubt = "it is removed again, but another goroutine may have taken it meanwhile"
+			m.doubtExposures(st, doubt, func(e exposure) bool {
 				return e.place == place
 			})
 		}

@@ -47,7 +47,9 @@ func (m *machine) isWorthFollowing(fn *ssa.Function, isGivenObjects bool) bool {
 	}
 	results := resultType(fn.Signature)
 	if pkg == nil || m.Program.Owns(pkg) || fn.Syntax() == nil {
-		return m.idle < ownIdleDepth && (isGivenObjects || mayLeadToLoan(results) || anyLeaf(results, isContext) || len(fn.Blocks) <= 4 && holdsRefs(results))
+		builds := mayLeadToLoan(results) || anyLeaf(results, isContext)
+		mayMakeError := len(fn.Blocks) <= 4 && holdsRefs(results)
+		return m.idle < ownIdleDepth && (isGivenObjects || builds || mayMakeError)
 	}
 	isSmall := m.idle < foreignIdleDepth && len(fn.Blocks) <= foreignIdleSize
 	isClockOrLock := pkg.Path() == "sync" || pkg.Path() == "time"

@@ -39,10 +39,19 @@ type Interpreter struct {
 // New returns an Interpreter for p.
 func New(p *program.Program, contracts contract.Set) *Interpreter {
 	return &Interpreter{
-		Program: p, Contracts: contracts, entered: map[*ssa.Function]bool{},
-		typeCache: typeCache{zeros: map[types.Type]*value{}, unknowns: map[unknownKey]*value{}, hasBytes: map[types.Type]bool{}},
-		layouts:   map[*ssa.Function]*layout{}, clientCalls: p.ClientCalls(), tooLong: map[*ssa.Function]bool{},
-		hooks: map[string][]*ssa.Function{}, wrapped: map[wrappedKey][]types.Type{},
+		Program:   p,
+		Contracts: contracts,
+		entered:   map[*ssa.Function]bool{},
+		typeCache: typeCache{
+			zeros:    map[types.Type]*value{},
+			unknowns: map[unknownKey]*value{},
+			hasBytes: map[types.Type]bool{},
+		},
+		layouts:     map[*ssa.Function]*layout{},
+		clientCalls: p.ClientCalls(),
+		tooLong:     map[*ssa.Function]bool{},
+		hooks:       map[string][]*ssa.Function{},
+		wrapped:     map[wrappedKey][]types.Type{},
 	}
 }
 
@@ -101,8 +110,8 @@ type machine struct {
 	dispatches int
 
 	care         care
-	cuts         int // how many recursive calls have been dropped
-	hooksRunning []string
+	cuts         int      // how many recursive calls have been dropped
+	hooksRunning []string // the interfaces whose implementations a contract is calling
 	summaries    map[*ssa.Function][]*summary
 	// These count the uses of loans so far, and the exposures, goroutines and findings.
 	touches, effects int

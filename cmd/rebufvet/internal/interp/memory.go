@@ -2,7 +2,6 @@ package interp
 
 import (
 	"go/types"
-	"slices"
 	"strings"
 
 	"golang.org/x/tools/go/ssa"
@@ -89,6 +88,8 @@ func (m *machine) loadObject(st *state, site ssa.Instruction, r ref, t types.Typ
 
 func overlap(a, b string) bool { return strings.HasPrefix(a, b) || strings.HasPrefix(b, a) }
 
+const maybeShared = "this memory may be shared, or may be the call's own"
+
 // store puts v at an address.
 func (m *machine) store(st *state, site ssa.Instruction, address, v *value) {
 	_, single := address.only()
@@ -102,14 +103,14 @@ func (m *machine) store(st *state, site ssa.Instruction, address, v *value) {
 		case outsideRef:
 			m.escape(st, site, v, share{place: program.PlaceOf(r.origin)})
 		default:
-			m.escape(st, site, v, share{place: program.PlaceOf(r.origin), doubt: "this memory may be shared, or may be the call's own"})
+			m.escape(st, site, v, share{place: program.PlaceOf(r.origin), doubt: maybeShared})
 		}
 	}
 }
 
 func (m *machine) storeObject(st *state, site ssa.Instruction, r ref, v *value, single bool) {
 	if _, ok := st.heap[r.name]; !ok {
-		m.escape(st, site, v, share{doubt: "this memory may be shared"})
+		m.escape(st, site, v, share{doubt: maybeShared})
 		return
 	}
 	inContainer := strings.Contains(r.path, elementStep) || r.is(wrapper)
@@ -137,10 +138,10 @@ func (m *machine) storeObject(st *state, site ssa.Instruction, r ref, v *value, 
 // has none. The elements are not told apart, and a loop may be replacing them all.
 func (m *machine) noteOverwrite(st *state, store *ssa.Store, address, v *value) {
 	element, ok := store.Addr.(*ssa.IndexAddr)
-	if !ok || !m.Program.Written(store.Parent()) || !isInLoop(store) || !holdsRefs(store.Val.Type()) || len(m.reach(st, v, nil).lent) > 0 {
+	if !ok || !holdsRefs(store.Val.Type()) || !m.Program.Written(store.Parent()) || !isInLoop(store) {
 		return
 	}
-	if _, isOne := element.Index.(*ssa.Const); isOne {
+	if _, isOne := element.Index.(*ssa.Const); isOne || len(m.reach(st, v, nil).lent) > 0 {
 		return
 	}
 	objects := refer(without(address.refs, func(r ref) bool { return r.kind != objectRef })...)
@@ -165,73 +166,6 @@ func (m *machine) listHandles(st *state, v *value) *value {
 		st.heap[r.name] = o
 	}
 	return v.mapRefs(mark)
-}
-
-// A reach is what a value leads to.
-type reach struct {
-	lent, objects, handles []ref
-	stopped                []ref // what the search was told not to enter
-	// receives means that there is a stream that lends, or a handler that is yet to run.
-	receives bool
-	// acts means that there is a scope, or a function that uses rebuf.
-	acts bool
-}
-
-// matters reports whether code that is given the value has to be followed.
-func (r *reach) matters() bool { return len(r.lent)+len(r.handles) > 0 || r.receives || r.acts }
-
-// reach returns what v leads to, short of the refs for which stop, if not nil, is true.
-func (m *machine) reach(st *state, v *value, stop func(ref) bool) *reach {
-	found := &reach{}
-	var visit func(ref)
-	visit = func(r ref) {
-		if stop != nil && stop(r) {
-			found.stopped = with(found.stopped, r)
-			return
-		}
-		// Whoever has it in an interface may call a method that makes a loan.
-		found.acts = found.acts || r.kind == objectRef && m.relevantTypes[r.dynamic]
-		switch r.kind {
-		case lentRef:
-			if r.expiry != nil || st.loan(r.name) != nil {
-				found.lent = with(found.lent, r)
-			}
-		case handleRef:
-			found.handles = with(found.handles, r)
-		case streamRef:
-			found.receives = found.receives || r.is(lendingStream) && !st.isAbandoned(r.name.scope)
-		case scopeRef:
-			found.acts = found.acts || r.is(ownScope)
-		case functionRef:
-			found.acts = found.acts || m.relevant[r.origin.(*ssa.Function)]
-		case objectRef:
-			part := ref{kind: objectRef, name: r.name, path: r.path}
-			o, ok := st.heap[r.name]
-			if ok && !slices.Contains(found.objects, part) {
-				found.objects = append(found.objects, part)
-				found.receives = found.receives || r.is(model)
-				found.acts = found.acts || m.relevant[r.name.fn]
-				o.content.at(r.path).eachRef(visit)
-			}
-		}
-	}
-	v.eachRef(visit)
-	return found
-}
-
-// readAll reads everything that v leads to.
-func (m *machine) readAll(st *state, site ssa.Instruction, v *value) {
-	m.readReach(st, site, m.reach(st, v, func(r ref) bool { return r.is(closure) }))
-}
-
-func (m *machine) readReach(st *state, site ssa.Instruction, found *reach) {
-	for _, r := range found.objects {
-		m.noteAccess(st, r.name, r.name.typ)
-	}
-	for _, r := range found.lent {
-		r.bytes = true // a message's are read too
-		m.touch(st, site, r)
-	}
 }
 
 // read reads the bytes of a slice or a string.

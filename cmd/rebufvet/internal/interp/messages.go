@@ -3,6 +3,7 @@ package interp
 import (
 	"go/types"
 	"slices"
+	"strings"
 
 	"golang.org/x/tools/go/ssa"
 
@@ -217,7 +218,7 @@ func getField(m *machine, st *state, c *call, getter string) []*state {
 	fields := message.Underlying().(*types.Struct)
 	for i := range fields.NumFields() {
 		name := fields.Field(i).Name()
-		if ("Get"+name == getter || name == "xxx_hidden_"+getter[len("Get"):]) && types.Identical(fields.Field(i).Type(), result) {
+		if "Get"+strings.TrimPrefix(name, "xxx_hidden_") == getter && types.Identical(fields.Field(i).Type(), result) {
 			return m.returns(st, m.load(st, c.site, inside(c.args[0], fieldStep(i)), result))
 		}
 	}

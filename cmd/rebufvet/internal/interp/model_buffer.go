@@ -69,7 +69,11 @@ func (m *machine) yieldChunks(st *state, c, made *call) []*state {
 		return m.then(m.drain(st, c, st.pinned(0)), func(st *state) []*state {
 			handle, chunk := m.newBuffer(st, made.site)
 			m.freezeLoan(st, made.site, chunk.name)
-			body := &call{site: c.site, signature: yield, args: []*value{st.pinned(1), refer(chunk), m.unknown(errorType, plainRef)}}
+			body := &call{
+				site:      c.site,
+				signature: yield,
+				args:      []*value{st.pinned(1), refer(chunk), m.unknown(errorType, plainRef)},
+			}
 			var continued []*state
 			for _, end := range callFirst(m, st, body) {
 				m.dropHolder(end, handle.name, m.event(c.site, "expires at the end of the loop's body", ""))

@@ -46,6 +46,8 @@ func background(m *machine, st *state, _ *call) []*state {
 	return m.returns(st, contextOf(nil, noCancellation))
 }
 
+func cause(m *machine, st *state, c *call) []*state { return contextMethod(m, st, c, "Err") }
+
 // derive is WithCancel and its like.
 func derive(m *machine, st *state, c *call) []*state {
 	derived := m.derived(st, c, c.args[0])
@@ -75,7 +77,7 @@ func (m *machine) unwrapContext(st *state, c *call, ctx *value) *value {
 
 func withValue(m *machine, st *state, c *call) []*state {
 	ctx, held := m.unwrapContext(st, c, c.args[0]), c.args[2]
-	if !m.reach(st, held, nil).hasAny() && !slices.ContainsFunc(held.refs, func(r ref) bool { return r.kind >= scopeRef }) {
+	if !m.reach(st, held, nil).hasAny() && !slices.ContainsFunc(held.refs, ref.leadsToScope) {
 		return m.returns(st, ctx)
 	}
 	return m.returns(st, join(ctx, m.allocate(st, m.name(identity{site: c.site, role: wrapper}, nil), held)))

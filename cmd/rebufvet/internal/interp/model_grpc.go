@@ -24,7 +24,7 @@ func newClientModels() map[string]behaviour {
 	return models
 }
 
-const sendsAtOnce = "gRPC has encoded a message when Send or Invoke returns, and no client interceptor or stats handler keeps it"
+const sendsAtOnce = "no client interceptor or stats handler keeps a message that is sent"
 
 func (m *machine) sendMessage(st *state, c *call, message *value) {
 	if len(m.reach(st, message, nil).lent) > 0 {
@@ -48,7 +48,8 @@ func (m *machine) callScope(st *state, ctx, method *value) (carried ref, mode Mo
 		if m.served == nil {
 			return ref{}, Unscoped, ""
 		}
-		carried, doubt = ref{name: m.served, path: unknownCancellation}, "the call's context may or may not carry the handler's scope"
+		carried = ref{name: m.served, path: unknownCancellation}
+		doubt = "the call's context may or may not carry the handler's scope"
 	}
 	return carried, mode, doubt
 }
@@ -82,7 +83,7 @@ func (m *machine) openStream(st *state, c *call, ctx, method *value) []*state {
 	return append(failed, m.returns(st, refer(ref{kind: streamRef, name: n}), nilValue)...)
 }
 
-// unseenClient returns the behaviour of a generated client's scoped method, where that has no source. Otherwise it is nil.
+// unseenClient returns the behaviour of a generated client's scoped method that has no source, or nil.
 func (m *machine) unseenClient(client types.Type, method *types.Func) behaviour {
 	if !m.Program.Partial {
 		return nil

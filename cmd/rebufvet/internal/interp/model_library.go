@@ -30,7 +30,7 @@ func init() {
 		"context.WithTimeout":       derive,
 		"context.WithTimeoutCause":  derive,
 		"context.WithoutCancel":     derive,
-		"context.Cause":             func(m *machine, st *state, c *call) []*state { return contextMethod(m, st, c, "Err") },
+		"context.Cause":             cause,
 		"context.AfterFunc":         afterFunc,
 		"time.AfterFunc":            afterFunc,
 
@@ -62,7 +62,7 @@ func init() {
 		"strings.HasSuffix":           foldStrings(strings.HasSuffix),
 		"strings.Contains":            foldStrings(strings.Contains),
 		"internal/bytealg.MakeNoZero": returnAnything,
-		"maps.clone":                  func(m *machine, st *state, c *call) []*state { return m.returns(st, c.args[0]) },
+		"maps.clone":                  returnFirst,
 	}
 	rebufModels, clientModels = newRebufModels(), newClientModels()
 }
@@ -70,6 +70,8 @@ func init() {
 func returnAnything(m *machine, st *state, c *call) []*state {
 	return m.returns(st, m.unknown(resultType(c.signature), plainRef))
 }
+
+func returnFirst(m *machine, st *state, c *call) []*state { return m.returns(st, c.args[0]) }
 
 // callback returns a call of the function that is c's argument i, with no arguments.
 func (c *call) callback(i int) *call {
@@ -136,9 +138,10 @@ func cloneMessage(m *machine, st *state, c *call) []*state {
 		return m.returns(st, m.unknown(resultType(c.signature), unseenRef))
 	}
 	message := program.Deref(t)
-	n := m.name(identity{site: c.site, index: int(hashText(t.String()) >> 40)}, func(n *name) { n.typ = message })
+	n := m.name(identity{site: c.site, of: m.canon(t)}, func(n *name) { n.typ = message })
 	clone := m.allocate(st, n, m.unknown(message, plainRef))
-	return m.returns(st, join(refer(ref{kind: objectRef, name: clone.refs[0].name, dynamic: original.dynamic}), nilIf(c.args[0])))
+	copied := join(refer(ref{kind: objectRef, name: clone.refs[0].name, dynamic: original.dynamic}), nilIf(c.args[0]))
+	return m.returns(st, copied)
 }
 
 // nilIf returns nil if v may be, as a value to join.

@@ -87,8 +87,9 @@ type identity struct {
 	site  ssa.Instruction
 	stack *stack
 	role  role
-	index int   // among the names of one site
-	scope *name // that a stream or a scope is in
+	of    types.Type // the type of what it makes, where one site makes several
+	index int        // among the names of one site
+	scope *name      // that a stream or a scope is in
 }
 
 // A name stands for the latest thing that a site has made. Its older name stands for all

@@ -21,7 +21,8 @@ func (m *machine) mayRecover() bool {
 	return slices.ContainsFunc(m.active, func(a activation) bool { return m.layoutOf(a.fn).recovery != nil })
 }
 
-// unwind runs a function's deferred calls in a panic. It then returns if one recovered, or passes the panic to its caller.
+// unwind runs a function's deferred calls in a panic. It then returns if one
+// recovered, or passes the panic to its caller.
 func (m *machine) unwind(b *body, st *state) {
 	for _, end := range m.runDeferred(st) {
 		if end.panicking == nil && b.recovery != nil {

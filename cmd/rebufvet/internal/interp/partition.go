@@ -171,7 +171,7 @@ func (st *state) keys() (fine, coarse uint64) {
 		k.coarse += mix(3, t.name.id())
 	}
 	for _, f := range slices.Concat(st.must, st.may) {
-		if f.kind < sent {
+		if !f.isSignal() {
 			k.coarse += mix(4, uint64(f.kind), f.name.id(), f.thread.id())
 		}
 	}

@@ -83,17 +83,18 @@ func essence(st *state, v *value, recursion *stack) []ref {
 	var visit func(ref)
 	visit = func(r ref) {
 		switch {
-		case r.kind <= unseenRef && r.dynamic == nil, r.kind == contextRef:
+		case r.isUntracked() && r.dynamic == nil, r.kind == contextRef:
 		case r.kind == objectRef && r.name.stack.within(recursion):
 			if !slices.Contains(seen, r.name) {
 				seen = append(seen, r.name)
 				refs = with(refs, ref{dynamic: r.dynamic, origin: r.name.fn})
 				st.heap[r.name].content.eachRef(visit)
 			}
-		case r.kind <= unseenRef:
+		case r.isUntracked():
 			refs = with(refs, ref{dynamic: r.dynamic})
 		default:
-			refs = with(refs, ref{kind: r.kind, name: r.name, path: r.path, dynamic: r.dynamic, origin: r.origin, expiry: r.expiry})
+			plain := ref{kind: r.kind, name: r.name, path: r.path, dynamic: r.dynamic, origin: r.origin, expiry: r.expiry}
+			refs = with(refs, plain)
 		}
 	}
 	v.eachRef(visit)

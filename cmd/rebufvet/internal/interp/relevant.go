@@ -85,16 +85,18 @@ func (c *Config) isWorthMarking(call ssa.CallInstruction, fn *ssa.Function) bool
 	if targets.Guessed {
 		return passesScope(common.Signature())
 	}
-	return slices.Contains(targets.Functions, fn) || common.IsInvoke() && slices.ContainsFunc(targets.Types, func(t types.Type) bool {
-		return types.Identical(t, fn.Signature.Recv().Type())
-	})
+	return slices.Contains(targets.Functions, fn) ||
+		common.IsInvoke() && slices.ContainsFunc(targets.Types, func(t types.Type) bool {
+			return types.Identical(t, fn.Signature.Recv().Type())
+		})
 }
 
 // passesScope reports whether a function is given a context, a scope, or something that has a context.
 func passesScope(signature *types.Signature) bool {
 	for parameter := range signature.Params().Variables() {
 		t := parameter.Type()
-		if isContext(t) || program.IsNamed(program.Deref(t), program.RebufPath, "Scope") || methodNamed(t, "Context") != nil {
+		if isContext(t) || program.IsNamed(program.Deref(t), program.RebufPath, "Scope") ||
+			methodNamed(t, "Context") != nil {
 			return true
 		}
 	}

@@ -109,14 +109,6 @@ func (m *machine) newModel(st *state, index int, held *value, run behaviour) *va
 	return m.allocate(st, m.name(identity{role: model, index: index}, func(n *name) { n.run = run }), held)
 }
 
-// asRegistered returns the function that a value of the program's is, as an interceptor's is.
-func (m *machine) asRegistered(st *state, v ssa.Value) *value {
-	if _, isFunction := v.(*ssa.Function); isFunction {
-		return m.eval(st, v)
-	}
-	return refer(ref{kind: outsideRef, origin: v, present: true})
-}
-
 func (s *serving) serveUnary(m *machine, st *state) []*state {
 	decode := func(m *machine, st *state, c *call) []*state {
 		m.receive(st, nil, c.args[1], lending{holder: st.lender(s.scope), scope: s.scope, whole: s.mode == Messages})
@@ -126,7 +118,8 @@ func (s *serving) serveUnary(m *machine, st *state) []*state {
 	if s.method.Handler == nil {
 		request := s.method.Func.Signature.Params().At(1).Type()
 		message := m.newVariable(st, nil, program.Deref(request), m.zero(program.Deref(request)))
-		m.receive(st, nil, m.boxed(st, nil, message, request), lending{holder: s.scope, scope: s.scope, whole: s.mode == Messages})
+		from := lending{holder: s.scope, scope: s.scope, whole: s.mode == Messages}
+		m.receive(st, nil, m.boxed(st, nil, message, request), from)
 		return s.returnToRebuf(m, s.callDirectly(m, st, ctx, message))
 	}
 	intercept := m.newModel(st, 1, scalar, func(m *machine, st *state, c *call) []*state {
@@ -165,64 +158,6 @@ func (s *serving) serveStream(m *machine, st *state) []*state {
 	return s.intercept(m, st, c, 0)
 }
 
-// newStruct returns a pointer to a new struct of type t, with some fields set and the rest unknown.
-func (m *machine) newStruct(st *state, t types.Type, set map[string]*value) *value {
-	content := m.unknown(t, plainRef)
-	fields := t.Underlying().(*types.Struct)
-	for i := range fields.NumFields() {
-		if v := set[fields.Field(i).Name()]; v != nil {
-			content = content.withPart([]rune(fieldStep(i)), v)
-		}
-	}
-	return m.allocate(st, m.name(identity{index: int(hashText(t.String()) >> 40)}, func(n *name) { n.typ = t }), content)
-}
-
-// intercept runs the interceptors from number i on, and then the handler. The arguments are an
-// interceptor's, of either kind: two for the handler, the call's description, and the handler.
-func (s *serving) intercept(m *machine, st *state, c *call, i int) []*state {
-	var ends []*state
-	if i == len(s.Interceptors) {
-		handler := c.with(c.args[3], c.args[0], c.args[1])
-		handler.signature = c.signature.Params().At(3).Type().Underlying().(*types.Signature)
-		if s.standIn != nil {
-			ends = s.serveStandIn(m, st, c)
-		} else {
-			ends = callFirst(m, st, handler)
-		}
-	} else {
-		next := m.newModel(st, 2+i, tuple(c.args[2:]...), func(m *machine, st *state, inner *call) []*state {
-			held := inner.args[0].parts
-			return s.intercept(m, st, &call{site: inner.site, signature: c.signature, args: slices.Concat(inner.args[1:], held)}, i+1)
-		})
-		ends = callFirst(m, st, c.with(m.asRegistered(st, s.Interceptors[i].Value), c.args[0], c.args[1], c.args[2], next))
-	}
-	inside := slices.IndexFunc(s.Interceptors, isInside)
-	if i == inside || inside < 0 && i == len(s.Interceptors) {
-		return s.returnToRebuf(m, ends)
-	}
-	return ends
-}
-
-// returnToRebuf notes in which states rebuf's interceptor sees no error.
-func (s *serving) returnToRebuf(m *machine, ends []*state) []*state {
-	for _, end := range ends {
-		err, response := end.result, private
-		if s.method.Unary() {
-			response, err = end.result.part(0), end.result.part(1)
-		}
-		isCanceled := slices.Contains(end.must, fact{kind: canceled, name: s.scope})
-		if isCanceled || !err.mayBeNil() {
-			continue
-		}
-		f := fact{kind: succeeded, thread: m.thread.id()}
-		if !err.isNil() && !slices.ContainsFunc(response.refs, func(r ref) bool { return r.kind != nilRef }) {
-			f.kind = maybeSucceeded
-		}
-		end.may = with(end.may, f)
-	}
-	return ends
-}
-
 // end encodes the response, and recycles the call's memory if it succeeded.
 func (s *serving) end(m *machine, st *state) {
 	for _, r := range m.reach(st, st.result, func(r ref) bool { return r.is(closure) }).lent {
@@ -242,36 +177,8 @@ func (s *serving) end(m *machine, st *state) {
 		case has(succeeded):
 			m.endScope(st, s.scope, m.atExit(st, "expires when the call ends", ""))
 		case has(maybeSucceeded):
-			m.endScope(st, s.scope, m.atExit(st, "expires when the call ends", "the error that is returned here may be nil"))
+			cause := m.atExit(st, "expires when the call ends", "the error that is returned here may be nil")
+			m.endScope(st, s.scope, cause)
 		}
 	}
-}
-
-// atExit returns an event at the latest return in the user's code.
-func (m *machine) atExit(st *state, what, doubt string) *event {
-	e := *m.event(nil, what, doubt)
-	if st.exit != nil {
-		e.site, e.stack = st.exit.site, st.exit.stack
-	}
-	return intern(m.events, e)
-}
-
-// tellStats shows a message to the server's stats handlers, in an event of the named type.
-func (m *machine) tellStats(st *state, eventType string, message *value) []*state {
-	if len(m.stats) == 0 {
-		return []*state{st}
-	}
-	t := m.Program.SSA.ImportedPackage(program.GRPCPath + "/stats").Type(eventType).Type()
-	return pin(st, tuple(message), func(st *state) []*state {
-		ends := []*state{st}
-		for _, handler := range m.stats {
-			method := methodNamed(handler.Type(), "HandleRPC")
-			ends = m.then(ends, func(st *state) []*state {
-				info := m.boxed(st, nil, m.newStruct(st, t, map[string]*value{"Payload": st.pinned(0)}), types.NewPointer(t))
-				args := []*value{m.asRegistered(st, handler), contextOf(nil, unknownCancellation), info}
-				return m.invoke(st, &call{signature: method.Signature(), args: args}, handler.Type(), method)
-			})
-		}
-		return ends
-	})
 }

@@ -17,7 +17,9 @@ func (s *serving) serveStandIn(m *machine, st *state, c *call) []*state {
 		m.result.NeedsHandler = true
 	}
 	if !s.method.Unary() {
-		return m.then(s.receiveAll(m, st, c), func(st *state) []*state { return m.returns(st, m.unknown(errorType, unseenRef)) })
+		return m.then(s.receiveAll(m, st, c), func(st *state) []*state {
+			return m.returns(st, m.unknown(errorType, unseenRef))
+		})
 	}
 	failed := m.returns(st.clone(), nilValue, private)
 	response := private
@@ -58,6 +60,9 @@ func (s *serving) isAsItCame(m *machine, st *state, c *call) bool {
 	ctx, known := scopeIn(c.args[0])
 	request := st.heap[given.name]
 	isStale := func(r ref) bool { return r.expiry != nil }
-	return single && request.received && len(request.shares) == 0 && !slices.ContainsFunc(m.reach(st, c.args[1], nil).lent, isStale) &&
-		known && ctx.name == s.scope && (ctx.path == "" || !m.relevant[s.method.Func]) && !m.reach(st, c.args[0], nil).matters()
+	isFresh := !slices.ContainsFunc(m.reach(st, c.args[1], nil).lent, isStale)
+	isSameRequest := single && request.received && len(request.shares) == 0 && isFresh
+	// Only a handler that makes scoped calls depends on whose cancellation its context has.
+	isSameContext := known && ctx.name == s.scope && (ctx.path == "" || !m.relevant[s.method.Func])
+	return isSameRequest && isSameContext && !m.reach(st, c.args[0], nil).matters()
 }

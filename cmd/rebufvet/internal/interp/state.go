@@ -41,7 +41,7 @@ type object struct {
 	content  *value
 	shares   []share
 	loan     *name // that the object borrowed as a received message
-	received bool
+	received bool  // it is a received message
 }
 
 // A share is a part of an object that code outside the run can reach.
@@ -77,6 +77,8 @@ type fact struct {
 	path   string
 	thread *name // the goroutine that made it true, where that matters; nil is the entry's
 }
+
+func (f fact) isSignal() bool { return f.kind == sent || f.kind == closed || f.kind == finished }
 
 func (st *state) top() *frame { return st.frames[len(st.frames)-1] }
 
@@ -155,7 +157,12 @@ func first[T comparable](j *joiner, a, b T) T {
 }
 
 func (j *joiner) objects(a, b object) object {
-	return object{j.values(a.content, b.content), changed(j, a.shares, union(a.shares, b.shares)), first(j, a.loan, b.loan), j.either(a.received, b.received)}
+	return object{
+		j.values(a.content, b.content),
+		changed(j, a.shares, union(a.shares, b.shares)),
+		first(j, a.loan, b.loan),
+		j.either(a.received, b.received),
+	}
 }
 
 func (j *joiner) frames(a, b *frame) *frame {

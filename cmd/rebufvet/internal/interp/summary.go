@@ -19,7 +19,7 @@ type summary struct {
 func (m *machine) callSummarized(st *state, c *call, fn *ssa.Function, captured []*value) []*state {
 	args := tuple(slices.Concat(c.args, captured)...)
 	isSimple := func(r ref) bool {
-		return r.kind <= unseenRef || r.kind == contextRef || r.kind == lentRef && r.expiry == nil && r.name.role == messageLoan
+		return r.isUntracked() || r.kind == contextRef || r.kind == lentRef && r.expiry == nil && r.name.role == messageLoan
 	}
 	if m.relevant[fn] || st.panicking != nil || len(without(args.flat().refs, isSimple)) > 0 {
 		return m.enterOnce(st, c, fn, captured)
@@ -29,7 +29,12 @@ func (m *machine) callSummarized(st *state, c *call, fn *ssa.Function, captured 
 			return m.replay(st, c, s)
 		}
 	}
-	s := &summary{args: args, running: true, touches: true, results: []*value{m.unknown(resultType(fn.Signature), unseenRef)}}
+	s := &summary{
+		args:    args,
+		running: true,
+		touches: true,
+		results: []*value{m.unknown(resultType(fn.Signature), unseenRef)},
+	}
 	m.summaries[fn] = append(m.summaries[fn], s)
 	touches, effects, cuts := m.touches, m.effects, m.cuts
 	ends := m.enterOnce(st, c, fn, captured)

@@ -1,8 +1,6 @@
 package interp
 
 import (
-	"cmp"
-	"go/types"
 	"maps"
 	"slices"
 
@@ -139,7 +137,7 @@ const sharedMemory = "goroutines share it, and their order is not known"
 
 func (m *machine) runThread(st *state, t task, again bool) *thread {
 	st.tasks = without(st.tasks, func(other task) bool { return other.name == t.name })
-	st.may = without(st.may, func(f fact) bool { return f.thread == t.name && f.kind >= sent })
+	st.may = without(st.may, func(f fact) bool { return f.thread == t.name && f.isSignal() })
 	run := &thread{
 		task: task{name: t.name, operands: t.operands}, launch: m.launches[t.name], starter: m.thread,
 		depth: len(st.frames), before: st.loans, again: again, running: map[fact][]*name{},
@@ -234,111 +232,5 @@ func (st *state) task(n *name) *task {
 	return nil
 }
 
-// publish shows the running goroutine's state to its starter.
-func (m *machine) publish(st *state) {
-	run := m.thread
-	if run == nil {
-		return
-	}
-	m.charge(st)
-	visible := st.clone()
-	visible.result, visible.panicking = nil, nil
-	visible.popFrames(run.depth)
-	if run.seen == nil {
-		run.seen = visible
-	} else {
-		run.seen.absorb(visible)
-	}
-}
-
-// noteWork notes that the running goroutine has not finished, whatever it has signalled.
-func (m *machine) noteWork(st *state) {
-	for _, f := range st.may {
-		if m.thread != nil && f.kind >= sent && f.thread == m.thread.name {
-			m.thread.spoiled = with(m.thread.spoiled, f)
-		}
-	}
-}
-
-// noteTouch notes that the running goroutine uses a valid loan.
-func (m *machine) noteTouch(st *state, site ssa.Instruction, l *loan) {
-	run := m.thread
-	if run == nil {
-		return
-	}
-	m.noteWork(st)
-	e := exposure{loan: l.name, at: m.event(site, usedLate, run.how.doubt), task: run.name, place: run.how.place, bare: l.isBare()}
-	isLike := func(other exposure) bool {
-		return other.loan == e.loan && other.task == e.task && other.bare == e.bare && other.at.doubt == e.at.doubt
-	}
-	if !slices.ContainsFunc(st.exposures, isLike) {
-		st.exposures = with(st.exposures, e)
-		m.publish(st)
-	}
-}
-
-// noteAccess notes that the running goroutine reads a t from an object. A nil t may be anything.
-func (m *machine) noteAccess(st *state, n *name, t types.Type) {
-	if m.thread == nil {
-		return
-	}
-	m.thread.touched = with(m.thread.touched, n)
-	if t == nil || mayLeadToLoan(t) {
-		m.noteWork(st)
-	}
-}
-
-// isConcurrent reports whether another goroutine may write to an object between two of this one's steps.
-func (m *machine) isConcurrent(st *state, n *name) bool {
-	if m.thread != nil && m.thread.again && !n.stack.within(m.thread.root(m)) {
-		return true
-	}
-	return slices.ContainsFunc(st.tasks, func(t task) bool { return slices.Contains(t.touched, n) })
-}
-
 // root returns the stack of the goroutine's function.
 func (t *thread) root(m *machine) *stack { return intern(m.stacks, stack{t.name.site, t.name.stack}) }
-
-// noteStore runs the goroutines that use an object again, if a store has added to what it may hold.
-func (m *machine) noteStore(st *state, n *name, grown bool) {
-	if run := m.thread; run != nil && !n.stack.within(run.root(m)) {
-		run.touched = with(run.touched, n)
-		m.publish(st)
-	}
-	if grown {
-		m.rerunUsers(st, n)
-	}
-}
-
-// rerunUsers runs the goroutines that use any of the objects again.
-func (m *machine) rerunUsers(st *state, objects ...*name) {
-	uses := func(t task) bool { return len(intersection(objects, t.touched)) > 0 }
-	for _, t := range st.tasks {
-		if uses(t) && !m.thread.isRunning(t.name) {
-			m.runTask(st, t, true)
-		}
-	}
-	// A goroutine that was set aside to run this one again may have read them already.
-	for run := m.thread; run != nil && run.again; run = run.starter {
-		if run.starter != nil && uses(run.starter.task) {
-			run.starter.outdated = true
-		}
-	}
-}
-
-// noteReceive notes that the running goroutine receives from a stream that lends, and returns a doubt about the effect.
-func (m *machine) noteReceive(st *state, site ssa.Instruction) (doubt string) {
-	if slices.ContainsFunc(st.tasks, func(t task) bool { return t.receives }) {
-		m.reportUnclear(m.event(site, "received", "another goroutine may be receiving at the same time"))
-	}
-	run := m.thread
-	if run == nil {
-		return ""
-	}
-	m.noteWork(st)
-	run.receives = true
-	if run.again {
-		doubt = sharedMemory
-	}
-	return cmp.Or(doubt, run.how.doubt)
-}

@@ -53,12 +53,20 @@ func partIndex(step rune) int { return max(0, int(step)-1) }
 
 func (r ref) isNil() bool { return r.kind == nilRef && r.dynamic == nil }
 
+// isUntracked reports whether r is to memory that has no name, and so leads to no loan that the run knows of.
+func (r ref) isUntracked() bool { return r.kind == nilRef || r.kind == plainRef || r.isForeign() }
+
+// leadsToScope reports whether r is a scope, or something through which one can be found.
+func (r ref) leadsToScope() bool {
+	return r.kind == scopeRef || r.kind == streamRef || r.kind == contextRef
+}
+
 func (r ref) isForeign() bool { return r.kind == outsideRef || r.kind == unseenRef }
 
 func (r ref) is(role role) bool { return r.name != nil && r.name.role == role && r.kind != contextRef }
 
 func (r ref) mayBeNil() bool {
-	return r.dynamic == nil && !r.present && (r.kind <= unseenRef || r.kind == lentRef || r.is(wrapper))
+	return r.dynamic == nil && !r.present && (r.isUntracked() || r.kind == lentRef || r.is(wrapper))
 }
 
 // A value is never changed once made. The nil *value is that of code that cannot run.
@@ -147,53 +155,6 @@ func join(a, b *value) *value {
 		return a
 	}
 	return &joined
-}
-
-// union returns a followed by what only b has. Like the other list helpers, it changes neither.
-func union[T comparable](a []T, b []T) []T {
-	if slices.Equal(a, b) {
-		return a
-	}
-	for _, item := range b {
-		a = with(a, item)
-	}
-	return a
-}
-
-func with[T comparable](list []T, item T) []T {
-	if slices.Contains(list, item) {
-		return list
-	}
-	return append(slices.Clip(list), item)
-}
-
-func without[T any](list []T, drop func(T) bool) []T {
-	if !slices.ContainsFunc(list, drop) {
-		return list
-	}
-	return slices.DeleteFunc(slices.Clone(list), drop)
-}
-
-func intersection[T comparable](a, b []T) []T {
-	return without(a, func(item T) bool { return !slices.Contains(b, item) })
-}
-
-func replace[T any](list []T, i int, item T) []T {
-	list = slices.Clone(list)
-	list[i] = item
-	return list
-}
-
-// mapped returns the distinct results of change, or list itself if it changes nothing.
-func mapped[T comparable](list []T, change func(T) T) []T {
-	if !slices.ContainsFunc(list, func(item T) bool { return change(item) != item }) {
-		return list
-	}
-	var changed []T
-	for _, item := range list {
-		changed = with(changed, change(item))
-	}
-	return changed
 }
 
 // mapRefs returns v with change applied to each of its refs, or v itself if that changes nothing.

@@ -65,7 +65,11 @@ type ClientCall struct {
 // ClientCalls returns the places where the program starts a gRPC call.
 func (p *Program) ClientCalls() []ClientCall {
 	const conn = "(*" + GRPCPath + ".ClientConn)."
-	calls := slices.Concat(p.callsNamed(GRPCPath, conn+"Invoke", conn+"NewStream"), p.invokes["Invoke"], p.invokes["NewStream"])
+	calls := slices.Concat(
+		p.callsNamed(GRPCPath, conn+"Invoke", conn+"NewStream"),
+		p.invokes["Invoke"],
+		p.invokes["NewStream"],
+	)
 	var found []ClientCall
 	for _, call := range calls {
 		args := arguments(call.Common())

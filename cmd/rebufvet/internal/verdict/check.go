@@ -68,7 +68,8 @@ func Check(p *program.Program, contracts contract.Set, request Request) (*Report
 func (c *checker) choose(request Request) ([]string, error) {
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(c.methods)), func(name string) bool {
 		if want := request.Method; want != "" {
-			return name != want && !strings.HasSuffix(name, "/"+strings.TrimPrefix(want, "/")) && !strings.HasSuffix(name, "."+want)
+			want = strings.TrimPrefix(want, "/")
+			return !strings.HasSuffix(name, "/"+want) && !strings.HasSuffix(name, "."+want)
 		}
 		return !request.All && c.declared[name] == interp.Unscoped
 	})

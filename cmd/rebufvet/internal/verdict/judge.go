@@ -62,7 +62,8 @@ func (c *checker) judgeOne(j *Judgement, config *interp.Config, method *program.
 	}
 	if !server.Certain && len(all.Interceptors) > 1 {
 		for i := range all.Interceptors {
-			c.weigh(j, config.ServeAgain(method, interp.Stack{Interceptors: all.Interceptors[i : i+1], Guessed: all.Guessed}, alone))
+			result := config.ServeAgain(method, interp.Stack{Interceptors: all.Interceptors[i : i+1], Guessed: all.Guessed}, alone)
+			c.weigh(j, result)
 		}
 		if server.Guessed {
 			return // their order is not known, nor whether they ever meet

@@ -27,7 +27,8 @@ func (c *checker) findMisuses(config *interp.Config) {
 	roots := config.Roots()
 	isCalled := func(fn *ssa.Function) int {
 		calls := c.program.CallsOf(fn)
-		if fn.Parent() != nil || slices.ContainsFunc(calls, func(call ssa.CallInstruction) bool { return config.Uses(call.Parent()) }) {
+		if fn.Parent() != nil ||
+			slices.ContainsFunc(calls, func(call ssa.CallInstruction) bool { return config.Uses(call.Parent()) }) {
 			return 1
 		}
 		return 0
@@ -111,7 +112,8 @@ func (c *checker) checkContracts(contracts contract.Set) {
 		}
 		if !called[name] {
 			at := Step{File: claim.File, Line: claim.Line, What: name}
-			c.report.Unchecked = append(c.report.Unchecked, Problem{Kind: "contract names nothing that is called", Step: at})
+			problem := Problem{Kind: "contract names nothing that is called", Step: at}
+			c.report.Unchecked = append(c.report.Unchecked, problem)
 		}
 	}
 }

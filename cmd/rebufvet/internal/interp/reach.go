@@ -1,0 +1,76 @@
+package interp
+
+import (
+	"slices"
+
+	"golang.org/x/tools/go/ssa"
+)
+
+// A reach is what a value leads to.
+type reach struct {
+	lent, objects, handles []ref
+	stopped                []ref // what the search was told not to enter
+	// receives means that there is a stream that lends, or a handler that is yet to run.
+	receives bool
+	// acts means that there is a scope, or a function that uses rebuf.
+	acts bool
+}
+
+// matters reports whether code that is given the value has to be followed.
+func (r *reach) matters() bool { return len(r.lent)+len(r.handles) > 0 || r.receives || r.acts }
+
+// reach returns what v leads to, short of the refs for which stop, if not nil, is true.
+func (m *machine) reach(st *state, v *value, stop func(ref) bool) *reach {
+	found := &reach{}
+	var visit func(ref)
+	visit = func(r ref) {
+		if stop != nil && stop(r) {
+			found.stopped = with(found.stopped, r)
+			return
+		}
+		// Whoever has it in an interface may call a method that makes a loan.
+		found.acts = found.acts || r.kind == objectRef && m.relevantTypes[r.dynamic]
+		switch r.kind {
+		case lentRef:
+			if r.expiry != nil || st.loan(r.name) != nil {
+				found.lent = with(found.lent, r)
+			}
+		case handleRef:
+			found.handles = with(found.handles, r)
+		case streamRef:
+			found.receives = found.receives || r.is(lendingStream) && !st.isAbandoned(r.name.scope)
+		case scopeRef:
+			found.acts = found.acts || r.is(ownScope)
+		case functionRef:
+			found.acts = found.acts || m.relevant[r.origin.(*ssa.Function)]
+		case objectRef:
+			part := ref{kind: objectRef, name: r.name, path: r.path}
+			o, ok := st.heap[r.name]
+			if ok && !slices.Contains(found.objects, part) {
+				found.objects = append(found.objects, part)
+				found.receives = found.receives || r.is(model)
+				found.acts = found.acts || m.relevant[r.name.fn]
+				o.content.at(r.path).eachRef(visit)
+			}
+		}
+	}
+	v.eachRef(visit)
+	return found
+}
+
+// readAll reads everything that v leads to.
+func (m *machine) readAll(st *state, site ssa.Instruction, v *value) {
+	m.readReach(st, site, m.reach(st, v, func(r ref) bool { return r.is(closure) }))
+}
+
+func (m *machine) readReach(st *state, site ssa.Instruction, found *reach) {
+	for _, r := range found.objects {
+		m.noteAccess(st, r.name, r.name.typ)
+	}
+	for _, r := range found.lent {
+		r.bytes = true // a message's are read too
+		m.touch(st, site, r)
+	}
+}
+
+func (r *reach) hasAny() bool { return r.matters() || len(r.objects) > 0 }
