@@ -15,6 +15,7 @@ import (
 
 // unproven lists the programs of the corpus whose verdict is unknown. Every other must get its label.
 var unproven = []string{
+	"keeps/evicted",    // its Loan is in shared memory
 	"keeps/pulled",     // iter.Pull's coroutine is not put in order with its caller
 	"keeps/quorum",     // how many of several goroutines have been waited for takes counting
 	"keeps/reflected",  // protoreflect is not followed

@@ -29,6 +29,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/detached"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/downstream"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/events"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/evicted"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/header"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/lateabandon"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/lru"
@@ -44,6 +45,8 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/quorum"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/readahead"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/recovered"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/recursivefold"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/recursiveresult"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/reflected"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/replay"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/replycache"
@@ -61,6 +64,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/webhook"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/writebehind"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/cachedalloc"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/cachedbuffer"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/closedreply"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/closedunmarshal"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/deferrelease"
@@ -146,53 +150,57 @@ type program struct {
 }
 
 var programs = map[string]program{
-	"keeps/appendfirst":   {run: appendfirst.Run, report: usedBorrowed},
-	"keeps/asynclog":      {run: asynclog.Run, report: usedBorrowed},
-	"keeps/auditlog":      {run: auditlog.Run, report: usedBorrowed},
-	"keeps/badrecord":     {run: badrecord.Run, report: usedBorrowed},
-	"keeps/batcher":       {run: batcher.Run, report: usedBorrowed},
-	"keeps/cache":         {run: cache.Run, report: usedBorrowed},
-	"keeps/channel":       {run: channel.Run, report: usedBorrowed},
-	"keeps/coalesce":      {run: coalesce.Run, report: usedBorrowed},
-	"keeps/collected":     {run: collected.Run, report: usedBorrowed},
-	"keeps/commithooks":   {run: commithooks.Run, report: usedBorrowed},
-	"keeps/debounce":      {run: debounce.Run, report: usedBorrowed},
-	"keeps/detached":      {run: detached.Run, report: usedBorrowed},
-	"keeps/downstream":    {run: downstream.Run, report: usedBorrowed},
-	"keeps/events":        {run: events.Run, report: usedBorrowed},
-	"keeps/header":        {run: header.Run, report: usedBorrowed},
-	"keeps/lateabandon":   {run: lateabandon.Run, report: usedBorrowed},
-	"keeps/lru":           {run: lru.Run, report: usedBorrowed},
-	"keeps/messagemap":    {run: messagemap.Run, report: usedBorrowed},
-	"keeps/multireader":   {run: multireader.Run, report: usedBorrowed},
-	"keeps/newbuffer":     {run: newbuffer.Run, report: usedBorrowed},
-	"keeps/numberlist":    {run: numberlist.Run, report: usedBorrowed},
-	"keeps/oneof":         {run: oneof.Run, report: usedBorrowed},
-	"keeps/parallelparts": {run: parallelparts.Run, report: usedBorrowed},
-	"keeps/partlist":      {run: partlist.Run, report: usedBorrowed},
-	"keeps/previous":      {run: previous.Run, report: usedBorrowed},
-	"keeps/pulled":        {run: pulled.Run, report: usedBorrowed},
-	"keeps/quorum":        {run: quorum.Run, report: usedBorrowed},
-	"keeps/readahead":     {run: readahead.Run, report: usedBorrowed},
-	"keeps/recovered":     {run: recovered.Run, report: usedBorrowed},
-	"keeps/reflected":     {run: reflected.Run, report: usedBorrowed},
-	"keeps/replay":        {run: replay.Run, report: usedBorrowed},
-	"keeps/replycache":    {run: replycache.Run, report: usedBorrowed},
-	"keeps/scratch":       {run: scratch.Run, report: usedBorrowed},
-	"keeps/shallowclone":  {run: shallowclone.Run, report: usedBorrowed},
-	"keeps/smallcopy":     {run: smallcopy.Run, report: usedBorrowed},
-	"keeps/splitlines":    {run: splitlines.Run, report: usedBorrowed},
-	"keeps/statsend":      {run: statsend.Run, report: usedBorrowed},
-	"keeps/stringer":      {run: stringer.Run, report: usedBorrowed},
-	"keeps/submessage":    {run: submessage.Run, report: usedBorrowed},
-	"keeps/tiered":        {run: tiered.Run, report: usedBorrowed},
-	"keeps/trimmed":       {run: trimmed.Run, report: usedBorrowed},
-	"keeps/unsafestring":  {run: unsafestring.Run, report: usedBorrowed},
-	"keeps/validated":     {run: validated.Run, report: usedBorrowed},
-	"keeps/webhook":       {run: webhook.Run, report: usedBorrowed},
-	"keeps/writebehind":   {run: writebehind.Run, report: usedBorrowed},
+	"keeps/appendfirst":     {run: appendfirst.Run, report: usedBorrowed},
+	"keeps/asynclog":        {run: asynclog.Run, report: usedBorrowed},
+	"keeps/auditlog":        {run: auditlog.Run, report: usedBorrowed},
+	"keeps/badrecord":       {run: badrecord.Run, report: usedBorrowed},
+	"keeps/batcher":         {run: batcher.Run, report: usedBorrowed},
+	"keeps/cache":           {run: cache.Run, report: usedBorrowed},
+	"keeps/channel":         {run: channel.Run, report: usedBorrowed},
+	"keeps/coalesce":        {run: coalesce.Run, report: usedBorrowed},
+	"keeps/collected":       {run: collected.Run, report: usedBorrowed},
+	"keeps/commithooks":     {run: commithooks.Run, report: usedBorrowed},
+	"keeps/debounce":        {run: debounce.Run, report: usedBorrowed},
+	"keeps/detached":        {run: detached.Run, report: usedBorrowed},
+	"keeps/downstream":      {run: downstream.Run, report: usedBorrowed},
+	"keeps/events":          {run: events.Run, report: usedBorrowed},
+	"keeps/evicted":         {run: evicted.Run, report: usedBorrowed},
+	"keeps/header":          {run: header.Run, report: usedBorrowed},
+	"keeps/lateabandon":     {run: lateabandon.Run, report: usedBorrowed},
+	"keeps/lru":             {run: lru.Run, report: usedBorrowed},
+	"keeps/messagemap":      {run: messagemap.Run, report: usedBorrowed},
+	"keeps/multireader":     {run: multireader.Run, report: usedBorrowed},
+	"keeps/newbuffer":       {run: newbuffer.Run, report: usedBorrowed},
+	"keeps/numberlist":      {run: numberlist.Run, report: usedBorrowed},
+	"keeps/oneof":           {run: oneof.Run, report: usedBorrowed},
+	"keeps/parallelparts":   {run: parallelparts.Run, report: usedBorrowed},
+	"keeps/partlist":        {run: partlist.Run, report: usedBorrowed},
+	"keeps/previous":        {run: previous.Run, report: usedBorrowed},
+	"keeps/pulled":          {run: pulled.Run, report: usedBorrowed},
+	"keeps/quorum":          {run: quorum.Run, report: usedBorrowed},
+	"keeps/readahead":       {run: readahead.Run, report: usedBorrowed},
+	"keeps/recovered":       {run: recovered.Run, report: usedBorrowed},
+	"keeps/recursivefold":   {run: recursivefold.Run, report: usedBorrowed},
+	"keeps/recursiveresult": {run: recursiveresult.Run, report: usedBorrowed},
+	"keeps/reflected":       {run: reflected.Run, report: usedBorrowed},
+	"keeps/replay":          {run: replay.Run, report: usedBorrowed},
+	"keeps/replycache":      {run: replycache.Run, report: usedBorrowed},
+	"keeps/scratch":         {run: scratch.Run, report: usedBorrowed},
+	"keeps/shallowclone":    {run: shallowclone.Run, report: usedBorrowed},
+	"keeps/smallcopy":       {run: smallcopy.Run, report: usedBorrowed},
+	"keeps/splitlines":      {run: splitlines.Run, report: usedBorrowed},
+	"keeps/statsend":        {run: statsend.Run, report: usedBorrowed},
+	"keeps/stringer":        {run: stringer.Run, report: usedBorrowed},
+	"keeps/submessage":      {run: submessage.Run, report: usedBorrowed},
+	"keeps/tiered":          {run: tiered.Run, report: usedBorrowed},
+	"keeps/trimmed":         {run: trimmed.Run, report: usedBorrowed},
+	"keeps/unsafestring":    {run: unsafestring.Run, report: usedBorrowed},
+	"keeps/validated":       {run: validated.Run, report: usedBorrowed},
+	"keeps/webhook":         {run: webhook.Run, report: usedBorrowed},
+	"keeps/writebehind":     {run: writebehind.Run, report: usedBorrowed},
 
 	"misuse/cachedalloc":     {run: cachedalloc.Run, report: usedBorrowed},
+	"misuse/cachedbuffer":    {run: cachedbuffer.Run, report: usedBuffer},
 	"misuse/closedreply":     {run: closedreply.Run, report: usedBorrowed},
 	"misuse/closedunmarshal": {run: closedunmarshal.Run, report: usedBuffer},
 	"misuse/deferrelease":    {run: deferrelease.Run, report: usedBuffer, usedByGRPC: true},

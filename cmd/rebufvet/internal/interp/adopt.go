@@ -57,6 +57,21 @@ func (m *machine) adopt(st *state, site ssa.Instruction, index int, v *value, t 
 	return pointer
 }
 
+// adoptStored adopts a value that the user's code has loaded from an address outside the call.
+func (m *machine) adoptStored(st *state, site ssa.Instruction, address, v *value, t types.Type) *value {
+	isOutside := len(address.refs) > 0 && len(without(address.refs, func(r ref) bool { return r.kind == outsideRef })) == 0
+	_, isPointer := t.Underlying().(*types.Pointer)
+	// A pointer in a field leads to a part of the server, which the run would then only have a copy of.
+	if load, ok := site.(*ssa.UnOp); ok && isPointer {
+		_, isElement := load.X.(*ssa.IndexAddr)
+		isOutside = isOutside && isElement
+	}
+	if !isOutside || !m.relevant[site.Parent()] {
+		return v
+	}
+	return m.adopt(st, site, 0, v, t)
+}
+
 func isDoubted(r ref) bool { return r.expiry != nil && r.expiry.doubt != "" }
 
 // keptField returns the index of a struct's one message, or else of its one byte slice, or -1.

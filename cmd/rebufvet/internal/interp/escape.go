@@ -53,17 +53,23 @@ func (o object) lacks(s share) bool {
 	return !slices.ContainsFunc(o.shares, func(other share) bool { return strings.HasPrefix(s.path, other.path) })
 }
 
-func describeEscape(site ssa.Instruction, place *types.Var) string {
-	verb := "stored in "
+func isSend(site ssa.Instruction) bool {
 	switch site.(type) {
 	case *ssa.Send, *ssa.Select:
-		verb = "sent to "
-	case ssa.CallInstruction:
-		if place == nil {
-			return "passed on"
-		}
+		return true
 	}
+	return false
+}
+
+func describeEscape(site ssa.Instruction, place *types.Var) string {
+	verb := "stored in "
+	if isSend(site) {
+		verb = "sent to "
+	}
+	_, isCall := site.(ssa.CallInstruction)
 	switch {
+	case place == nil && isCall:
+		return "passed on"
 	case place == nil:
 		return verb + "shared memory"
 	case place.IsField():
@@ -85,6 +91,10 @@ func (m *machine) expose(st *state, found *reach, at *event, place *types.Var) {
 			m.reportExposure(e, r.expiry)
 		case slices.ContainsFunc(found.handles, l.isHeldBy):
 			m.noteHandOver(l)
+			// A channel gives it to one receiver. Memory may show it to others, while one releases it.
+			if l.kept && !isSend(at.site) {
+				m.reportUnclear(m.doubted(at, "its Loan is in shared memory, and may be released while it is in use"))
+			}
 		default:
 			e.bare = l.isBare()
 			st.exposures = with(st.exposures, e)

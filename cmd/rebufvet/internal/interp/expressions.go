@@ -82,7 +82,7 @@ func (m *machine) unary(st *state, v *ssa.UnOp) *value {
 	}
 	switch {
 	case v.Op == token.MUL:
-		return m.load(st, v, x, v.Type())
+		return m.adoptStored(st, v, x, m.load(st, v, x, v.Type()), v.Type())
 	case v.Op == token.NOT && x.known != nil:
 		return truth(x.is(no))
 	}
@@ -137,7 +137,7 @@ func (m *machine) lookUp(st *state, v *ssa.Lookup) *value {
 	}
 	entry := m.load(st, v, elements(m.eval(st, v.X)), entryType(table))
 	m.read(st, v, entry.part(0))
-	found := join(entry.part(1), m.zero(table.Elem()))
+	found := m.adoptStored(st, v, m.eval(st, v.X), join(entry.part(1), m.zero(table.Elem())), table.Elem())
 	if v.CommaOk {
 		return tuple(found, scalar)
 	}

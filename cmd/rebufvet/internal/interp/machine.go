@@ -33,15 +33,17 @@ type Interpreter struct {
 	clientCalls []program.ClientCall
 	hooks       map[string][]*ssa.Function // by interface
 	wrapped     map[wrappedKey][]types.Type
+	returnsLoan map[*ssa.Function]bool // of the recursive functions
 	tooLong     map[*ssa.Function]bool // functions that lead to no loan, and were not worth following
 }
 
 // New returns an Interpreter for p.
 func New(p *program.Program, contracts contract.Set) *Interpreter {
 	return &Interpreter{
-		Program:   p,
-		Contracts: contracts,
-		entered:   map[*ssa.Function]bool{},
+		Program:     p,
+		returnsLoan: map[*ssa.Function]bool{},
+		Contracts:   contracts,
+		entered:     map[*ssa.Function]bool{},
 		typeCache: typeCache{
 			zeros:    map[types.Type]*value{},
 			unknowns: map[unknownKey]*value{},
@@ -109,8 +111,11 @@ type machine struct {
 	// dispatches is how many of them were one of several that an interface may call.
 	dispatches int
 
-	care         care
-	cuts         int      // how many recursive calls have been dropped
+	care care
+	cuts int                    // how many recursive calls were not followed
+	cut  map[*ssa.Function]bool // the functions of those calls
+	// isOutdated means that one of them has proved to return a loan, so the run has to start again.
+	isOutdated   bool
 	hooksRunning []string // the interfaces whose implementations a contract is calling
 	summaries    map[*ssa.Function][]*summary
 	// These count the uses of loans so far, and the exposures, goroutines and findings.
@@ -134,6 +139,7 @@ func (c *Config) newMachine(entry *ssa.Function) (*machine, *state) {
 	m := &machine{
 		Config: c, result: &Result{}, entry: entry, steps: stepBudget,
 		names: map[identity]*name{}, stacks: map[stack]*stack{}, events: map[event]*event{},
+		cut:       map[*ssa.Function]bool{},
 		summaries: map[*ssa.Function][]*summary{},
 		launches:  map[*name]launch{}, reported: map[findingKey]bool{},
 	}
@@ -146,7 +152,7 @@ func (c *Config) newMachine(entry *ssa.Function) (*machine, *state) {
 const TooManyPaths = "there are too many paths to follow"
 
 // run returns the result of an entry. A defect in the analysis costs that one result, not the report.
-func (m *machine) run(entry func()) (result *Result) {
+func (m *machine) run(st *state, entry func(*state)) (result *Result) {
 	defer func() {
 		defect := recover()
 		m.stack, m.guesses = nil, 0
@@ -158,7 +164,11 @@ func (m *machine) run(entry func()) (result *Result) {
 		}
 		result = m.result
 	}()
-	entry()
+	for again := true; again && m.steps >= 0; again = m.isOutdated {
+		m.isOutdated = false
+		clear(m.summaries)
+		entry(st.clone())
+	}
 	return m.result
 }
 
@@ -185,7 +195,7 @@ func (c *Config) Uses(fn *ssa.Function) bool { return c.relevant[fn] }
 // RunFunction runs a function on arguments from outside.
 func (c *Config) RunFunction(fn *ssa.Function) *Result {
 	m, st := c.newMachine(fn)
-	return m.run(func() { m.runFunction(st, fn) })
+	return m.run(st, func(st *state) { m.runFunction(st, fn) })
 }
 
 func (m *machine) runFunction(st *state, fn *ssa.Function) {

@@ -21,36 +21,38 @@ func (m *machine) enterOnce(st *state, c *call, fn *ssa.Function, captured []*va
 	all := c.with(slices.Concat(c.args, captured)...)
 	switch {
 	case m.isRepeated(st, fn, all.args):
-		m.cuts++
-		return nil
+		return m.cutRecursion(st, all, fn)
 	case len(m.active) >= maxDepth:
 		m.reportUnclear(m.event(c.site, "called", "the calls are nested too deeply"))
 		return m.skip(st, all, fn.String())
 	}
-	cuts := m.cuts
 	ends := m.enter(st, c, fn, captured)
-	if len(ends) == 0 && m.cuts > cuts && !m.isRecursing() {
-		m.reportUnclear(m.event(c.site, "called", "every path leads to a recursion that was not followed to its end"))
+	if m.cut[fn] && slices.ContainsFunc(ends, func(end *state) bool { return m.reach(end, end.result, nil).matters() }) {
+		m.isOutdated = m.isOutdated || !m.returnsLoan[fn]
+		m.returnsLoan[fn] = true
 	}
 	return ends
+}
+
+// cutRecursion stands in for a repeated call. The active ones have its effects, and show whether it returns a loan.
+func (m *machine) cutRecursion(st *state, c *call, fn *ssa.Function) []*state {
+	m.cuts++
+	m.cut[fn] = true
+	if m.reach(st, tuple(c.args...), nil).receives {
+		m.reportUnclear(m.event(c.site, "called", "a recursion that can receive from a stream is not followed to its end"))
+	}
+	if m.returnsLoan[fn] {
+		return m.returns(st, m.wrap(st, c, tuple(c.args...)))
+	}
+	return m.returns(st, m.unknown(resultType(fn.Signature), plainRef))
 }
 
 func (m *machine) isActive(fn *ssa.Function) bool {
 	return slices.ContainsFunc(m.active, func(a activation) bool { return a.fn == fn })
 }
 
-// isRecursing reports whether any function is active twice, or may be by way of an interface.
-func (m *machine) isRecursing() bool {
-	for i, a := range m.active {
-		if slices.ContainsFunc(m.active[:i], func(outer activation) bool { return outer.fn == a.fn }) {
-			return true
-		}
-	}
-	return m.dispatches > 0
-}
-
 // isRepeated reports whether two active calls of fn were given all that this one is. They
-// take every path that it would, with the results of the shallower recursions, so it is dropped.
+// take every path that it would.
 func (m *machine) isRepeated(st *state, fn *ssa.Function, args []*value) bool {
 	var outermost *stack
 	repeats := 0

@@ -89,12 +89,8 @@ func (c *Config) serveOnce(s *serving, care care) *Result {
 	if method.Unary() {
 		serve = s.serveUnary
 	}
-	return m.run(func() {
-		ends := serve(m, st)
-		if len(ends) == 0 && m.cuts > 0 {
-			m.reportUnclear(m.event(nil, "starts here", "every path leads to a recursion that was not followed to its end"))
-		}
-		for _, end := range ends {
+	return m.run(st, func(st *state) {
+		for _, end := range serve(m, st) {
 			s.end(m, end)
 		}
 	})

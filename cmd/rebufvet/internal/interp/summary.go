@@ -45,7 +45,7 @@ func (m *machine) callSummarized(st *state, c *call, fn *ssa.Function, captured 
 	switch {
 	case m.effects > effects || m.steps < 0:
 		clear(m.summaries) // some may rest on this one's having left no trace
-	case len(tuple(s.results...).namesIn()) > 0, m.cuts > cuts: // after a cut, some results are missing
+	case len(tuple(s.results...).namesIn()) > 0, m.cuts > cuts: // a cut call's results are a guess
 		m.summaries[fn] = without(m.summaries[fn], func(other *summary) bool { return other == s })
 	}
 	return ends

@@ -48,7 +48,7 @@ type launch struct {
 	signal *fact // that it gives by returning
 	// how is set for a callback that other code may run: where that code keeps it.
 	how share
-	// repeats means that it may be run any number of times.
+	// repeats means that it may be run any number of times. A second close or Done would panic, but not a second send.
 	repeats bool
 }
 
@@ -97,19 +97,13 @@ func (m *machine) spawnCallback(st *state, site ssa.Instruction, callback ref, h
 	for parameter := range signature.Params().Variables() {
 		c.args = append(c.args, m.unknown(parameter.Type(), unseenRef))
 	}
-	_, isSend := site.(*ssa.Send)
-	m.spawn(st, c, launch{how: how, repeats: !isSend && !isSelectSite(site)}, func(m *machine, st *state, c *call) []*state {
+	m.spawn(st, c, launch{how: how, repeats: true}, func(m *machine, st *state, c *call) []*state {
 		ends := callFirst(m, st, c)
 		for _, end := range ends {
 			m.escape(end, c.site, end.result, how)
 		}
 		return ends
 	})
-}
-
-func isSelectSite(site ssa.Instruction) bool {
-	_, ok := site.(*ssa.Select)
-	return ok
 }
 
 // maxReruns bounds how often goroutines that feed each other are run in turn.
@@ -177,7 +171,7 @@ func (m *machine) doubtExpired(within *stack, doubt string) func(ref) ref {
 
 // adoptEffects joins what a goroutine may have done into its starter's state.
 func (m *machine) adoptEffects(st *state, run *thread) {
-	run.signals = without(run.signals, func(f fact) bool { return run.repeats || slices.Contains(run.spoiled, f) })
+	run.signals = without(run.signals, func(f fact) bool { return run.repeats && f.kind == sent || slices.Contains(run.spoiled, f) })
 	if run.seen != nil {
 		if run.waits || run.again {
 			run.seen.mapRefs(m.doubtExpired(run.root(m), sharedMemory))
