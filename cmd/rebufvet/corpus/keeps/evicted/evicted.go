@@ -48,8 +48,9 @@ func Run(t testing.TB) {
 
 	drive.Call(t, conn, drive.Blob(0))
 	drive.Call(t, conn, drive.Blob(1))
-	drive.Recycled(t, r, testpb.Blobs_Call_FullMethodName)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.latest.loan.Release()
+	drive.Recycled(t, r, testpb.Blobs_Call_FullMethodName)
 	t.Log(crc32.ChecksumIEEE(s.history[0])) // fault
 }
