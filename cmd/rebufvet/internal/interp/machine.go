@@ -112,8 +112,7 @@ type machine struct {
 	dispatches int
 
 	care care
-	cuts int                    // how many recursive calls were not followed
-	cut  map[*ssa.Function]bool // the functions of those calls
+	cut  map[*ssa.Function]bool // the functions that have had a recursive call cut short
 	// isOutdated means that one of them has proved to return a loan, so the run has to start again.
 	isOutdated   bool
 	hooksRunning []string // the interfaces whose implementations a contract is calling

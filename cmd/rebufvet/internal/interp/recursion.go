@@ -36,7 +36,6 @@ func (m *machine) enterOnce(st *state, c *call, fn *ssa.Function, captured []*va
 
 // cutRecursion stands in for a repeated call. The active ones have its effects, and show whether it returns a loan.
 func (m *machine) cutRecursion(st *state, c *call, fn *ssa.Function) []*state {
-	m.cuts++
 	m.cut[fn] = true
 	if m.reach(st, tuple(c.args...), nil).receives {
 		m.reportUnclear(m.event(c.site, "called", "a recursion that can receive from a stream is not followed to its end"))

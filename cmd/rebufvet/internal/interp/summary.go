@@ -36,7 +36,7 @@ func (m *machine) callSummarized(st *state, c *call, fn *ssa.Function, captured 
 		results: []*value{m.unknown(resultType(fn.Signature), unseenRef)},
 	}
 	m.summaries[fn] = append(m.summaries[fn], s)
-	touches, effects, cuts := m.touches, m.effects, m.cuts
+	touches, effects := m.touches, m.effects
 	ends := m.enterOnce(st, c, fn, captured)
 	s.running, s.touches, s.results = false, m.touches > touches, nil
 	for _, end := range ends {
@@ -45,7 +45,7 @@ func (m *machine) callSummarized(st *state, c *call, fn *ssa.Function, captured 
 	switch {
 	case m.effects > effects || m.steps < 0:
 		clear(m.summaries) // some may rest on this one's having left no trace
-	case len(tuple(s.results...).namesIn()) > 0, m.cuts > cuts: // a cut call's results are a guess
+	case len(tuple(s.results...).namesIn()) > 0:
 		m.summaries[fn] = without(m.summaries[fn], func(other *summary) bool { return other == s })
 	}
 	return ends
