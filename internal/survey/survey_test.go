@@ -56,14 +56,14 @@ func TestEstimatesAreWithinATenth(t *testing.T) {
 		"two shapes in turn": func(i int) (int, int) { return 1000, 2000 + i%2*4000 },
 	} {
 		var e Estimator
-		var estimated, actual, measured int
+		var estimated, actual, measured int64
 		for i := range messages {
 			size, result := next(i)
-			actual += result
-			estimated += e.Estimate(size, func() int {
+			actual += int64(result)
+			estimated += int64(e.Estimate(size, func() int {
 				measured++
 				return result
-			})
+			}))
 		}
 		if math.Abs(float64(estimated-actual)) > float64(actual)/10 {
 			t.Errorf("%s: estimated %d, want %d within 10%%", name, estimated, actual)
