@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/rebuf/rebuf/internal/usage"
 )
 
 // A meter counts operations from any goroutine, but only while it measures.
@@ -47,13 +49,13 @@ func (m *meter) measure(profilePath string, window func() error) (Sample, error)
 
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	cpuBefore, _, errBefore := processUsage()
+	cpuBefore, _, errBefore := usage.Process()
 	start := time.Now()
 	m.measuring.Store(true)
 	err := window()
 	m.measuring.Store(false)
 	elapsed := time.Since(start)
-	cpuAfter, peakRSS, errAfter := processUsage()
+	cpuAfter, peakRSS, errAfter := usage.Process()
 	runtime.ReadMemStats(&after)
 
 	return Sample{

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/rebuf/rebuf/bench/internal/sizes"
+	"github.com/rebuf/rebuf/internal/usage"
 )
 
 // Variable marks a copy of this program that reads one Spec from standard input, runs it,
@@ -114,7 +115,7 @@ func Run(ctx context.Context, spec Spec) (Sample, error) {
 	if percent := cmp.Or(spec.GCPercent, entrant.gcPercent); percent != 0 {
 		debug.SetGCPercent(percent)
 	}
-	defer runtime.KeepAlive(buildLiveHeap(spec.LiveHeap))
+	defer runtime.KeepAlive(usage.BuildLiveHeap(spec.LiveHeap))
 
 	if spec.Workload == Export {
 		return runExport(ctx, spec, network, entrant.exports())

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/mem"
 
 	"github.com/rebuf/rebuf/bench/internal/sizes"
+	"github.com/rebuf/rebuf/internal/usage"
 )
 
 func mustMix(t *testing.T, text string) sizes.Mix {
@@ -153,7 +154,7 @@ func TestLiveHeapHasItsSize(t *testing.T) {
 	runtime.GC()
 	runtime.GC() // the second empties every sync.Pool
 	runtime.ReadMemStats(&before)
-	heap := buildLiveHeap(size)
+	heap := usage.BuildLiveHeap(size)
 	runtime.ReadMemStats(&after)
 	runtime.KeepAlive(heap)
 	if grown := int64(after.HeapAlloc) - int64(before.HeapAlloc); grown < size*0.75 || grown > size*1.25 {

@@ -1,6 +1,6 @@
 //go:build unix
 
-package trial
+package usage
 
 import (
 	"os"
@@ -9,9 +9,9 @@ import (
 	"time"
 )
 
-// processUsage returns the user and system time spent so far, and the most
+// Process returns the user and system time spent so far, and the most
 // memory that has been resident, in bytes.
-func processUsage() (cpu time.Duration, peakRSS int64, err error) {
+func Process() (cpu time.Duration, peakRSS int64, err error) {
 	var usage syscall.Rusage
 	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
 		return 0, 0, os.NewSyscallError("getrusage", err)

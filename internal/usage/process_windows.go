@@ -1,4 +1,4 @@
-package trial
+package usage
 
 import (
 	"os"
@@ -7,10 +7,10 @@ import (
 	"time"
 )
 
-// processUsage returns the user and system time spent so far. In place of the
+// Process returns the user and system time spent so far. In place of the
 // peak working set, which package syscall does not offer, it returns the
 // memory that the runtime has taken from the system; that never falls either.
-func processUsage() (cpu time.Duration, peakRSS int64, err error) {
+func Process() (cpu time.Duration, peakRSS int64, err error) {
 	process, err := syscall.GetCurrentProcess()
 	if err != nil {
 		return 0, 0, os.NewSyscallError("GetCurrentProcess", err)

@@ -1,4 +1,5 @@
-package trial
+// Package usage has what all benchmarks share: the cost of a process, and a live heap for it.
+package usage
 
 import (
 	"runtime"
@@ -10,21 +11,21 @@ const (
 	chainLength = 64
 )
 
-// A record is one small object of the kind that fills a real service's heap:
+// A Record is one small object of the kind that fills a real service's heap:
 // it holds a pointer, so every collection has to visit it.
-type record struct {
-	next *record
+type Record struct {
+	next *Record
 	_    [recordBytes - 8]byte // with a 4-byte pointer, the allocator rounds up to the same size
 }
 
-// buildLiveHeap allocates about size bytes of records, and collects once so
+// BuildLiveHeap allocates about size bytes of records, and collects once so
 // that every trial starts at the same point in the collector's cycle.
-func buildLiveHeap(size int) []*record {
+func BuildLiveHeap(size int) []*Record {
 	gcPercent := debug.SetGCPercent(-1)
-	chains := make([]*record, size/(recordBytes*chainLength))
+	chains := make([]*Record, size/(recordBytes*chainLength))
 	for i := range chains {
 		for range chainLength {
-			chains[i] = &record{next: chains[i]}
+			chains[i] = &Record{next: chains[i]}
 		}
 	}
 	runtime.GC()
