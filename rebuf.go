@@ -24,6 +24,7 @@ import (
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/experimental"
 
+	"github.com/rebuf/rebuf/internal/adapter"
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/codec"
 	"github.com/rebuf/rebuf/internal/intercept"
@@ -43,10 +44,14 @@ type Recycler struct {
 	heap         *block.Heap
 	engine       *codec.Engine
 	codec        *codec.Codec
-	interceptors *intercept.Config
+	interceptors *adapter.Config
 	withoutCodec bool
 	bulk         bool
 	scoped       map[string]*scope.Method // by full name; constant after New
+}
+
+func init() {
+	adapter.ConfigOf = func(r any) *adapter.Config { return r.(*Recycler).interceptors }
 }
 
 // New returns a Recycler. With no options it has no scopes, and so no rules. It
@@ -83,7 +88,7 @@ func New(opts ...Option) *Recycler {
 		},
 		Lends: len(r.scoped) > 0, Surveys: c.Survey, DryRun: dryRun,
 	})
-	r.interceptors = &intercept.Config{
+	r.interceptors = &adapter.Config{
 		Heap: r.heap, Engine: r.engine, Methods: r.scoped, Survey: traffic, WithoutCodec: c.WithoutCodec,
 	}
 	r.codec = r.engine.Codec(codec.Anywhere)
@@ -123,7 +128,7 @@ func (r *Recycler) ServerOptions() []grpc.ServerOption {
 	if r.bulk {
 		opts = append(opts, grpc.ReadBufferSize(bulkBufferSize), grpc.WriteBufferSize(bulkBufferSize))
 	}
-	return append(opts, r.interceptors.ServerOptions()...)
+	return append(opts, intercept.ServerOptions(r.interceptors)...)
 }
 
 // DialOptions returns the options that make a client connection use r.
@@ -135,7 +140,7 @@ func (r *Recycler) DialOptions() []grpc.DialOption {
 	if r == nil {
 		return nil
 	}
-	opts := append(r.interceptors.DialOptions(), experimental.WithBufferPool(r.heap))
+	opts := append(intercept.DialOptions(r.interceptors), experimental.WithBufferPool(r.heap))
 	if r.bulk {
 		opts = append(opts, grpc.WithReadBufferSize(bulkBufferSize), grpc.WithWriteBufferSize(bulkBufferSize))
 	}

@@ -3,9 +3,9 @@ package rebuf
 import (
 	"context"
 
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rebuf/rebuf/internal/adapter"
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/scope"
 )
@@ -47,7 +47,7 @@ func (r *Recycler) NewScope(ctx context.Context) (context.Context, *Scope) {
 	if r == nil && ScopeFrom(ctx) == nil {
 		return ctx, nil
 	}
-	ctx, s := scope.New(ctx, r.userHeap(), grpc.Method)
+	ctx, s := scope.New(ctx, r.userHeap(), adapter.Served)
 	return ctx, (*Scope)(s)
 }
 
@@ -55,7 +55,7 @@ func (r *Recycler) NewScope(ctx context.Context) (context.Context, *Scope) {
 //
 // A server interceptor that runs outside rebuf's gets a Scope that lends nothing,
 // and whose Keep and Abandon cover the call. A stats handler must copy instead.
-func ScopeFrom(ctx context.Context) *Scope { return (*Scope)(scope.From(ctx, grpc.Method)) }
+func ScopeFrom(ctx context.Context) *Scope { return (*Scope)(scope.From(ctx, adapter.Served)) }
 
 // Alloc returns n zero bytes, borrowed from the scope. It panics if n is negative.
 // A unary handler's response is sent from them as if they were frozen.

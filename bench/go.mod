@@ -4,6 +4,7 @@ go 1.26.0
 
 require (
 	buf.build/go/hyperpb v0.1.3
+	connectrpc.com/connect/v2 v2.0.2
 	github.com/mostynb/go-grpc-compression v1.2.3
 	github.com/planetscale/vtprotobuf v0.6.1-0.20240319094008-0393e58bdf10
 	github.com/rebuf/rebuf v0.0.0
@@ -27,6 +28,7 @@ require (
 	github.com/google/uuid v1.6.0 // indirect
 	github.com/grpc-ecosystem/grpc-gateway/v2 v2.34.0 // indirect
 	github.com/klauspost/compress v1.21.0 // indirect
+	github.com/rebuf/rebuf/rebufconnect v0.0.0
 	github.com/stretchr/testify v1.12.1 // indirect
 	github.com/timandy/routine v1.1.5 // indirect
 	go.opentelemetry.io/auto/sdk v1.2.2 // indirect
@@ -41,3 +43,5 @@ require (
 )
 
 replace github.com/rebuf/rebuf => ../
+
+replace github.com/rebuf/rebuf/rebufconnect => ../rebufconnect

@@ -93,6 +93,8 @@ const (
 	Client
 	// Server is forced on a server.
 	Server
+	// Copying is behind a Copier, and so unknown to gRPC.
+	Copying
 )
 
 // A Codec is an encoding.CodecV2.
@@ -201,7 +203,10 @@ func (e *Engine) senderOf(m proto.Message, size int) *block.Method {
 
 // Unmarshal decodes data into v, which keeps no reference to data.
 func (c *Codec) Unmarshal(data mem.BufferSlice, v any) error {
-	p := c.planOf(v)
+	return c.unmarshal(data, v, c.planOf(v))
+}
+
+func (c *Codec) unmarshal(data mem.BufferSlice, v any, p *payload.Plan) error {
 	var err error
 	switch {
 	case p == nil:
@@ -223,11 +228,14 @@ func (c *Codec) Unmarshal(data mem.BufferSlice, v any) error {
 	return err
 }
 
+// mayDecodeRequests reports whether c may be given a unary request that no interceptor expects yet.
+func (c *Codec) mayDecodeRequests() bool { return c.role != Client && c.role != Copying }
+
 // decodeLending decodes into borrowed memory if a scope may want m.
 func (c *Codec) decodeLending(data mem.BufferSlice, m proto.Message, p *payload.Plan) error {
 	c.forgetRequest(m)
 	lending, expected := c.links.noteDecoding(m)
-	if !expected && c.role != Client {
+	if !expected && c.mayDecodeRequests() {
 		lending = c.links.requests.lending(p.NameOf(m))
 	}
 	var lent Request

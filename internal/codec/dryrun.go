@@ -38,7 +38,7 @@ func (c *Codec) choosesForDryRun(m proto.Message, p *payload.Plan) bool {
 	if c.links == nil {
 		return true
 	}
-	return !c.links.expects(m) && (c.role == Client || !c.links.requests.awaited(p.NameOf(m)))
+	return !c.links.expects(m) && (!c.mayDecodeRequests() || !c.links.requests.awaited(p.NameOf(m)))
 }
 
 // decodeForDryRun fills m, and leaves what either kind of scope would lend for CollectDryRun.

@@ -6,19 +6,20 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
 
+	"github.com/rebuf/rebuf/internal/adapter"
 	"github.com/rebuf/rebuf/internal/codec"
 	"github.com/rebuf/rebuf/internal/scope"
 )
 
 // A client holds a client connection's interceptors.
 type client struct {
-	*Config
+	*adapter.Config
 	codec      encoding.CodecV2
 	forceCodec grpc.CallOption // of codec
 }
 
 // DialOptions returns the options that count each call, choose its codec, and lend to it.
-func (c *Config) DialOptions() []grpc.DialOption {
+func DialOptions(c *adapter.Config) []grpc.DialOption {
 	forced := c.Engine.Codec(codec.Client)
 	cl := &client{c, forced, grpc.ForceCodecV2(forced)}
 	unary, stream := cl.interceptUnary, cl.interceptStream
@@ -41,33 +42,18 @@ func (c *client) newCall(ctx context.Context, opts []grpc.CallOption, stream boo
 	return call
 }
 
-// admit counts a call, and sets its method and lender if it may borrow.
-func (c *client) admit(ctx context.Context, call *clientCall, name string) {
-	if call.scope == nil {
-		return
-	}
-	m := c.Methods[name]
-	if m == nil {
-		return
-	}
-	lender, found := call.scope.LenderFor(ctx, grpc.Method)
-	if found && m.Admit(c.UserHeap()) {
-		call.method, call.lender = m, lender
-	}
-}
-
 func (c *client) interceptUnary(
 	ctx context.Context, name string, req, reply any, conn *grpc.ClientConn,
 	invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
 ) error {
 	call := c.newCall(ctx, opts, false)
-	c.admit(ctx, &call, name)
+	call.method, call.lender = c.Admit(ctx, call.scope, name)
 	req = call.prepare(req)
 	if call.method == nil {
 		return invoke(ctx, name, req, reply, conn, call.opts...)
 	}
 	waiting, borrows := call.lender.AwaitReply(ctx, call.method, reply)
-	return receive(&call.sender, waiting, reply, borrows, func() error {
+	return adapter.Receive(c.Engine, call.method, waiting, reply, borrows, func() error {
 		return invoke(ctx, name, req, reply, conn, call.opts...)
 	})
 }
@@ -81,7 +67,7 @@ func (c *client) interceptStream(
 	if err != nil || call.scope == nil && len(c.Methods) == 0 {
 		return stream, err
 	}
-	c.admit(ctx, &call, name)
+	call.method, call.lender = c.Admit(ctx, call.scope, name)
 	wrapper := &clientStream{ClientStream: stream, sender: call.sender}
 	if call.method != nil {
 		wrapper.messages = call.lender.OpenStream(call.method, desc.ServerStreams)
@@ -102,7 +88,8 @@ func (s *clientStream) RecvMsg(m any) error {
 		return s.ClientStream.RecvMsg(m)
 	}
 	borrows := s.messages.Await(m)
-	err := receive(&s.sender, &s.messages, m, borrows, func() error { return s.ClientStream.RecvMsg(m) })
+	recv := func() error { return s.ClientStream.RecvMsg(m) }
+	err := adapter.Receive(s.sender.engine, s.sender.method, &s.messages, m, borrows, recv)
 	if err != nil { // on a client, any error ends the stream
 		s.messages.Finish()
 	}

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/rebuf/rebuf/internal/adapter"
 	"github.com/rebuf/rebuf/internal/codec"
 	"github.com/rebuf/rebuf/internal/linked"
 	"github.com/rebuf/rebuf/internal/scope"
@@ -13,7 +14,7 @@ import (
 
 // requestTypes tells the codec which types the scoped unary methods take.
 type requestTypes struct {
-	*Config
+	*adapter.Config
 	// known has the names of the scoped methods whose type the codec has been told.
 	known sync.Map
 	// waiting has the count that a unary call adds to until its request has been decoded,
@@ -21,7 +22,7 @@ type requestTypes struct {
 	waiting sync.Map // to *atomic.Int32
 }
 
-func newRequestTypes(c *Config) *requestTypes {
+func newRequestTypes(c *adapter.Config) *requestTypes {
 	r := &requestTypes{Config: c}
 	for name, m := range c.Methods {
 		if desc := linked.Find(name); desc != nil && isUnary(desc) {
@@ -62,8 +63,8 @@ func (r *requestTypes) add(m *scope.Method, name protoreflect.FullName) {
 	}
 }
 
-func (c *Config) lendsWhole(method string) bool {
-	m := c.Methods[method]
+func (r *requestTypes) lendsWhole(method string) bool {
+	m := r.Methods[method]
 	return m != nil && m.WholeMessages
 }
 

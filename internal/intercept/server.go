@@ -5,20 +5,21 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/rebuf/rebuf/internal/adapter"
 	"github.com/rebuf/rebuf/internal/scope"
 )
 
 // A server holds a server's interceptors.
 type server struct {
-	*Config
+	*adapter.Config
 	requests *requestTypes
 }
 
 // ServerOptions returns the options that count a server's calls, and give them their scopes
 // and their Recycler.
-func (c *Config) ServerOptions() (opts []grpc.ServerOption) {
+func ServerOptions(c *adapter.Config) (opts []grpc.ServerOption) {
 	if c.Survey == nil && len(c.Methods) == 0 {
-		return c.ownerOptions()
+		return ownerOptions(c)
 	}
 	unary, stream := passUnary, passStream
 	if len(c.Methods) > 0 {
@@ -33,40 +34,21 @@ func (c *Config) ServerOptions() (opts []grpc.ServerOption) {
 	return append(opts, grpc.ChainUnaryInterceptor(unary), grpc.ChainStreamInterceptor(stream))
 }
 
-// enter starts run, and reports false if the handler gets no scope.
-func (s server) enter(ctx context.Context, run *scope.Run, m *scope.Method) bool {
-	call := scope.CallOf(ctx)
-	if call == nil { // recycling was off, or an interceptor has dropped the context's values
-		return m.Admit(nil)
-	}
-	return call.Enter(ctx, run, m, s.UserHeap())
-}
-
-// runHandler runs handle, and ends run however that ends. It reports whether memory
-// waits for the response.
-func runHandler(run *scope.Run, handle func() error) (waits bool, err error) {
-	outcome := scope.Failed // if the handler panics
-	defer func() { waits = run.Return(outcome) }()
-	err = handle()
-	outcome = run.Judge(err)
-	return false, err
-}
-
 func (s server) interceptUnary(
 	ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler,
 ) (resp any, _ error) {
-	ctx = s.own(ctx)
+	ctx = s.Own(ctx)
 	m := s.Methods[info.FullMethod]
 	if m == nil {
 		return handler(ctx, req)
 	}
 	run := new(scope.Run)
-	if !s.enter(ctx, run, m) {
+	if !s.Enter(ctx, run, m) {
 		return handler(ctx, req)
 	}
 	s.requests.learn(m, req)
-	noteBytesFields(s.Heap, m, req)
-	waits, err := runHandler(run, func() (err error) {
+	adapter.NoteBytesFields(s.Heap, m, req)
+	waits, err := adapter.RunHandler(run, func() (err error) {
 		resp, err = handler(run.Context(), req)
 		return err
 	})
@@ -95,19 +77,19 @@ func (s server) respond(call *scope.Call, resp any) any {
 func (s server) interceptStream(
 	srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler,
 ) error {
-	stream = s.ownStream(stream)
+	stream = ownStream(s.Config, stream)
 	unscoped := sendingStream{stream, sender{engine: s.Engine}}
 	m := s.Methods[info.FullMethod]
 	if m == nil {
 		return handler(srv, &unscoped)
 	}
 	scoped := &serverStream{sendingStream: unscoped}
-	if !s.enter(stream.Context(), &scoped.run, m) {
+	if !s.Enter(stream.Context(), &scoped.run, m) {
 		return handler(srv, &scoped.sendingStream)
 	}
 	scoped.sender.scope, scoped.sender.method = scoped.run.Scope(), m
 	scoped.messages = scoped.run.Scope().NewStream(m, info.IsClientStream)
-	_, err := runHandler(&scoped.run, func() error { return handler(srv, scoped) })
+	_, err := adapter.RunHandler(&scoped.run, func() error { return handler(srv, scoped) })
 	return err
 }
 
@@ -131,5 +113,6 @@ func (s *serverStream) Context() context.Context { return s.run.Context() }
 
 func (s *serverStream) RecvMsg(m any) error {
 	borrows := s.messages.Await(m)
-	return receive(&s.sender, &s.messages, m, borrows, func() error { return s.ServerStream.RecvMsg(m) })
+	recv := func() error { return s.ServerStream.RecvMsg(m) }
+	return adapter.Receive(s.sender.engine, s.sender.method, &s.messages, m, borrows, recv)
 }

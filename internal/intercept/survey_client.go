@@ -8,12 +8,14 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/rebuf/rebuf/internal/adapter"
 )
 
 // surveyedOption shows that a call is counted, where no forced codec does.
 type surveyedOption struct {
 	grpc.EmptyCallOption
-	config *Config
+	config *adapter.Config
 }
 
 // skipsSurvey reports whether the survey is off, or has counted the call already. A connection
@@ -55,29 +57,29 @@ func (c *client) surveyUnary(
 	if c.skipsSurvey(opts) {
 		return c.interceptUnary(ctx, name, req, reply, conn, invoke, opts...)
 	}
-	call := c.beginSurvey(name, isStatic(opts))
+	call := c.BeginSurvey(name, isStatic(opts))
 	err := c.interceptUnary(ctx, name, req, reply, conn, invoke, c.markSurveyed(opts)...)
-	call.countRequest(req, err, opts)
+	countRequest(call, req, err, opts)
 	if err == nil {
-		call.expireSoon(call.receive(reply), false)
+		call.ExpireSoon(call.Receive(reply), false)
 	}
 	return err
 }
 
 // countRequest counts the request of a unary call that has returned err, unless it was not sent.
-func (c surveyedCall) countRequest(req any, err error, opts []grpc.CallOption) {
+func countRequest(c adapter.SurveyedCall, req any, err error, opts []grpc.CallOption) {
 	code := status.Code(err)
 	size, encoded := c.Engine.EncodedSize(req)
 	if !encoded { // either another codec has done that, or the call got no stream
 		if code == codes.Unavailable || code == codes.Canceled || code == codes.DeadlineExceeded {
 			return
 		}
-		size = c.Engine.Measure(req, c.method.SentPayloads)
+		size = c.Engine.Measure(req, c.Method.SentPayloads)
 	}
 	if code == codes.ResourceExhausted && size.Bytes > sendLimit(opts) {
 		return
 	}
-	c.method.Sent.Add(size)
+	c.Method.Sent.Add(size)
 }
 
 // sendLimit returns the size of the largest message that a call's options let it send.
@@ -97,18 +99,22 @@ func (c *client) surveyStream(
 	if c.skipsSurvey(opts) {
 		return c.interceptStream(ctx, desc, conn, name, open, opts...)
 	}
-	call := c.beginSurvey(name, isStatic(opts))
+	call := c.BeginSurvey(name, isStatic(opts))
 	stream, err := c.interceptStream(ctx, desc, conn, name, open, c.markSurveyed(opts)...)
 	if err != nil {
 		return stream, err
 	}
-	return &surveyedClientStream{stream, surveyedStream{surveyedCall: call}}, nil
+	return &surveyedClientStream{stream, adapter.SurveyedStream{SurveyedCall: call}}, nil
 }
 
 type surveyedClientStream struct {
 	grpc.ClientStream
-	messages surveyedStream
+	messages adapter.SurveyedStream
 }
 
-func (s *surveyedClientStream) SendMsg(m any) error { return s.messages.send(s.ClientStream, m) }
-func (s *surveyedClientStream) RecvMsg(m any) error { return s.messages.recv(s.ClientStream, m) }
+func (s *surveyedClientStream) SendMsg(m any) error {
+	return s.messages.Send(s.ClientStream.SendMsg, m)
+}
+func (s *surveyedClientStream) RecvMsg(m any) error {
+	return s.messages.Recv(s.ClientStream.RecvMsg, m)
+}

@@ -4,12 +4,14 @@ import (
 	"context"
 
 	"google.golang.org/grpc"
+
+	"github.com/rebuf/rebuf/internal/adapter"
 )
 
 // A surveyor holds the interceptors that count a server's calls. They run around those of
 // the scopes, and so see a unary response as the codec will.
 type surveyor struct {
-	*Config
+	*adapter.Config
 	// unary and stream are the scopes' interceptors, or else just call the handler. Chaining
 	// them would allocate for each call.
 	unary  grpc.UnaryServerInterceptor
@@ -26,18 +28,18 @@ func passStream(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, han
 
 // A surveyedContext is that of a served call which a surveyor has seen.
 type surveyedContext struct {
-	ownedContext
+	adapter.OwnedContext
 	name string
 }
 
 // surveyedKey finds the surveyedContext of one Recycler.
-type surveyedKey struct{ *Config }
+type surveyedKey struct{ *adapter.Config }
 
 func (c *surveyedContext) Value(key any) any {
-	if key == (surveyedKey{c.config}) {
+	if key == (surveyedKey{c.Config}) {
 		return c
 	}
-	return c.ownedContext.Value(key)
+	return c.OwnedContext.Value(key)
 }
 
 // skips reports whether the survey is off, or has counted the call already, as on a
@@ -47,15 +49,20 @@ func (s *surveyor) skips(ctx context.Context, name string) bool {
 	return found && outer.name == name || s.Heap.Off()
 }
 
+func (s *surveyor) mark(ctx context.Context, name string) surveyedContext {
+	return surveyedContext{adapter.OwnedContext{Context: ctx, Config: s.Config}, name}
+}
+
 func (s *surveyor) serveUnary(
 	ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler,
 ) (any, error) {
 	if s.skips(ctx, info.FullMethod) {
-		return s.unary(s.own(ctx), req, info, handler)
+		return s.unary(s.Own(ctx), req, info, handler)
 	}
-	call := s.beginSurvey(info.FullMethod, true) // only registered methods are unary
-	request := call.receive(req)
-	resp, err := s.unary(&surveyedContext{ownedContext{ctx, s.Config}, info.FullMethod}, req, info, handler)
+	call := s.BeginSurvey(info.FullMethod, true) // only registered methods are unary
+	request := call.Receive(req)
+	surveyed := s.mark(ctx, info.FullMethod)
+	resp, err := s.unary(&surveyed, req, info, handler)
 	if err != nil {
 		return resp, err
 	}
@@ -63,12 +70,12 @@ func (s *surveyor) serveUnary(
 		s.Engine.LeaveUncounted(resp)
 		return resp, nil
 	}
-	call.expireSoon(request, true)
-	sent := &call.method.Sent
-	if request.decoded || s.Engine.Serving() { // an outer interceptor may have replaced the request
+	call.ExpireSoon(request, true)
+	sent := &call.Method.Sent
+	if request.Decoded || s.Engine.Serving() { // an outer interceptor may have replaced the request
 		s.Engine.CountWhenEncoded(resp, sent)
 	} else {
-		sent.Add(s.Engine.Measure(resp, call.method.SentPayloads))
+		sent.Add(s.Engine.Measure(resp, call.Method.SentPayloads))
 	}
 	return resp, nil
 }
@@ -78,27 +85,29 @@ func (s *surveyor) serveStream(
 ) error {
 	ctx := stream.Context()
 	if s.skips(ctx, info.FullMethod) {
-		return s.stream(srv, s.ownStream(stream), info, handler)
+		return s.stream(srv, ownStream(s.Config, stream), info, handler)
 	}
 	// The unknown-service handler takes any name. It has no service, and streams both ways.
 	vouched := srv != nil || !info.IsClientStream || !info.IsServerStream
 	return s.stream(srv, &surveyedServerStream{
 		ServerStream: stream,
-		ctx:          surveyedContext{ownedContext{ctx, s.Config}, info.FullMethod},
-		messages:     surveyedStream{surveyedCall: s.beginSurvey(info.FullMethod, vouched)},
+		ctx:          s.mark(ctx, info.FullMethod),
+		messages:     adapter.SurveyedStream{SurveyedCall: s.BeginSurvey(info.FullMethod, vouched)},
 	}, info, handler)
 }
 
 type surveyedServerStream struct {
 	grpc.ServerStream
 	ctx      surveyedContext
-	messages surveyedStream
+	messages adapter.SurveyedStream
 }
 
 func (s *surveyedServerStream) Context() context.Context { return &s.ctx }
-func (s *surveyedServerStream) RecvMsg(m any) error      { return s.messages.recv(s.ServerStream, m) }
+func (s *surveyedServerStream) RecvMsg(m any) error {
+	return s.messages.Recv(s.ServerStream.RecvMsg, m)
+}
 
 func (s *surveyedServerStream) SendMsg(m any) error {
 	s.messages.Engine.LeaveUncounted(m)
-	return s.messages.send(s.ServerStream, m)
+	return s.messages.Send(s.ServerStream.SendMsg, m)
 }

@@ -1,6 +1,8 @@
 package payload
 
 import (
+	"bytes"
+
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 
@@ -57,6 +59,26 @@ func (c *Coder) encodeByLibrary(m proto.Message, p *Plan, size int) (_ mem.Buffe
 		return nil, 0, err
 	}
 	return c.Pooled(buf, data), 0, nil
+}
+
+// EncodeTo appends m's encoding to dst. It only reads m, and copies each payload once.
+func (c *Coder) EncodeTo(dst *bytes.Buffer, m proto.Message, p *Plan) error {
+	if p.table != nil && !p.vtMarshal {
+		if encoding := p.table.Encode(m, c.heap); encoding != nil {
+			defer encoding.Release()
+			dst.Grow(encoding.Size())
+			dst.Write(appendParts(dst.AvailableBuffer(), encoding, 0, encoding.Parts()))
+			return nil
+		}
+	}
+	size := p.size(m, false)
+	dst.Grow(size)
+	data, err := p.marshal(dst.AvailableBuffer()[:size], m)
+	if err != nil {
+		return err
+	}
+	dst.Write(data)
+	return nil
 }
 
 // Pooled returns data, which was appended to buf, as pieces that own buf. If it

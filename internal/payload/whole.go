@@ -2,7 +2,6 @@ package payload
 
 import (
 	"math"
-	"sync/atomic"
 	"weak"
 
 	"google.golang.org/grpc/mem"
@@ -10,7 +9,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rebuf/rebuf/internal/block"
-	"github.com/rebuf/rebuf/internal/idle"
 	"github.com/rebuf/rebuf/internal/table"
 	"github.com/rebuf/rebuf/internal/wire"
 )
@@ -39,7 +37,9 @@ func (c *Coder) tryWhole(data mem.BufferSlice, m proto.Message, p *Plan, loan *b
 		space := c.newSpace(arenas, size)
 		input := space.Input(size)[:size]
 		data.CopyTo(input)
-		return c.settle(space, space.Decode(input, m, nil, table.Lengths{From: math.MaxInt}), m, loan)
+		decoded := space.Decode(input, m, nil, table.Lengths{From: math.MaxInt})
+		c.settle(space, decoded, m, loan)
+		return decoded
 	}
 	d := decoders.Get().(*decoder)
 	d.Coder, d.lends = c, true
@@ -71,7 +71,8 @@ func (d *decoder) decodeByTable(data mem.BufferSlice, m proto.Message, p *Plan, 
 
 	// The tables store every placeholder that they meet, so none should be left in the message.
 	decoded := space.Decode(input, m, d, asks) && d.unplaced == 0
-	if !d.settle(space, decoded, m, &d.loan) {
+	d.settle(space, decoded, m, &d.loan)
+	if !decoded {
 		d.loan.Release()
 	}
 	return decoded
@@ -93,19 +94,18 @@ func (c *Coder) newSpace(arenas *table.Arenas, size int) space {
 	return space{arena, watched}
 }
 
-// settle adds s to loan if m depends on it, and otherwise ends it. It returns decoded.
-func (c *Coder) settle(s space, decoded bool, m proto.Message, loan *block.List) bool {
+// settle adds s to loan if m depends on it, and otherwise ends it.
+func (c *Coder) settle(s space, decoded bool, m proto.Message, loan *block.List) {
 	if !decoded {
 		proto.Reset(m)
 	}
 	if !decoded || s.Used() == 0 {
 		s.Recycle()
 		s.watched.Abandon() // nothing can use it, so the checker need not follow it
-		return decoded
+		return
 	}
 	loan.Add(s.watched, nil)
 	loan.Add(c.heap.Track(s.Arena, s.Used()), nil)
-	return true
 }
 
 // Resolve implements table.Payloads.
@@ -133,28 +133,6 @@ func (p *Plan) WatchParts(m proto.Message, payloads [][]byte, limit int) []weak.
 	}
 	return table.WatchParts(m, starts, limit)
 }
-
-// An arenaBudget is the pool's budget, with a count of what arenas take of it.
-type arenaBudget struct {
-	idle.Budget
-	kept atomic.Int64
-}
-
-func (b *arenaBudget) Reserve(bytes int64) idle.Verdict {
-	verdict := b.Budget.Reserve(bytes)
-	if verdict == idle.Keep {
-		b.kept.Add(bytes)
-	}
-	return verdict
-}
-
-func (b *arenaBudget) Release(bytes int64) {
-	b.kept.Add(-bytes)
-	b.Budget.Release(bytes)
-}
-
-// IdleArenaBytes returns the memory of the arenas that wait for reuse.
-func (c *Coder) IdleArenaBytes() int64 { return c.plans.arenaBudget.kept.Load() }
 
 // Unmarshal implements block.Decoder.
 func (c *Coder) Unmarshal(data []byte, message any, loan *block.List) error {

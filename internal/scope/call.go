@@ -18,6 +18,9 @@ import (
 //	Enter, for each Run
 //	Encoding and Sent, if the call is unary
 //	End
+//
+// A transport whose handlers receive their own requests, and that copies each message as it
+// is sent, has Run.AwaitRequest in place of Request, and Copied in place of Encoding and Sent.
 type Call struct {
 	carrier // of the scope for code outside any Run
 	held    holdings
@@ -83,7 +86,8 @@ func CallOf(ctx context.Context) *Call {
 	return nil
 }
 
-// Begin notes that the RPC has a handler. From here on, End must follow.
+// Begin notes that the RPC has a handler. Unary means that the handler returns its response,
+// and does not send it. From here on, End must follow.
 func (c *Call) Begin(unary bool) { c.begun, c.unary = true, unary }
 
 // Name returns the full name of the method, as the client gave it.
@@ -212,6 +216,13 @@ func (c *Call) Sent(message any) {
 	c.held.mu.Lock()
 	defer c.held.mu.Unlock()
 	c.response.sent = c.response.is(message)
+}
+
+// Copied notes that the transport has its own copy of all that the call has sent.
+func (c *Call) Copied() {
+	c.held.mu.Lock()
+	defer c.held.mu.Unlock()
+	c.response.encoded, c.response.sent = true, true
 }
 
 // End ends the call, once the transport and every interceptor that it waits for have

@@ -99,7 +99,7 @@ func (r Reply) Received(message any, a Arrival) {
 func (r Reply) Failed(a Arrival) {
 	r.method.countReceived(&a.Memory)
 	a.Memory.Abandon()
-	r.method.outcomes[Failed].Add(1)
+	r.method.CountFailure()
 	h := r.scope.held
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -62,6 +62,9 @@ func (m *Method) Admit(heap *block.Heap) bool {
 	return true
 }
 
+// CountFailure ends a client's unary call that has had no reply.
+func (m *Method) CountFailure() { m.outcomes[Failed].Add(1) }
+
 // IsOff reports whether a kill switch keeps m's calls from borrowing from heap.
 func (m *Method) IsOff(heap *block.Heap) bool { return m.Off.Load() || heap.Off() }
 

@@ -55,11 +55,11 @@ func (r *Run) Scope() *Scope { return &r.own.scope }
 // Call returns the Call that r is part of.
 func (r *Run) Call() *Call { return r.own.scope.call }
 
-// Judge returns the outcome of a handler that has returned err. After an error or a
-// cancellation, its goroutines may well be running still.
-func (r *Run) Judge(err error) Outcome {
+// Judge returns the outcome of a handler that had ctx, and has returned err. After an error
+// or a cancellation, its goroutines may well be running still.
+func Judge(ctx context.Context, err error) Outcome {
 	switch {
-	case r.own.Err() != nil:
+	case ctx.Err() != nil:
 		return Canceled
 	case err != nil:
 		return Failed

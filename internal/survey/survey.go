@@ -1,5 +1,5 @@
 // Package survey counts each method's traffic, and what scoping it would save. It knows no
-// transport: package intercept says which method a message belongs to, and package codec
+// transport: an adapter says which method a message belongs to, and package codec
 // how large it is.
 package survey
 

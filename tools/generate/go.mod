@@ -3,6 +3,7 @@ module github.com/rebuf/rebuf/tools/generate
 go 1.26.7
 
 tool (
+	connectrpc.com/connect/v2/cmd/protoc-gen-connect-go
 	github.com/bufbuild/buf/cmd/buf
 	github.com/gogo/protobuf/protoc-gen-gogofaster
 	github.com/planetscale/vtprotobuf/cmd/protoc-gen-go-vtproto

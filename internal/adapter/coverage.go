@@ -1,4 +1,4 @@
-package intercept
+package adapter
 
 import (
 	"google.golang.org/protobuf/proto"
@@ -8,9 +8,9 @@ import (
 	"github.com/rebuf/rebuf/internal/scope"
 )
 
-// noteBytesFields is for a message that a call of m has received, and might have borrowed. It
+// NoteBytesFields is for a message that a call of m has received, and might have borrowed. It
 // lets a test's checker tell a method whose data was too small from one that receives none.
-func noteBytesFields(heap *block.Heap, m *scope.Method, message any) {
+func NoteBytesFields(heap *block.Heap, m *scope.Method, message any) {
 	if heap.Watcher() == nil || m.ReceivedBytesFields.Load() {
 		return
 	}

@@ -1,0 +1,102 @@
+package rebufconnect_test
+
+import (
+	"context"
+	"net/http"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/rebuf/rebuf"
+	"github.com/rebuf/rebuf/internal/testutil"
+	"github.com/rebuf/rebuf/pool"
+	"github.com/rebuf/rebuf/rebuftest"
+)
+
+func TestCorrectCodePassesTheChecker(t *testing.T) {
+	for protocol, configure := range protocols {
+		for mode, option := range modes {
+			t.Run(protocol+"/"+mode, func(t *testing.T) {
+				g := &rig{T: t, r: rebuftest.New(t, option(scoped...), rebuftest.Strict()), pool: pool.Nop()}
+				configure(g)
+				g.start(echoes)
+				g.callEachKind(payloadSize)
+			})
+		}
+	}
+}
+
+// keeper returns a handler that keeps its requests, which a scoped one must not do.
+func keeper(kept chan<- *blob) func(context.Context, *blob) (*blob, error) {
+	return func(_ context.Context, b *blob) (*blob, error) {
+		kept <- b
+		return new(blob), nil
+	}
+}
+
+func TestCheckerNamesAHandlerThatKeeps(t *testing.T) {
+	if runtime.GOOS != "linux" && runtime.GOOS != "darwin" {
+		t.Skip("pages cannot be protected here")
+	}
+	const childVariable = "REBUFCONNECT_TEST_CHILD"
+	if mode := os.Getenv(childVariable); mode != "" {
+		g := &rig{T: t, r: rebuftest.New(t, modes[mode](callProcedure))}
+		kept := make(chan *blob, 1)
+		g.start(service{call: keeper(kept)})
+		must(g.Call(t.Context(), newBlob(1, payloadSize)))
+		g.settle()
+		t.Log(intact(<-kept))
+		return
+	}
+	for mode := range modes {
+		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+		child.Env = append(os.Environ(), childVariable+"="+mode)
+		output, err := child.CombinedOutput()
+		_, report, _ := strings.Cut(string(output), "\nrebuftest: ")
+		if err == nil || !strings.Contains(report, callProcedure) {
+			t.Errorf("%s: want a failure that names the procedure, got:\n%s", mode, output)
+		}
+	}
+}
+
+func TestSamplingReportsAHandlerThatKeeps(t *testing.T) {
+	faults := make(chan rebuf.Fault, 100)
+	g := newRig(t, rebuf.WithScopes(callProcedure), rebuf.WithSampling(1, func(f rebuf.Fault) { faults <- f }))
+	kept := make(chan *blob, 1)
+	g.start(service{call: keeper(kept)})
+	must(g.Call(t.Context(), newBlob(1, payloadSize)))
+	g.settle()
+	(<-kept).Data[0]++
+	testutil.CollectUntil(t, "the late write is reported", func() bool { return len(faults) > 0 })
+	if fault := <-faults; fault.Method != callProcedure {
+		t.Errorf("got %+v, want a fault of %s", fault, callProcedure)
+	}
+}
+
+func TestSurvey(t *testing.T) {
+	g := newRig(t, rebuf.WithSurvey())
+	g.start(echoes)
+	g.callEachKind(payloadSize)
+	g.post("/rebuf.test.Blobs/Invented", http.Header{"Content-Type": {"application/grpc-web"}}, nil)
+	g.settle()
+	traffic := g.r.Stats().Traffic
+	for procedure, want := range map[string]struct{ messages, saved uint64 }{
+		callProcedure: {2, 2}, uploadProcedure: {4, 2}, downloadProcedure: {4, 2}, chatProcedure: {6, 4},
+	} {
+		got := traffic[procedure]
+		if got.Calls != 2 || got.ReceivedMessages != want.messages {
+			t.Errorf("%s: %+v, want 2 calls and %d messages", procedure, got, want.messages)
+		}
+		if got.ReceivedPayloadBytes != want.messages*payloadSize || got.SentBytes != got.ReceivedBytes {
+			t.Errorf("%s: %+v, want each payload counted once each way", procedure, got)
+		}
+		if got.PayloadScopeSavingBytes != want.saved*payloadSize {
+			t.Errorf("%s would save %d bytes, want %d payloads", procedure, got.PayloadScopeSavingBytes, want.saved)
+		}
+	}
+	if len(traffic) != len(scoped) {
+		t.Errorf("counted %d names, want none from the peer", len(traffic))
+	}
+}

@@ -1,0 +1,104 @@
+package rebufconnect
+
+import (
+	"context"
+	"sync/atomic"
+
+	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connecthttp"
+
+	"github.com/rebuf/rebuf/internal/adapter"
+	"github.com/rebuf/rebuf/internal/scope"
+)
+
+// A client holds a client's interceptors.
+type client struct{ *adapter.Config }
+
+// calledOverHTTP is asked once the transport has opened the call.
+func calledOverHTTP(ctx context.Context) bool {
+	_, found := connecthttp.ClientInfoForContext(ctx)
+	return found
+}
+
+// lend is the innermost interceptor. It has a call borrow from its context's scope.
+func (c client) lend(next connect.ClientFunc) connect.ClientFunc {
+	return func(ctx context.Context, spec connect.Spec) (connect.ClientStream, error) {
+		stream, err := next(ctx, spec)
+		if err != nil {
+			return nil, err
+		}
+		carried := scope.Carried(ctx)
+		if !calledOverHTTP(ctx) {
+			return cloningClientStream{stream, carried}, nil
+		}
+		m, lender := c.Admit(ctx, carried, spec.Procedure)
+		if m == nil {
+			return stream, nil
+		}
+		call := scopedCall{stream, c, m}
+		if spec.StreamType == connect.StreamTypeUnary {
+			return &unaryCall{scopedCall: call, ctx: ctx, lender: lender}, nil
+		}
+		return &streamingCall{call, lender.OpenStream(m, streamsResponses(spec))}, nil
+	}
+}
+
+// A scopedCall is a client's call that may borrow.
+type scopedCall struct {
+	connect.ClientStream
+	client client
+	method *scope.Method
+}
+
+func (c *scopedCall) Send(msg any) error {
+	c.client.Engine.Sending(msg, &c.method.Method)
+	return c.ClientStream.Send(msg)
+}
+
+// A unaryCall's reply lasts until its scope ends.
+type unaryCall struct {
+	scopedCall
+	ctx    context.Context
+	lender scope.Lender
+	// counted is set by the first Receive or Close, which counts the call's outcome.
+	counted atomic.Bool
+}
+
+func (c *unaryCall) Receive(msg any) error {
+	receive := func() error { return c.ClientStream.Receive(msg) }
+	first := c.counted.CompareAndSwap(false, true)
+	if !first {
+		return receive()
+	}
+	reply, borrows := c.lender.AwaitReply(c.ctx, c.method, msg)
+	return adapter.Receive(c.client.Engine, c.method, reply, msg, borrows, receive)
+}
+
+func (c *unaryCall) Close() error {
+	unanswered := c.counted.CompareAndSwap(false, true)
+	if unanswered {
+		c.method.CountFailure()
+	}
+	return c.ClientStream.Close()
+}
+
+// Each of a streamingCall's messages lasts until the next.
+type streamingCall struct {
+	scopedCall
+	messages scope.Stream
+}
+
+func (c *streamingCall) Receive(msg any) error {
+	receive := func() error { return c.ClientStream.Receive(msg) }
+	borrows := c.messages.Await(msg)
+	err := adapter.Receive(c.client.Engine, c.method, &c.messages, msg, borrows, receive)
+	if err != nil { // on a client, any error ends the stream
+		c.messages.Finish()
+	}
+	return err
+}
+
+func (c *streamingCall) Close() error {
+	c.messages.Finish()
+	return c.ClientStream.Close()
+}

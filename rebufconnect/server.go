@@ -1,0 +1,103 @@
+package rebufconnect
+
+import (
+	"context"
+
+	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connecthttp"
+
+	"github.com/rebuf/rebuf/internal/adapter"
+	"github.com/rebuf/rebuf/internal/scope"
+)
+
+// A server holds a server's interceptors. Connect receives, handles and sends inside them:
+//
+//	trackCall, the application's interceptors, survey, lend, Receive, the handler, Send
+//
+// Over HTTP, Send copies a message before it returns, whatever the codec. So nothing
+// needs the call's memory once trackCall has returned.
+type server struct{ *adapter.Config }
+
+func streamsRequests(spec connect.Spec) bool  { return spec.StreamType&connect.StreamTypeClient != 0 }
+func streamsResponses(spec connect.Spec) bool { return spec.StreamType&connect.StreamTypeServer != 0 }
+
+func servedOverHTTP(ctx context.Context) bool {
+	_, found := connecthttp.ServerInfoForContext(ctx)
+	return found
+}
+
+// trackCall is the outermost interceptor. It alone begins and ends a scope.Call.
+func (s server) trackCall(next connect.ServerFunc) connect.ServerFunc {
+	return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) error {
+		overHTTP := servedOverHTTP(ctx)
+		if !overHTTP {
+			stream = cloningServerStream{stream, scope.Carried(ctx)}
+		}
+		// A call that is not scoped needs a Call only to hide a scope from before it.
+		scoped := overHTTP && s.Methods[spec.Procedure] != nil
+		if scoped || scope.Carried(ctx) != nil {
+			ctx = scope.Tag(ctx, spec.Procedure, scoped, s.UserHeap())
+		}
+		call := scope.CallOf(ctx)
+		ctx = s.Own(ctx)
+		if call == nil {
+			return next(ctx, spec, stream)
+		}
+
+		call.Begin(!streamsResponses(spec))
+		verdict := scope.Failed // if the handler panics
+		defer func() { call.End(verdict) }()
+		err := next(ctx, spec, stream)
+		verdict = scope.Judge(ctx, err)
+		if verdict == scope.Recycled { // an error's details may hold borrowed bytes, and are sent later
+			call.Copied()
+		}
+		return err
+	}
+}
+
+// lend is the innermost interceptor. It gives the handler its scope.
+func (s server) lend(next connect.ServerFunc) connect.ServerFunc {
+	return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) error {
+		ctx = s.Own(ctx) // an interceptor may have dropped the context's values
+		m := s.Methods[spec.Procedure]
+		if m == nil || !servedOverHTTP(ctx) {
+			return next(ctx, spec, stream)
+		}
+		scoped := &serverStream{ServerStream: stream, server: s, method: m}
+		if !s.Enter(ctx, &scoped.run, m) {
+			return next(ctx, spec, stream)
+		}
+		scoped.unary = spec.StreamType == connect.StreamTypeUnary
+		if !scoped.unary {
+			scoped.messages = scoped.run.Scope().NewStream(m, streamsRequests(spec))
+		}
+		_, err := adapter.RunHandler(&scoped.run, func() error { return next(scoped.run.Context(), spec, scoped) })
+		return err
+	}
+}
+
+// A serverStream is a served call with a scope.
+type serverStream struct {
+	connect.ServerStream
+	server   server
+	method   *scope.Method
+	run      scope.Run
+	unary    bool
+	messages scope.Stream // unless the call is unary
+}
+
+func (s *serverStream) Receive(msg any) error {
+	receive := func() error { return s.ServerStream.Receive(msg) }
+	if s.unary {
+		request, borrows := s.run.AwaitRequest(msg)
+		return adapter.Receive(s.server.Engine, s.method, request, msg, borrows, receive)
+	}
+	borrows := s.messages.Await(msg)
+	return adapter.Receive(s.server.Engine, s.method, &s.messages, msg, borrows, receive)
+}
+
+func (s *serverStream) Send(msg any) error {
+	s.server.Engine.Sending(msg, &s.method.Method)
+	return s.ServerStream.Send(msg)
+}
