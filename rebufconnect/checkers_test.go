@@ -1,17 +1,25 @@
 package rebufconnect_test
 
 import (
+	"bytes"
 	"context"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"runtime"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
+
+	"connectrpc.com/connect/v2/connecthttp"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rebuf/rebuf"
-	"github.com/rebuf/rebuf/internal/testutil"
 	"github.com/rebuf/rebuf/pool"
+	"github.com/rebuf/rebuf/rebufconnect"
+	pbconnect "github.com/rebuf/rebuf/rebufconnect/internal/testpbconnect"
 	"github.com/rebuf/rebuf/rebuftest"
 )
 
@@ -61,17 +69,33 @@ func TestCheckerNamesAHandlerThatKeeps(t *testing.T) {
 	}
 }
 
-func TestSamplingReportsAHandlerThatKeeps(t *testing.T) {
-	faults := make(chan rebuf.Fault, 100)
-	g := newRig(t, rebuf.WithScopes(callProcedure), rebuf.WithSampling(1, func(f rebuf.Fault) { faults <- f }))
-	kept := make(chan *blob, 1)
-	g.start(service{call: keeper(kept)})
-	must(g.Call(t.Context(), newBlob(1, payloadSize)))
-	g.settle()
-	(<-kept).Data[0]++
-	testutil.CollectUntil(t, "the late write is reported", func() bool { return len(faults) > 0 })
-	if fault := <-faults; fault.Method != callProcedure {
-		t.Errorf("got %+v, want a fault of %s", fault, callProcedure)
+// The sampler works by the clock, so this test runs on a fake one, and therefore without a connection.
+func TestSamplingReportsALateWrite(t *testing.T) {
+	for name, opt := range map[string]rebuf.Option{"scoped": rebuf.WithScopes(callProcedure), "dry run": rebuf.WithSurvey()} {
+		synctest.Test(t, func(t *testing.T) {
+			faults := make(chan rebuf.Fault, 100)
+			r := rebuf.New(opt, rebuf.WithSampling(1, func(f rebuf.Fault) { faults <- f }))
+			kept := make(chan *blob, 1)
+			server, mux := rebufconnect.NewServer(r), http.NewServeMux()
+			pbconnect.RegisterBlobsHandler(server, service{call: keeper(kept)})
+			connecthttp.Mount(mux, server, rebufconnect.WithCodecs(r))
+			body := bytes.NewReader(must(proto.Marshal(newBlob(1, payloadSize))))
+			req := httptest.NewRequest(http.MethodPost, callProcedure, body)
+			req.Header.Set("Content-Type", "application/proto")
+			mux.ServeHTTP(httptest.NewRecorder(), req)
+
+			time.Sleep(2 * time.Second) // for a dry run's request to expire
+			(<-kept).Data[0]++
+			time.Sleep(2 * time.Hour)
+			select {
+			case fault := <-faults:
+				if fault.Method != callProcedure || fault.Kind != rebuf.FaultWriteAfterRelease {
+					t.Errorf("%s: got %+v, want a late write in %s", name, fault, callProcedure)
+				}
+			default:
+				t.Errorf("%s: nothing was reported", name)
+			}
+		})
 	}
 }
 

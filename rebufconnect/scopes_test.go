@@ -3,6 +3,7 @@ package rebufconnect_test
 import (
 	"context"
 	"errors"
+	"net/http"
 	"testing"
 
 	"connectrpc.com/connect/v2"
@@ -176,13 +177,13 @@ func TestFailedCallsRecycleNothing(t *testing.T) {
 
 func TestUnansweredCallsAreCounted(t *testing.T) {
 	g := newRig(t, rebuf.WithScopes(scoped...))
+	g.middleware = func(http.Handler) http.Handler { return http.NotFoundHandler() } // so that only the client counts
 	g.start(echoes)
 	ctx, scope := g.r.NewScope(t.Context())
 	defer scope.Close()
 	if _, err := g.Call(ctx, &blob{Note: "\xff"}); err == nil {
 		t.Fatal("invalid UTF-8 was sent")
 	}
-	g.settle()
 	if stats := g.stats(callProcedure); stats.Abandoned.Failed != 1 {
 		t.Errorf("%+v, want the client's call to have failed", stats)
 	}

@@ -33,7 +33,7 @@ var untraced = []string{"keeps/lru", "keeps/tiered", "keeps/unsafestring"}
 
 var loadCorpus = sync.OnceValues(func() (*program.Source, error) {
 	return program.Load("corpus", "./safe/...", "./keeps/...", "./misuse/...", "./testdata/unadopted",
-		"./testdata/library", "./testdata/proxy")
+		"./testdata/library", "./testdata/proxy", "./unread/connect")
 })
 
 // TestCorpus judges each program by itself. The corpus's own test confirms the labels, by running the programs.
@@ -44,7 +44,7 @@ func TestCorpus(t *testing.T) {
 	}
 	for _, root := range source.Roots {
 		_, name, _ := strings.Cut(root.Pkg.Path(), "/corpus/")
-		if path.Dir(name) == "testdata" {
+		if path.Dir(name) == "testdata" || path.Dir(name) == "unread" {
 			continue
 		}
 		t.Run(name, func(t *testing.T) {

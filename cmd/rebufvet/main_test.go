@@ -95,6 +95,22 @@ func TestContractsDecideWhatCannotBeFollowed(t *testing.T) {
 	}
 }
 
+func TestConnectIsNeverSafe(t *testing.T) {
+	report := check(t, "unread/connect", "", verdict.Request{All: true})
+	const unknown = "unknown (WithScopes)\n    Connect serves it, and rebufvet does not read Connect's handlers"
+	wantParts(t, format(report),
+		"Blobs/Call: "+unknown, // although its gRPC handler is safe
+		"Blobs/Upload: unknown (if given to WithScopes)",
+		"main.go:32: registered with Connect",
+		"main.go:33: a Connect handler was not read",
+		"main.go:34: a Connect client's replies were not followed",
+		"No method was found safe",
+	)
+	if report.Fails(false) || !report.Fails(true) {
+		t.Errorf("it fails: %v, and when strict: %v", report.Fails(false), report.Fails(true))
+	}
+}
+
 func TestCommand(t *testing.T) {
 	bad := filepath.Join(t.TempDir(), "assume.txt")
 	if err := os.WriteFile(bad, []byte("# ours\nreads example.com/store.Put\n"), 0o600); err != nil {

@@ -3,6 +3,7 @@ module github.com/rebuf/rebuf/cmd/rebufvet/corpus
 go 1.26.0
 
 require (
+	connectrpc.com/connect/v2 v2.0.2
 	github.com/cespare/xxhash/v2 v2.3.0
 	github.com/golang/protobuf v1.5.4
 	github.com/klauspost/compress v1.21.0
@@ -17,6 +18,7 @@ require (
 )
 
 require (
+	github.com/rebuf/rebuf/rebufconnect v0.0.0
 	go.uber.org/multierr v1.10.0 // indirect
 	golang.org/x/net v0.48.0 // indirect
 	golang.org/x/sys v0.39.0 // indirect
@@ -27,3 +29,5 @@ require (
 replace github.com/rebuf/rebuf => ../../..
 
 replace github.com/rebuf/rebuf/cmd/rebufvet => ..
+
+replace github.com/rebuf/rebuf/rebufconnect => ../../../rebufconnect

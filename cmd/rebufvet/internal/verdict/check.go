@@ -26,6 +26,7 @@ type checker struct {
 	scopes   program.Scopes
 	declared map[string]interp.Mode
 	methods  map[string][]*program.Method
+	connect  program.Connect
 	report   Report
 	// loanFault is a finding in code that is handed Loans, which puts all who hand them over in doubt.
 	loanFault *interp.Finding
@@ -34,7 +35,7 @@ type checker struct {
 // Check analyses a program. It fails only if the request names no method.
 func Check(p *program.Program, contracts contract.Set, request Request) (*Report, error) {
 	c := &checker{
-		program: p, in: interp.New(p, contracts), scopes: p.Scopes(),
+		program: p, in: interp.New(p, contracts), scopes: p.Scopes(), connect: p.Connect(),
 		declared: map[string]interp.Mode{}, methods: map[string][]*program.Method{},
 		report: Report{Methods: []Method{}, Misuses: []Problem{}, Unchecked: []Problem{}},
 	}
@@ -55,6 +56,7 @@ func Check(p *program.Program, contracts contract.Set, request Request) (*Report
 	declared := c.in.WithScoped(c.declared)
 	c.findMisuses(declared)
 	c.checkNames()
+	c.checkConnect()
 	c.checkContracts(contracts)
 	for _, name := range names {
 		c.report.Methods = append(c.report.Methods, c.judgeMethod(declared, name, request))
@@ -66,7 +68,9 @@ func Check(p *program.Program, contracts contract.Set, request Request) (*Report
 }
 
 func (c *checker) choose(request Request) ([]string, error) {
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(c.methods)), func(name string) bool {
+	registered := slices.AppendSeq(slices.Collect(maps.Keys(c.methods)), maps.Keys(c.connect.Served))
+	slices.Sort(registered)
+	names := slices.DeleteFunc(slices.Compact(registered), func(name string) bool {
 		if want := request.Method; want != "" {
 			want = strings.TrimPrefix(want, "/")
 			return !strings.HasSuffix(name, "/"+want) && !strings.HasSuffix(name, "."+want)

@@ -34,6 +34,7 @@ func (c *checker) judge(config *interp.Config, name string, mode interp.Mode) Ju
 			j.Assumed = append(j.Assumed, assumesOrder)
 		}
 	}
+	c.judgeConnect(&j, name)
 	slices.Sort(j.Assumed)
 	j.Assumed = slices.Compact(j.Assumed)
 	if j.Verdict != Safe {

@@ -72,11 +72,14 @@ func (c *checker) checkNames() {
 	for _, call := range c.program.ClientCalls() {
 		known[call.Method] = true
 	}
+	for _, name := range c.connect.Generated {
+		known[name] = true
+	}
 	for name := range c.methods {
 		known[name] = true
 	}
 	for _, scoped := range c.scopes.Names {
-		if known[scoped.Name] {
+		if known[scoped.Name] || len(c.connect.HandWritten) > 0 { // those may have any name
 			continue
 		}
 		what := scoped.Name
