@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connecthttp"
 	"google.golang.org/protobuf/proto"
 
@@ -102,8 +103,9 @@ func TestSamplingReportsALateWrite(t *testing.T) {
 func TestSurvey(t *testing.T) {
 	g := newRig(t, rebuf.WithSurvey())
 	g.start(echoes)
+	g.server.SetUnknownHandler(func(context.Context, connect.Spec, connect.ServerStream) error { return nil })
 	g.callEachKind(payloadSize)
-	g.post("/rebuf.test.Blobs/Invented", http.Header{"Content-Type": {"application/grpc-web"}}, nil)
+	g.post("/rebuf.test.Blobs/Invented", http.Header{"Content-Type": {"application/proto"}}, nil)
 	g.settle()
 	traffic := g.r.Stats().Traffic
 	for procedure, want := range map[string]struct{ messages, saved uint64 }{
@@ -120,7 +122,7 @@ func TestSurvey(t *testing.T) {
 			t.Errorf("%s would save %d bytes, want %d payloads", procedure, got.PayloadScopeSavingBytes, want.saved)
 		}
 	}
-	if len(traffic) != len(scoped) {
-		t.Errorf("counted %d names, want none from the peer", len(traffic))
+	if len(traffic) != len(scoped)+1 || traffic["other"].Calls != 1 {
+		t.Errorf("counted %v, want no name from the peer", traffic)
 	}
 }

@@ -89,6 +89,7 @@ func TestProxy(t *testing.T) {
 }
 
 func TestKeep(t *testing.T) {
+	stopCollector(t)
 	everywhere(t, func(g *rig) {
 		var kept []*blob
 		var loans []rebuf.Loan
@@ -321,6 +322,21 @@ func TestInProcessCallsBorrowNothing(t *testing.T) {
 	if stats := g.stats(callProcedure); stats.Calls != 0 {
 		t.Errorf("%+v, want no scoped call", stats)
 	}
+}
+
+func TestInProcessHandlerDoesNotSeeItsCallersScope(t *testing.T) {
+	g := newRig(t, rebuf.WithScopes(scoped...))
+	kept := newBlob(1, payloadSize)
+	g.start(service{
+		call: func(ctx context.Context, b *blob) (*blob, error) { return g.inProcess().Other(ctx, b) },
+		other: func(ctx context.Context, b *blob) (*blob, error) {
+			kept.Data = append(rebuf.ScopeFrom(ctx).Alloc(payloadSize)[:0], kept.Data...)
+			return b, nil
+		},
+	})
+	must(g.Call(t.Context(), new(blob)))
+	g.settle()
+	g.check("an unscoped handler's Alloc", kept)
 }
 
 func TestInProcessStreamsGetClones(t *testing.T) {

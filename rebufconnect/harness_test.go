@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"runtime/debug"
 	"sync/atomic"
 	"testing"
 
@@ -130,6 +131,12 @@ type rig struct {
 	options            []connecthttp.Option
 	middleware         func(http.Handler) http.Handler
 	http1, compressed  bool
+}
+
+// stopCollector is for a test that counts what streams recycle. They hold their messages weakly.
+func stopCollector(t *testing.T) {
+	percent := debug.SetGCPercent(-1)
+	t.Cleanup(func() { debug.SetGCPercent(percent) })
 }
 
 func newRig(t *testing.T, opts ...rebuf.Option) *rig {

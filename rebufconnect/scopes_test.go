@@ -14,6 +14,7 @@ import (
 )
 
 func TestEveryKindOfCallRecycles(t *testing.T) {
+	stopCollector(t)
 	everywhere(t, func(g *rig) {
 		g.start(echoes)
 		g.callEachKind(payloadSize)
