@@ -1,0 +1,71 @@
+package rebufflight_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/rebuf/rebuf"
+	"github.com/rebuf/rebuf/internal/contest"
+	"github.com/rebuf/rebuf/internal/testutil"
+	"github.com/rebuf/rebuf/rebufflight"
+)
+
+const batchBytes = 1 << 20
+
+// A load is calls that each carry a number of batches, of four columns and batchBytes.
+type load struct {
+	route   route
+	batches int
+}
+
+var loads = []load{{doGet, 32}, {doGet, 1}, {doPut, 32}, {doPut, 1}}
+
+func (l load) String() string { return fmt.Sprintf("%s_%dx1MiB", l.route.name, l.batches) }
+
+func (l load) content() []arrow.RecordBatch {
+	const length = batchBytes / 4 / 8
+	batch := batchOf(randomColumn(0, length), randomColumn(1, length), randomColumn(2, length), randomColumn(3, length))
+	return series(l.batches, func(int) arrow.RecordBatch { return batch })
+}
+
+func (l load) startStock(t testing.TB) func() error {
+	call, stop := l.route.open(t, peer{}, peer{}, sendStock(l.content()), readingStock(func(arrow.RecordBatch) {}))
+	t.Cleanup(stop)
+	return call
+}
+
+func (l load) startRecycled(t testing.TB) func() error {
+	p := peer{recycler: rebuf.New(rebuf.WithScopes(methods...))}
+	call, stop := l.route.open(t, p, p, sendRecycled(p.recycler, l.content()), reading(func(*rebufflight.Reader) {}))
+	t.Cleanup(stop)
+	return call
+}
+
+// Stock Flight allocates each body at least once, so this is a stricter bound than 3% of that.
+func TestAllocations(t *testing.T) {
+	testutil.SkipAllocationTest(t)
+	for _, load := range loads {
+		t.Run(load.String(), func(t *testing.T) {
+			call := load.startRecycled(t)
+			got := testutil.BytesPerRun(256/load.batches, func() { must(t, call()) }) / load.batches
+			if limit := batchBytes * 3 / 100; got > limit {
+				t.Errorf("allocated %d bytes for each batch, want at most %d", got, limit)
+			}
+		})
+	}
+}
+
+// An operation is one call, with both of its ends.
+func BenchmarkFlight(b *testing.B) {
+	const concurrency = 4
+	for _, load := range loads {
+		b.Run(load.String(), func(b *testing.B) {
+			contest.Run(b, concurrency,
+				contest.Contender{Name: "stock", Start: func(b *testing.B) func() error { return load.startStock(b) }},
+				contest.Contender{Name: "rebufflight", Start: func(b *testing.B) func() error { return load.startRecycled(b) }},
+			)
+		})
+	}
+}
