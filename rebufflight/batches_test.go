@@ -41,7 +41,8 @@ func batchOf(columns ...arrow.Array) arrow.RecordBatch {
 // randomColumn does not compress.
 func randomColumn(seed, length int) arrow.Array {
 	values := memory.NewBufferBytes(testutil.Pattern(seed, length*8))
-	return array.MakeFromData(array.NewData(arrow.PrimitiveTypes.Int64, length, []*memory.Buffer{nil, values}, nil, 0, 0))
+	data := array.NewData(arrow.PrimitiveTypes.Int64, length, []*memory.Buffer{nil, values}, nil, 0, 0)
+	return array.MakeFromData(data)
 }
 
 func textColumn(seed, length int) arrow.Array {
@@ -195,6 +196,8 @@ func reading(visit func(*rebufflight.Reader), opts ...ipc.Option) receiveFunc {
 		return reader.Err()
 	}
 }
+
+var discard = reading(func(*rebufflight.Reader) {})
 
 // A shelf holds retained batches.
 type shelf []arrow.RecordBatch

@@ -9,7 +9,6 @@ import (
 	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/internal/contest"
 	"github.com/rebuf/rebuf/internal/testutil"
-	"github.com/rebuf/rebuf/rebufflight"
 )
 
 const batchBytes = 1 << 20
@@ -38,7 +37,7 @@ func (l load) startStock(t testing.TB) func() error {
 
 func (l load) startRecycled(t testing.TB) func() error {
 	p := peer{recycler: rebuf.New(rebuf.WithScopes(methods...))}
-	call, stop := l.route.open(t, p, p, sendRecycled(p.recycler, l.content()), reading(func(*rebufflight.Reader) {}))
+	call, stop := l.route.open(t, p, p, sendRecycled(p.recycler, l.content()), discard)
 	t.Cleanup(stop)
 	return call
 }
@@ -62,9 +61,11 @@ func BenchmarkFlight(b *testing.B) {
 	const concurrency = 4
 	for _, load := range loads {
 		b.Run(load.String(), func(b *testing.B) {
+			stock := func(b *testing.B) func() error { return load.startStock(b) }
+			recycled := func(b *testing.B) func() error { return load.startRecycled(b) }
 			contest.Run(b, concurrency,
-				contest.Contender{Name: "stock", Start: func(b *testing.B) func() error { return load.startStock(b) }},
-				contest.Contender{Name: "rebufflight", Start: func(b *testing.B) func() error { return load.startRecycled(b) }},
+				contest.Contender{Name: "stock", Start: stock},
+				contest.Contender{Name: "rebufflight", Start: recycled},
 			)
 		})
 	}

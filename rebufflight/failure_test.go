@@ -27,6 +27,11 @@ func wantError(t *testing.T, err error, want string) {
 	}
 }
 
+// cut returns a function that drops the last n bytes of a body.
+func cut(n int) func(*flight.FlightData) {
+	return func(data *flight.FlightData) { data.DataBody = data.DataBody[:len(data.DataBody)-n] }
+}
+
 // The second batch is damaged. The first must survive that, and the checker finds any leak.
 func TestDamagedBatch(t *testing.T) {
 	batches := series(3, plainBatch)
@@ -40,8 +45,8 @@ func TestDamagedBatch(t *testing.T) {
 		{"short header", nil, func(d *flight.FlightData) { d.DataHeader = d.DataHeader[:3] }, "corrupt IPC header"},
 		{"bad offset", nil, func(d *flight.FlightData) { d.DataHeader[2] = 0x7f }, "corrupt IPC header"},
 		{"no body", nil, func(d *flight.FlightData) { d.DataBody = nil }, "truncated"},
-		{"half a body", nil, func(d *flight.FlightData) { d.DataBody = d.DataBody[:len(d.DataBody)/2] }, "truncated"},
-		{"last bytes missing", nil, func(d *flight.FlightData) { d.DataBody = d.DataBody[:len(d.DataBody)-16] }, "range"},
+		{"short body", nil, cut(1000), "truncated"},
+		{"last bytes missing", nil, cut(16), "range"},
 		{"bad LZ4", []ipc.Option{ipc.WithLZ4()}, func(d *flight.FlightData) { clear(d.DataBody[8:16]) }, "lz4"},
 		{"bad zstd", []ipc.Option{ipc.WithZstd()}, func(d *flight.FlightData) { clear(d.DataBody[8:16]) }, "magic"},
 	} {
@@ -51,7 +56,8 @@ func TestDamagedBatch(t *testing.T) {
 			for _, route := range []route{doGet, doPut} {
 				eachScopedPeer(t, func(t *testing.T, receiver peer) {
 					var retained shelf
-					wantError(t, route.transfer(t, peer{}, receiver, stock.replay, reading(retained.retain)), test.want)
+					err := route.transfer(t, peer{}, receiver, stock.replay, reading(retained.retain))
+					wantError(t, err, test.want)
 					receiver.churn()
 					retained.check(t, batches[:1])
 				})
@@ -63,10 +69,22 @@ func TestDamagedBatch(t *testing.T) {
 // A copy has spare capacity, which must not stand in for missing bytes.
 func TestTruncatedDictionary(t *testing.T) {
 	stock := record(t, sendStock(series(1, oneDictionary)))
-	stock[1].DataBody = stock[1].DataBody[:len(stock[1].DataBody)-16]
+	cut(16)(stock[1])
 	var retained shelf
 	wantError(t, doGet.transfer(t, peer{}, peer{}, stock.replay, reading(retained.retain)), "range")
 	retained.check(t, nil)
+}
+
+// Nor may the capacity of a body that a wrapper has shortened.
+func TestBodyWithSpareCapacity(t *testing.T) {
+	shorten := afterRecv(func(_ context.Context, index int, data *flight.FlightData) *flight.FlightData {
+		if index == 1 {
+			cut(16)(data)
+		}
+		return data
+	})
+	receiver := checked(t, rebuf.WithScopes(methods...))
+	wantError(t, doGet.transfer(t, peer{}, receiver, sendStock(series(1, plainBatch)), shorten(discard)), "range")
 }
 
 func TestLastPaddingMayBeMissing(t *testing.T) {
@@ -121,7 +139,7 @@ func TestBadStart(t *testing.T) {
 }
 
 func TestEmptyStream(t *testing.T) {
-	err := doGet.transfer(t, peer{}, peer{}, new(recording).replay, reading(nil))
+	err := doGet.transfer(t, peer{}, peer{}, new(recording).replay, discard)
 	if err != io.EOF { //nolint:errorlint // callers compare it
 		t.Errorf("error = %v, want io.EOF itself", err)
 	}

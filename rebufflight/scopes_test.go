@@ -32,7 +32,8 @@ func TestWithoutScopes(t *testing.T) {
 			t.Run("nil Recycler", func(t *testing.T) { wantIntact(t, route, peer{}, unwrapped) })
 			t.Run("no scoped method", func(t *testing.T) { wantIntact(t, route, checked(t), unwrapped) })
 			t.Run("another scoped method", func(t *testing.T) {
-				wantIntact(t, route, checked(t, rebuf.WithScopes("/arrow.flight.protocol.FlightService/DoAction")), unwrapped)
+				p := checked(t, rebuf.WithScopes("/arrow.flight.protocol.FlightService/DoAction"))
+				wantIntact(t, route, p, unwrapped)
 			})
 			t.Run("no client scope", func(t *testing.T) {
 				p := checked(t, rebuf.WithScopes(methods...))
@@ -52,8 +53,10 @@ type wrappedStream struct {
 func (s wrappedStream) Recv() (*flight.FlightData, error) { return s.recv() }
 func (s wrappedStream) Context() context.Context          { return s.ctx() }
 
-// afterRecv passes each message, and its index, through change.
-func afterRecv(change func(context.Context, int, *flight.FlightData) *flight.FlightData) func(receiveFunc) receiveFunc {
+// A hook sees each received message, and returns the one to pass on.
+type hook func(ctx context.Context, index int, data *flight.FlightData) *flight.FlightData
+
+func afterRecv(change hook) func(receiveFunc) receiveFunc {
 	return func(receive receiveFunc) receiveFunc {
 		return func(stream rebufflight.DataStreamReader) error {
 			index := -1
@@ -69,37 +72,41 @@ func afterRecv(change func(context.Context, int, *flight.FlightData) *flight.Fli
 	}
 }
 
-func TestKillSwitchInMidStream(t *testing.T) {
-	eachRoute(t, func(t *testing.T, route route, p peer) {
-		wantIntact(t, route, p, afterRecv(func(_ context.Context, index int, data *flight.FlightData) *flight.FlightData {
-			var err error
-			switch index {
-			case 4: // between the second batch's Recv and its Keep
-				err = p.recycler.Disable()
-			case 6:
-				err = p.recycler.Enable()
-			}
-			if err != nil {
-				t.Error(err)
-			}
-			return data
-		}))
-	})
-}
-
-func TestAbandonInMidStream(t *testing.T) {
-	eachRoute(t, func(t *testing.T, route route, p peer) {
-		wantIntact(t, route, p, afterRecv(func(ctx context.Context, index int, data *flight.FlightData) *flight.FlightData {
-			if index == 4 {
-				rebuf.ScopeFrom(ctx).Abandon()
-			}
-			return data
-		}))
-	})
+func TestInterruptionInMidStream(t *testing.T) {
+	for name, interrupt := range map[string]func(*rebuf.Recycler, *rebuf.Scope) error{
+		"Disable": func(r *rebuf.Recycler, _ *rebuf.Scope) error { return r.Disable() },
+		"Abandon": func(_ *rebuf.Recycler, s *rebuf.Scope) error {
+			s.Abandon()
+			return nil
+		},
+		"Close": func(_ *rebuf.Recycler, s *rebuf.Scope) error {
+			s.Close()
+			return nil
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachRoute(t, func(t *testing.T, route route, p peer) {
+				interrupting := func(ctx context.Context, index int, data *flight.FlightData) *flight.FlightData {
+					var err error
+					switch index {
+					case 4: // between the second batch's Recv and its Keep
+						err = interrupt(p.recycler, rebuf.ScopeFrom(ctx))
+					case 6:
+						err = p.recycler.Enable()
+					}
+					if err != nil {
+						t.Error(err)
+					}
+					return data
+				}
+				wantIntact(t, route, p, afterRecv(interrupting))
+			})
+		})
+	}
 }
 
 func TestWrapperCopiesMessages(t *testing.T) {
-	copies := map[string]func(context.Context, int, *flight.FlightData) *flight.FlightData{
+	copies := map[string]hook{
 		"deep": func(_ context.Context, _ int, data *flight.FlightData) *flight.FlightData {
 			return proto.CloneOf(data)
 		},
@@ -128,7 +135,9 @@ func (m middleware) install(p peer) peer {
 
 func TestMiddleware(t *testing.T) {
 	for name, m := range map[string]middleware{
-		"adds a value":    func(ctx context.Context) context.Context { return metadata.AppendToOutgoingContext(ctx, "k", "v") },
+		"adds a value": func(ctx context.Context) context.Context {
+			return metadata.AppendToOutgoingContext(ctx, "key", "value")
+		},
 		"hides the scope": func(context.Context) context.Context { return t.Context() },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -96,7 +96,7 @@ func TestStockReaderReadsWriter(t *testing.T) {
 func TestBodiesGoByReference(t *testing.T) {
 	sender := pooled(t, rebuf.WithScopes(methods...))
 	batches := []arrow.RecordBatch{batchOf(randomColumn(0, rows))}
-	must(t, doGet.transfer(t, sender, peer{}, sendRecycled(sender.recycler, batches), reading(func(*rebufflight.Reader) {})))
+	must(t, doGet.transfer(t, sender, peer{}, sendRecycled(sender.recycler, batches), discard))
 	if got := sender.recycler.Stats().Methods[methods[0]].ReferencedBytes; got != rows*8 {
 		t.Errorf("%d bytes went by reference, want %d", got, rows*8)
 	}
@@ -120,32 +120,41 @@ func TestNilRecyclerLeavesMessagesIntact(t *testing.T) {
 }
 
 // An echo returns each batch on the stream that it came on.
-type echo struct{ flight.BaseFlightServer }
+type echo struct {
+	flight.BaseFlightServer
+	options []ipc.Option
+}
 
-func (*echo) DoExchange(stream flight.FlightService_DoExchangeServer) error {
-	writer := rebufflight.NewRecordWriter(rebuf.RecyclerFrom(stream.Context()), stream, ipc.WithDictionaryDeltas(true))
+func (e *echo) DoExchange(stream flight.FlightService_DoExchangeServer) error {
+	writer := rebufflight.NewRecordWriter(rebuf.RecyclerFrom(stream.Context()), stream, e.options...)
 	var writeErr error
 	readErr := reading(func(reader *rebufflight.Reader) { writeErr = writer.Write(reader.RecordBatch()) })(stream)
 	return errors.Join(readErr, writeErr, writer.Close())
 }
 
 func TestEcho(t *testing.T) {
-	batches := series(6, growingDictionary)
-	eachScopedPeer(t, func(t *testing.T, p peer) {
-		conn, stop := connect(t, p, p, new(echo))
-		defer stop()
-		ctx, scope := p.recycler.NewScope(t.Context())
-		stream, err := conn.DoExchange(ctx)
-		must(t, err)
-		sent := make(chan error, 1)
-		go func() { sent <- errors.Join(sendRecycled(p.recycler, batches)(stream), stream.CloseSend()) }()
-		var retained shelf
-		must(t, reading(retained.retain)(stream))
-		must(t, <-sent)
-		scope.Close()
-		p.churn()
-		retained.check(t, batches)
-	})
+	for _, shape := range shapes {
+		t.Run(shape.name, func(t *testing.T) {
+			batches := series(4, shape.build)
+			eachScopedPeer(t, func(t *testing.T, p peer) { wantEcho(t, p, batches, shape.options) })
+		})
+	}
+}
+
+func wantEcho(t *testing.T, p peer, batches []arrow.RecordBatch, options []ipc.Option) {
+	conn, stop := connect(t, p, p, &echo{options: options})
+	defer stop()
+	ctx, scope := p.recycler.NewScope(t.Context())
+	stream, err := conn.DoExchange(ctx)
+	must(t, err)
+	sent := make(chan error, 1)
+	go func() { sent <- errors.Join(sendRecycled(p.recycler, batches, options...)(stream), stream.CloseSend()) }()
+	var retained shelf
+	must(t, reading(retained.retain)(stream))
+	must(t, <-sent)
+	scope.Close()
+	p.churn()
+	retained.check(t, batches)
 }
 
 // Asking a client's stream for its context too early would stop gRPC from retrying.
