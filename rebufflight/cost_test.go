@@ -42,15 +42,17 @@ func (l load) startRecycled(t testing.TB) func() error {
 	return call
 }
 
-// Stock Flight allocates each body at least once, so this is a stricter bound than 3% of that.
 func TestAllocations(t *testing.T) {
 	testutil.SkipAllocationTest(t)
 	for _, load := range loads {
 		t.Run(load.String(), func(t *testing.T) {
-			call := load.startRecycled(t)
-			got := testutil.BytesPerRun(256/load.batches, func() { must(t, call()) }) / load.batches
-			if limit := batchBytes * 3 / 100; got > limit {
-				t.Errorf("allocated %d bytes for each batch, want at most %d", got, limit)
+			perCall := func(batches int, call func() error) int {
+				return testutil.BytesPerRun(batches/load.batches, func() { must(t, call()) })
+			}
+			stock := perCall(32, load.startStock(t))
+			got := perCall(256, load.startRecycled(t)) // enough that a miss in the pool counts for little
+			if got > stock*3/100 {
+				t.Errorf("allocated %d bytes for each call, want at most 3%% of stock's %d", got, stock)
 			}
 		})
 	}

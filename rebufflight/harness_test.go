@@ -57,7 +57,9 @@ func (p peer) churn() {
 
 func (p peer) wantNothingBorrowed(t *testing.T) {
 	t.Helper()
-	testutil.Eventually(t, "nothing is borrowed", func() bool { return p.recycler.Stats().BorrowedBytes == 0 })
+	if got := p.recycler.Stats().BorrowedBytes; got != 0 {
+		t.Errorf("%d bytes are still borrowed, want none", got)
+	}
 }
 
 // eachScopedPeer runs test with each kind of scope, checked and pooled.

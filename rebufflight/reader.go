@@ -34,7 +34,8 @@ var _ flight.MessageReader = (*Reader)(nil)
 // releases the Reader. It receives the first message, and returns io.EOF if there is none.
 //
 // Memory is recycled if the method is named in rebuf.WithScopes or rebuf.WithMessageScopes
-// and, on a client, the call's context has a scope. Otherwise the collector takes it.
+// and, on a client, the call's context has a scope. Otherwise the collector takes it, and
+// if that context has no Recycler either, each body costs one more copy than with Arrow's reader.
 func NewRecordReader(stream DataStreamReader, opts ...ipc.Option) (*Reader, error) {
 	source, err := openSource(stream)
 	if err != nil {

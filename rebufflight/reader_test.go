@@ -3,6 +3,7 @@ package rebufflight_test
 import (
 	"bytes"
 	"math/bits"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"testing"
@@ -66,6 +67,7 @@ func TestReaderShapes(t *testing.T) {
 }
 
 func TestLastReleaseRecycles(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // a collection may leave a message unrecycled
 	batches := series(3, plainBatch)
 	for _, route := range routes {
 		t.Run(route.name, func(t *testing.T) {

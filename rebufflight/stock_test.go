@@ -38,6 +38,19 @@ func TestScopingCorruptsStockReader(t *testing.T) {
 	}
 }
 
+func TestScopingSparesStockWriter(t *testing.T) {
+	batches := series(4, growingDictionary)
+	eachRoute(t, func(t *testing.T, route route, p peer) {
+		var retained shelf
+		must(t, route.transfer(t, p, p, sendStock(batches), reading(retained.retain)))
+		var forwarded shelf
+		must(t, route.transfer(t, p, p, sendStock(retained), reading(forwarded.retain)))
+		retained.check(t, batches)
+		p.churn()
+		forwarded.check(t, batches)
+	})
+}
+
 // Each mistake crashes, and so runs in a process of its own.
 func TestCheckerCatchesMistakes(t *testing.T) {
 	if runtime.GOOS != "linux" && runtime.GOOS != "darwin" {

@@ -148,7 +148,8 @@ func wantEcho(t *testing.T, p peer, batches []arrow.RecordBatch, options []ipc.O
 	stream, err := conn.DoExchange(ctx)
 	must(t, err)
 	sent := make(chan error, 1)
-	go func() { sent <- errors.Join(sendRecycled(p.recycler, batches, options...)(stream), stream.CloseSend()) }()
+	send := sendRecycled(p.recycler, batches, options...)
+	go func() { sent <- errors.Join(send(stream), stream.CloseSend()) }()
 	var retained shelf
 	must(t, reading(retained.retain)(stream))
 	must(t, <-sent)
@@ -164,9 +165,9 @@ func TestRetry(t *testing.T) {
 	batches := series(2, func(seed int) arrow.RecordBatch { return batchOf(randomColumn(seed, rows)) })
 	eachRoute(t, func(t *testing.T, route route, p peer) {
 		var attempts atomic.Int32
-		failOnce := func(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+		failOnce := func(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
 			if attempts.Add(1) > 1 {
-				return handler(srv, stream)
+				return next(srv, stream)
 			}
 			for route.toServer && stream.RecvMsg(new(flight.FlightData)) == nil {
 				p.churn()
