@@ -141,6 +141,23 @@ func TestKeep(t *testing.T) {
 	})
 }
 
+func TestCloseLeavesAKeptMessageToItsLoan(t *testing.T) {
+	everywhere(t, func(g *rig) {
+		g.start(echoes)
+		ctx, scope := g.r.NewScope(g.Context())
+		defer scope.Close()
+		download := must(g.Download(ctx, newBlob(1, payloadSize)))
+		first := must(download.Receive())
+		loan := scope.Keep(first)
+		download.Close()
+		g.check("a kept message", first)
+		loan.Release()
+		if stats := g.stats(downloadProcedure); stats.RecycledBytes < payloadSize {
+			g.Errorf("%+v, want the message recycled before its scope ends", stats)
+		}
+	})
+}
+
 func TestUploadResponseMayHoldKeptMessages(t *testing.T) {
 	everywhere(t, func(g *rig) {
 		g.churnBeforeSends()
@@ -337,6 +354,9 @@ func TestInProcessHandlerDoesNotSeeItsCallersScope(t *testing.T) {
 	must(g.Call(t.Context(), new(blob)))
 	g.settle()
 	g.check("an unscoped handler's Alloc", kept)
+	if stats := g.stats(callProcedure); stats.Recycled != 1 {
+		t.Errorf("%+v, want the caller's call undisturbed", stats)
+	}
 }
 
 func TestInProcessStreamsGetClones(t *testing.T) {

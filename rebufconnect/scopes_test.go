@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"connectrpc.com/connect/v2"
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rebuf/rebuf"
@@ -80,10 +81,14 @@ func TestOldDataDoesNotShow(t *testing.T) {
 
 func TestOnlyNamedProceduresBorrow(t *testing.T) {
 	everywhere(t, func(g *rig) {
+		grpc.NewServer(g.r.ServerOptions()...).Stop() // whose codec lends to every message of Call's request type
 		var request *blob
 		g.start(service{call: echo, other: func(ctx context.Context, b *blob) (*blob, error) {
 			if rebuf.ScopeFrom(ctx) != nil || rebuf.RecyclerFrom(ctx) != g.r {
 				g.Error("want the Recycler, and no scope")
+			}
+			if borrowed := g.r.Stats().BorrowedBytes; borrowed != 0 {
+				g.Errorf("%d bytes are on loan, want none", borrowed)
 			}
 			request = b
 			return b, nil
