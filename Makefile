@@ -1,17 +1,22 @@
 # The workspace builds against the newest grpc-go, klauspost/compress, client_golang and
 # otel. With GOWORK=off, a module builds against the oldest that rebuf supports.
 
-MODULES  := . bench cmd/rebufvet cmd/rebufvet/corpus interop examples/otlp tools/newest
+MODULES  := . bench cmd/rebufvet cmd/rebufvet/corpus interop examples/otlp rebufconnect tools/newest
+# HEAVY modules take minutes to compile, so they are outside the workspace and `make test`.
+HEAVY    := rebufflight interop/services
 PACKAGES := $(addsuffix /...,$(addprefix ./,$(filter-out .,$(MODULES))) .)
 TOOLS    := $(CURDIR)/.tools
 # RELEASES are the commits whose API must keep working.
 RELEASES := 9b55140
 OLDEST_GO := go1.25.0
 
-.PHONY: test race oldest vet rebufvet lint cross soak python test-install api check-api check-releases check-tidy generate
+.PHONY: test heavy race oldest vet rebufvet lint cross soak python test-install api check-api check-releases check-tidy generate
 
 test:
 	go test $(PACKAGES)
+
+heavy:
+	for module in $(HEAVY); do go test -C $$module ./... && go test -C $$module -race ./... || exit 1; done
 
 # rebufvet runs on one goroutine, and its corpus is full of races on purpose.
 race:
@@ -22,9 +27,11 @@ oldest:
 	GOWORK=off go test -race ./...
 	GOWORK=off go test -C interop ./...
 	GOWORK=off go test -C interop -race ./...
+	GOWORK=off go test -C rebufconnect ./...
 
 vet:
 	go vet $(PACKAGES)
+	for module in $(HEAVY); do go vet -C $$module ./... || exit 1; done
 
 # Each example is a program of its own.
 rebufvet:
@@ -33,7 +40,7 @@ rebufvet:
 
 lint: $(TOOLS)/golangci-lint
 	$(TOOLS)/golangci-lint run $(PACKAGES)
-	cd tools/api && GOWORK=off $(TOOLS)/golangci-lint run
+	for module in $(HEAVY) tools/api; do (cd $$module && GOWORK=off $(TOOLS)/golangci-lint run) || exit 1; done
 
 # Vetting compiles the tests too.
 cross:
@@ -55,7 +62,8 @@ test-install:
 	scripts/test-install.sh
 
 # api.txt lists the public API, so that no change to it is an accident.
-LIST_API := mkdir -p $(TOOLS) && GOWORK=off go run -C tools/api . $(CURDIR) >$(TOOLS)/api.txt
+PUBLIC   := . cmd/rebufvet rebufconnect rebufflight
+LIST_API := mkdir -p $(TOOLS) && GOWORK=off go run -C tools/api . $(abspath $(PUBLIC)) >$(TOOLS)/api.txt
 
 api: check-releases
 	$(LIST_API)
@@ -70,7 +78,7 @@ check-releases: $(TOOLS)/apidiff
 	scripts/check-releases.sh $(TOOLS)/apidiff $(RELEASES)
 
 check-tidy:
-	@for module in $(MODULES) tools/*/; do \
+	@for module in $(MODULES) $(HEAVY) tools/*/; do \
 		GOWORK=off go -C $$module mod tidy -diff || { echo "Run: GOWORK=off go -C $$module mod tidy" >&2; exit 1; }; \
 	done
 

@@ -89,11 +89,14 @@ func TestDryRunJudgesUnaryHandlers(t *testing.T) {
 					faults = append(faults, test.fault)
 				}
 				got := r.wantDryRun(callMethod, faults...)
+				counted := test.fault
+				if test.late != nil {
+					counted = payload
+				}
 				for fault, count := range map[rebuf.FaultKind]uint64{
 					"": got.DryRunPassed, payload: got.DryRunKeptPayload, part: got.DryRunKeptPart,
-					rebuf.FaultWriteAfterRelease: got.DryRunWrittenPayload,
 				} {
-					if count > 1 || (count == 1) != (fault == test.fault) {
+					if count > 1 || (count == 1) != (fault == counted) {
 						t.Errorf("traffic = %+v, want one sample, with the fault %q", got, test.fault)
 					}
 				}

@@ -35,12 +35,11 @@ type TrafficStats struct {
 	PayloadScopeSavingBytes uint64
 	MessageScopeSavingBytes uint64
 
-	// These count the messages that the dry run has watched, once it knows their fate. A kept or
-	// written payload rules out both kinds of scope, and a kept part only WithMessageScopes.
-	DryRunPassed         uint64 // dropped, with its payloads unchanged
-	DryRunKeptPayload    uint64 // a payload was referred to long after a scope would have recycled it
-	DryRunWrittenPayload uint64 // a payload changed after that
-	DryRunKeptPart       uint64 // no payload was kept, but a sub-message, list or small bytes field was
+	// These count the messages that the dry run has watched, once it knows their fate. A kept
+	// payload rules out both kinds of scope, and a kept part only WithMessageScopes.
+	DryRunPassed      uint64 // dropped, with its payloads unchanged
+	DryRunKeptPayload uint64 // a payload was referred to, or changed, long after a scope would have recycled it
+	DryRunKeptPart    uint64 // no payload was kept, but a sub-message, list or small bytes field was
 }
 
 // newSurvey returns nil for what c does not ask for.
@@ -67,7 +66,6 @@ func (r *Recycler) traffic() map[string]TrafficStats {
 		traffic[m.Name] = TrafficStats{
 			DryRunPassed:            m.DryRun.Passed.Load(),
 			DryRunKeptPayload:       m.DryRun.KeptPayload.Load(),
-			DryRunWrittenPayload:    m.DryRun.WrittenPayload.Load(),
 			DryRunKeptPart:          m.DryRun.KeptPart.Load(),
 			PayloadScopeSavingBytes: m.PayloadSaving.Load(),
 			MessageScopeSavingBytes: m.MessageSaving.Load(),

@@ -27,10 +27,14 @@ func (o *options) cases() []trial.Case {
 			if workload.OnShape() {
 				for _, shape := range o.shapes {
 					c := trial.Case{Workload: workload, Shape: shape, Concurrency: 1, LiveHeap: liveHeap}
-					if workload == trial.Export {
-						c.Concurrency, c.Connections = o.concurrencies[0], 1
+					if workload != trial.Export {
+						cases = append(cases, c)
+						continue
 					}
-					cases = append(cases, c)
+					c.Concurrency, c.Connections = o.concurrencies[0], 1
+					for _, c.Compression = range o.compressions {
+						cases = append(cases, c)
+					}
 				}
 				continue
 			}

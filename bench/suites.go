@@ -23,6 +23,12 @@ var suites = []suite{
 		description: "a first look, in about a minute (the default)",
 	},
 	{
+		name:        "headline",
+		description: "the README's chart, in about three minutes",
+		flags: "-contenders stock,no-rules,scoped -workload pingpong,export -size 33000,1MiB -shape otlp-500k,etcd-range" +
+			" -repeats 5" + steadyTiming,
+	},
+	{
 		name:        "targets",
 		description: "rebuf, its best peer and the floor at the sizes that matter, in under 15 minutes",
 		flags: "-contenders stock,stock-again,vtproto,no-rules,scoped-zeroed,scoped,one-copy,floor -workload unary,pingpong" +
@@ -69,7 +75,7 @@ var suites = []suite{
 	},
 	{
 		name:        "peers",
-		description: "every contender on a stream, for the chart",
+		description: "every contender on a stream",
 		flags: "-contenders stock,stock-tiers,stock-gogc400,vtproto,no-rules,scoped,floor,tcp -workload pingpong" +
 			" -size 33000,1MiB -repeats 5" + slicedTiming,
 	},

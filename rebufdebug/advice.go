@@ -41,7 +41,7 @@ func advise(name string, t rebuf.TrafficStats) verdict {
 	switch {
 	case name == survey.Other:
 		v.Reason = "Calls whose names a peer chose, or that came past the limit on names."
-	case t.DryRunKeptPayload+t.DryRunWrittenPayload > 0:
+	case t.DryRunKeptPayload > 0:
 		v.Reason = "It uses payloads after any scope would recycle them. Have it clone or Keep them first."
 	case pays(v.SavingBytes) && t.DryRunKeptPart > 0 && v.Advice == messageScope:
 		v.Reason = "It keeps parts that a message scope would recycle. Have it clone or Keep them first."

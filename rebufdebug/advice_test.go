@@ -13,8 +13,8 @@ func TestAdvice(t *testing.T) {
 		return traffic{PayloadScopeSavingBytes: payload, MessageScopeSavingBytes: message}
 	}
 	const payloadLine, messageLine = `rebuf.WithScopes("/a.B/C"),`, `rebuf.WithMessageScopes("/a.B/C"),`
-	kept, written := saving(1<<30, 1<<30), saving(1<<30, 1<<30)
-	kept.DryRunKeptPayload, written.DryRunWrittenPayload = 1, 1
+	kept := saving(1<<30, 1<<30)
+	kept.DryRunKeptPayload = 1
 	keptPart := func(t traffic) traffic {
 		t.DryRunKeptPart = 1
 		return t
@@ -37,7 +37,6 @@ func TestAdvice(t *testing.T) {
 		"a kept part, and payloads": {
 			keptPart(saving(100_000, 300_000)), payloadScope, 100_000, "rules out a message scope", payloadLine,
 		},
-		"written": {written, leaveAlone, 1 << 30, "clone or Keep", ""},
 	} {
 		test.traffic.Calls, test.traffic.ReceivedMessages = 10, 10
 		got := advise("/a.B/C", test.traffic)
@@ -63,7 +62,7 @@ func TestPageShowsEveryFigure(t *testing.T) {
 			"/a.B/Busy": {Calls: 1},
 			"/a.B/Cache": {
 				MessageScopeSavingBytes: 1 << 63,
-				DryRunKeptPayload:       3, DryRunWrittenPayload: 4, DryRunKeptPart: 6, DryRunPassed: 5,
+				DryRunKeptPayload:       3, DryRunKeptPart: 6, DryRunPassed: 5,
 			},
 			"/a.B/Put": {MessageScopeSavingBytes: 1 << 61, ReceivedBytes: 400, ReceivedPayloadBytes: 300},
 		},
@@ -78,7 +77,7 @@ func TestPageShowsEveryFigure(t *testing.T) {
 			"/a.B/Busy", "3.0 GiB", "1,234,567", "12 failed; 1 overflowed", "Disable",
 			"/a.B/Idle", "No call yet", "Enable",
 			"/a.B/Cache", "8.0 EiB", "width: 100%", "leave alone",
-			"3 kept a payload", "4 wrote to a payload", "6 kept a part", "5 passed",
+			"3 kept a payload", "6 kept a part", "5 passed",
 			"/a.B/Put", "WithMessageScopes", "width: 25%", "message scope", "No result", "75% payloads", "</html>",
 		} {
 			var found bool

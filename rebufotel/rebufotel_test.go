@@ -128,7 +128,7 @@ func TestSurveyIsExported(t *testing.T) {
 
 	seriestest.Serve(t, r)
 	const recycler, method = "rebuf.recycler.name=server,", "rpc.method=rebuf.test.Blobs/Call}"
-	s.wantPoints(18+15+12, map[string]int64{
+	s.wantPoints(18+15+11, map[string]int64{
 		"rebuf.traffic.calls{" + recycler + method:                              4,
 		"rebuf.traffic.encoded{rebuf.direction=received," + recycler + method:   60_012,
 		"rebuf.traffic.payload{rebuf.direction=sent," + recycler + method:       60_000,

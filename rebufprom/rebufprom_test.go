@@ -108,7 +108,7 @@ func TestSurveyIsExported(t *testing.T) {
 
 	seriestest.Serve(t, r)
 	const call = `method="/rebuf.test.Blobs/Call",recycler="server"`
-	wantSamples(t, scrape(t, collector), 18+15+12,
+	wantSamples(t, scrape(t, collector), 18+15+11,
 		`rebuf_traffic_calls_total{`+call+`} 4`,
 		`rebuf_traffic_encoded_bytes_total{direction="received",`+call+`} 60012`,
 		`rebuf_traffic_payload_bytes_total{direction="sent",`+call+`} 60000`,

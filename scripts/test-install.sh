@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds and runs a program outside the checkout against the module as committed
-# at HEAD: from a module zip, from a git URL, and from a clone.
+# Builds and runs programs outside the checkout against the modules as committed at HEAD:
+# rebuf from a module zip, from a git URL and from a clone, and the others from the clone.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -15,15 +15,16 @@ trap 'rm -rf "$temp"' EXIT
 proxies="file://$(go env GOMODCACHE)/cache/download,$(go env GOPROXY)"
 export GOFLAGS="-modcacherw -trimpath" GONOSUMDB=$module
 
-# try runs the function $1 in a new module, to add rebuf to it, and then the program.
+# Usage: try PROGRAM ROUTE [ARGUMENT...]
+# Try puts the program in a new module, has the route add rebuf to that, and runs it.
 try() (
-	echo "== $1"
-	mkdir "$temp/$1"
-	cd "$temp/$1"
-	cp "$checkout/scripts/testdata/newcomer/main.go" .
-	export GOMODCACHE=$temp/$1.cache GOPROXY=$proxies
+	echo "== $*"
+	mkdir "$temp/$1.$2"
+	cd "$temp/$1.$2"
+	cp "$checkout/scripts/testdata/$1/main.go" .
+	export GOMODCACHE=$temp/$2.cache GOPROXY=$proxies
 	go mod init example.test/newcomer
-	"$1"
+	"${@:2}"
 	go mod tidy
 	go list -m "$module"
 	go run .
@@ -52,14 +53,32 @@ from_git() {
 	go get "$module@main"
 }
 
-# This is the route that the README gives.
+# This is the route that the README gives. Its arguments are the adapters to add.
 from_clone() {
-	git -c advice.detachedHead=false clone --quiet "$checkout" ../rebuf
 	go mod edit -require="$module@v0.0.0" -replace="$module=../rebuf"
+	for adapter; do
+		go mod edit -require="$module/$adapter@v0.0.0" -replace="$module/$adapter=../rebuf/$adapter"
+	done
 	go mod tidy
 	go get google.golang.org/grpc@latest
 }
 
-try from_zip
-try from_git
-try from_clone
+# Usage: expect_report PROGRAM TEXT
+# The installed rebufvet must say that of a program which has been tried from the clone.
+expect_report() (
+	echo "== rebufvet $1"
+	cd "$temp/$1.from_clone"
+	GOMODCACHE=$temp/from_clone.cache GOPROXY=$proxies "$temp/bin/rebufvet" . | tee report.txt
+	grep --quiet --fixed-strings "$2" report.txt
+)
+
+git -c advice.detachedHead=false clone --quiet "$checkout" "$temp/rebuf"
+try newcomer from_zip
+try newcomer from_git
+try newcomer from_clone
+try connect from_clone rebufconnect
+try flight from_clone rebufflight
+
+env -u GOWORK -u GOFLAGS GOBIN="$temp/bin" go install -C "$temp/rebuf" ./cmd/rebufvet
+expect_report newcomer '/grpc.testing.TestService/UnaryCall: safe'
+expect_report connect 'a Connect handler was not read'

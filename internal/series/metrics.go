@@ -165,7 +165,6 @@ var OfTraffic = []Metric[rebuf.TrafficStats]{{
 	Series: []Series[rebuf.TrafficStats]{
 		{"passed", func(t *rebuf.TrafficStats) int64 { return int64(t.DryRunPassed) }},
 		{"kept_payload", func(t *rebuf.TrafficStats) int64 { return int64(t.DryRunKeptPayload) }},
-		{"written_payload", func(t *rebuf.TrafficStats) int64 { return int64(t.DryRunWrittenPayload) }},
 		{"kept_part", func(t *rebuf.TrafficStats) int64 { return int64(t.DryRunKeptPart) }},
 	},
 }}

@@ -107,7 +107,6 @@ func TestEachTrafficFieldHasItsSeries(t *testing.T) {
 		"MessageScopeSavingBytes": "rebuf.traffic.avoidable message",
 		"DryRunPassed":            "rebuf.traffic.dry_run_samples passed",
 		"DryRunKeptPayload":       "rebuf.traffic.dry_run_samples kept_payload",
-		"DryRunWrittenPayload":    "rebuf.traffic.dry_run_samples written_payload",
 		"DryRunKeptPart":          "rebuf.traffic.dry_run_samples kept_part",
 	})
 }

@@ -7,23 +7,18 @@ import (
 )
 
 // Verdicts counts a method's samples in the dry run, by what became of them.
-type Verdicts struct{ Passed, KeptPayload, WrittenPayload, KeptPart atomic.Uint64 }
+type Verdicts struct{ Passed, KeptPayload, KeptPart atomic.Uint64 }
 
 // Passed implements sample.Judge.
 func (s *Survey) Passed(method string) { s.Method(method, true).DryRun.Passed.Add(1) }
 
 // Failed implements sample.Judge. An unscoped method may go on keeping its messages for
-// good, so only the first fault of each kind is news.
+// good, so only its first kept payload and its first kept part are news.
 func (s *Survey) Failed(method string, kind sample.Kind) (isNews bool) {
 	verdicts := s.Method(method, true).DryRun
-	var count *atomic.Uint64
-	switch kind {
-	case sample.KeptAfterRelease:
-		count = &verdicts.KeptPayload
-	case sample.KeptPart:
+	count := &verdicts.KeptPayload // which a late write shows too
+	if kind == sample.KeptPart {
 		count = &verdicts.KeptPart
-	default:
-		count = &verdicts.WrittenPayload
 	}
 	total := count.Add(1)
 	return total == 1

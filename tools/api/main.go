@@ -1,4 +1,4 @@
-// Api prints the public API of the module in a folder, one declaration, field or
+// Api prints the public API of the modules in some folders, one declaration, field or
 // method to a line. Commands, examples and internal packages are not public.
 package main
 
@@ -16,11 +16,16 @@ import (
 
 func main() {
 	log.SetFlags(0)
-	if len(os.Args) != 2 {
-		log.Fatal("usage: api MODULE_FOLDER")
+	if len(os.Args) < 2 {
+		log.Fatal("usage: api MODULE_FOLDER...")
 	}
-	if err := printAPI(os.Stdout, os.Args[1]); err != nil {
-		log.Fatal(err)
+	for i, dir := range os.Args[1:] {
+		if i > 0 {
+			fmt.Println()
+		}
+		if err := printAPI(os.Stdout, dir); err != nil {
+			log.Fatal(err)
+		}
 	}
 }
 

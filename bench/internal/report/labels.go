@@ -1,8 +1,10 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/rebuf/rebuf/bench/internal/sizes"
@@ -14,9 +16,34 @@ func Title(c trial.Case) string {
 	return fmt.Sprintf("%s %s, %s", c.Workload, payloadLabel(c), loadLabel(c))
 }
 
+// plainNames are for readers who have not met the contenders or the shapes.
+var plainNames = map[string]string{
+	trial.Baseline: "Stock gRPC", "no-rules": "rebuf, options alone", "scoped": "rebuf, method scoped",
+	"vtproto": "vtprotobuf with pools", "floor": "gRPC with no codec", "tcp": "TCP with no gRPC",
+	"otlp-500k": "500 KiB of OTLP traces", "otlp-5k": "5 KiB of OTLP traces", "etcd-range": "1,000 etcd values",
+}
+
+func contenderLabel(name string) string { return cmp.Or(plainNames[name], name) }
+
+// chartTitle names one of a run's cases in plain words, unless that would not tell it from another.
+func chartTitle(run Run, c trial.Case) string {
+	hasOtherLoad := func(other Comparison) bool {
+		return other.Workload == c.Workload && loadLabel(other.Case) != loadLabel(c)
+	}
+	switch {
+	case slices.ContainsFunc(run.Cases, hasOtherLoad):
+		return Title(c)
+	case c.Workload == trial.PingPong:
+		return "Payloads of " + payloadLabel(c) + ", streamed both ways"
+	case c.Workload == trial.Export && c.Compression == trial.Uncompressed:
+		return "Whole messages: receiving " + cmp.Or(plainNames[c.Shape], c.Shape)
+	}
+	return fmt.Sprintf("%s %s", c.Workload, payloadLabel(c))
+}
+
 func payloadLabel(c trial.Case) string {
 	label := sizeLabel(c)
-	if c.Content != trial.Random || c.Compression != trial.Uncompressed {
+	if !c.Workload.OnShape() && (c.Content != trial.Random || c.Compression != trial.Uncompressed) {
 		label += " " + c.Content.String()
 	}
 	if c.Compression != trial.Uncompressed {

@@ -194,23 +194,23 @@ func TestChart(t *testing.T) {
 	var chart struct {
 		Texts []string `xml:"text"`
 		Rects []struct {
-			Height float64 `xml:"height,attr"`
-			Fill   string  `xml:"fill,attr"`
+			Width float64 `xml:"width,attr"`
+			Fill  string  `xml:"fill,attr"`
 		} `xml:"rect"`
 	}
 	if err := xml.Unmarshal([]byte(render(t, WriteChart, exampleRun(t))), &chart); err != nil {
 		t.Fatal(err)
 	}
-	for _, want := range []string{"scoped", "2.5", "33000B", "a <b>&c"} {
+	for _, want := range []string{"rebuf, method scoped", "2.5×", "unary 33000B", "file a <b>&c"} {
 		if !slices.Contains(chart.Texts, want) {
 			t.Errorf("no label %q among %q", want, chart.Texts)
 		}
 	}
-	heights := map[string][]float64{} // the legend's square, then the bars
+	lengths := map[string][]float64{}
 	for _, rect := range chart.Rects {
-		heights[rect.Fill] = append(heights[rect.Fill], rect.Height)
+		lengths[rect.Fill] = append(lengths[rect.Fill], rect.Width)
 	}
-	if ratio := heights[colour("scoped")][1] / heights[colour("stock")][1]; math.Abs(ratio-2.5) > 0.01 {
+	if ratio := lengths[colour("scoped")][0] / lengths[colour("stock")][0]; math.Abs(ratio-2.5) > 0.01 {
 		t.Errorf("scoped's bar is %.2f times stock's, want 2.5", ratio)
 	}
 }

@@ -21,6 +21,8 @@ const (
 	Reclaim = "reclaim"
 	// SameRSS is the contender whose Spec has a GCPercent, chosen by the caller.
 	SameRSS = "stock-same-rss"
+
+	compressorsAlone = "compressors"
 )
 
 // A contender is one way to move the application's messages.
@@ -45,6 +47,7 @@ var contenders = []contender{
 	{name: "stock-tiers", setUp: tieredStack},
 	{name: "stock-gogc400", setUp: stockStack, gcPercent: 400},
 	{name: SameRSS, setUp: stockStack},
+	{name: compressorsAlone, setUp: compressorsStack, exports: noRecycler},
 	{name: "finalizer", setUp: finalizerStack, echoOnly: true},
 	{name: "vtproto", setUp: vtprotoStack, echoOnly: true, coder: pooledTwinCoder, codes: hasTwin},
 	{name: "vtproto-stats", setUp: withStatsHandler(vtprotoStack), echoOnly: true},
@@ -118,6 +121,10 @@ type stack struct {
 
 func stockStack(Settings) stack {
 	return stack{style: plainStyle{allocate: makeBytes}}
+}
+
+func compressorsStack(Settings) stack {
+	return stack{style: plainStyle{allocate: makeBytes}, ownCompressors: true}
 }
 
 func makeBytes(n int) []byte { return make([]byte, n) }

@@ -29,8 +29,14 @@ func noRecycler() *rebuf.Recycler           { return nil }
 func plainRecycler() *rebuf.Recycler        { return rebuf.New() }
 func wholeMessageRecycler() *rebuf.Recycler { return rebuf.New(rebuf.WithMessageScopes(exportMethod)) }
 
-// runExport plays whichever side spec is for. R is nil for stock gRPC.
-func runExport(ctx context.Context, spec Spec, network *loopback, r *rebuf.Recycler) (Sample, error) {
+// runExport plays whichever side spec is for.
+func runExport(ctx context.Context, spec Spec, network *loopback, entrant contender) (Sample, error) {
+	r := entrant.exports()
+	st := stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions()}
+	st.ownCompressors = r != nil || entrant.name == compressorsAlone
+	if err := st.compressWith(spec.Compression); err != nil {
+		return Sample{}, err
+	}
 	job, err := newCoding(spec.Case)
 	if err != nil {
 		return Sample{}, err
@@ -38,10 +44,10 @@ func runExport(ctx context.Context, spec Spec, network *loopback, r *rebuf.Recyc
 	if spec.Server != "" {
 		network.Close()
 		_, dialOptions := network.grpcOptions()
-		return sendExports(ctx, spec, job, append(dialOptions, r.DialOptions()...))
+		return sendExports(ctx, spec, job, append(dialOptions, st.dialOptions...))
 	}
 	s := &exportServer{job: job, blank: job.blank(), meter: newMeter(), warm: make(chan struct{})}
-	pair, err := network.startGRPC(stack{serverOptions: r.ServerOptions()}, 0, func(server *grpc.Server) {
+	pair, err := network.startGRPC(st, 0, func(server *grpc.Server) {
 		server.RegisterService(&grpc.ServiceDesc{ServiceName: serviceName, Methods: []grpc.MethodDesc{{MethodName: "Export", Handler: s.serve}}}, nil)
 	})
 	if err != nil {

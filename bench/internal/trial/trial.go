@@ -118,7 +118,7 @@ func Run(ctx context.Context, spec Spec) (Sample, error) {
 	defer runtime.KeepAlive(usage.BuildLiveHeap(spec.LiveHeap))
 
 	if spec.Workload == Export {
-		return runExport(ctx, spec, network, entrant.exports())
+		return runExport(ctx, spec, network, entrant)
 	}
 	if spec.Workload.OnShape() {
 		network.Close()
