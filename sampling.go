@@ -19,7 +19,8 @@ type Fault struct {
 	AllocationStack string
 	ReleaseStack    string
 	// DryRun means that the method is not scoped, and no harm was done: this would be a
-	// fault if it were. Each kind is reported once for each method. See [WithSurvey].
+	// fault if it were. A method has at most one for its payloads, and one for its other parts.
+	// See [WithSurvey].
 	DryRun bool
 }
 

@@ -100,6 +100,17 @@ func TestSamplingReportsALateWrite(t *testing.T) {
 	}
 }
 
+func TestSurveyCreditsJSONWithNoSaving(t *testing.T) {
+	g := newRig(t, rebuf.WithSurvey())
+	g.options = []connecthttp.Option{connecthttp.WithProtoJSON()}
+	g.start(echoes)
+	must(g.Call(t.Context(), newBlob(1, payloadSize)))
+	g.settle()
+	if got := g.r.Stats().Traffic[callProcedure]; got.ReceivedMessages != 2 || got.MessageScopeSavingBytes != 0 {
+		t.Errorf("%+v, want two messages and no saving", got)
+	}
+}
+
 func TestSurvey(t *testing.T) {
 	g := newRig(t, rebuf.WithSurvey())
 	g.start(echoes)

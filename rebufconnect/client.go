@@ -5,42 +5,45 @@ import (
 	"sync/atomic"
 
 	"connectrpc.com/connect/v2"
-	"connectrpc.com/connect/v2/connecthttp"
 
 	"github.com/rebuf/rebuf/internal/adapter"
 	"github.com/rebuf/rebuf/internal/scope"
 )
 
-// A client holds a client's interceptors.
+// A client holds a client's interceptor.
 type client struct{ *adapter.Config }
 
-// calledOverHTTP is asked once the transport has opened the call.
-func calledOverHTTP(ctx context.Context) bool {
-	_, found := connecthttp.ClientInfoForContext(ctx)
-	return found
-}
-
-// lend is the innermost interceptor. It has a call borrow from its context's scope.
-func (c client) lend(next connect.ClientFunc) connect.ClientFunc {
+// intercept is the innermost interceptor.
+func (c client) intercept(next connect.ClientFunc) connect.ClientFunc {
 	return func(ctx context.Context, spec connect.Spec) (connect.ClientStream, error) {
 		stream, err := next(ctx, spec)
 		if err != nil {
 			return nil, err
 		}
-		carried := scope.Carried(ctx)
-		if !calledOverHTTP(ctx) {
-			return cloningClientStream{stream, carried}, nil
+		if !isHTTP(stream) {
+			return cloningClientStream{stream, scope.Carried(ctx)}, nil
 		}
-		m, lender := c.Admit(ctx, carried, spec.Procedure)
-		if m == nil {
-			return stream, nil
+		if info, found := connect.CallInfoForClientContext(ctx); found && len(c.Methods) > 0 {
+			stream = c.lend(ctx, spec, &httpClientStream{stream, info})
 		}
-		call := scopedCall{stream, c, m}
-		if spec.StreamType == connect.StreamTypeUnary {
-			return &unaryCall{scopedCall: call, ctx: ctx, lender: lender}, nil
+		if c.Survey != nil && !c.Heap.Off() {
+			stream = c.survey(spec, stream)
 		}
-		return &streamingCall{call, lender.OpenStream(m, streamsResponses(spec))}, nil
+		return stream, nil
 	}
+}
+
+// lend has a call borrow from its context's scope, if its procedure is scoped.
+func (c client) lend(ctx context.Context, spec connect.Spec, stream connect.ClientStream) connect.ClientStream {
+	m, lender := c.Admit(ctx, scope.Carried(ctx), spec.Procedure)
+	if m == nil {
+		return stream
+	}
+	call := scopedCall{stream, c, m}
+	if spec.StreamType == connect.StreamTypeUnary {
+		return &unaryCall{scopedCall: call, ctx: ctx, lender: lender}
+	}
+	return &streamingCall{call, lender.OpenStream(m, streamsResponses(spec))}
 }
 
 // A scopedCall is a client's call that may borrow.

@@ -359,6 +359,71 @@ func TestInProcessHandlerDoesNotSeeItsCallersScope(t *testing.T) {
 	}
 }
 
+func TestStockInProcessHandlerDoesNotBorrowFromItsCaller(t *testing.T) {
+	g := newRig(t, rebuf.WithScopes(scoped...))
+	var cached *blob
+	module := connect.NewServer()
+	pbconnect.RegisterBlobsHandler(module, service{other: func(ctx context.Context, b *blob) (_ *blob, err error) {
+		cached, err = g.Call(ctx, newBlob(1, payloadSize))
+		return b, err
+	}})
+	moduleClient := pbconnect.NewBlobsClient(connect.NewClient(connectinprocess.New(module)))
+	g.start(service{call: func(ctx context.Context, b *blob) (*blob, error) {
+		if b.GetId() != 0 {
+			return b, nil
+		}
+		return moduleClient.Other(ctx, b)
+	}})
+	must(g.Call(t.Context(), new(blob)))
+	g.settle()
+	g.check("a reply that an unscoped handler keeps", cached)
+}
+
+func TestForwardedCallsBorrowNothing(t *testing.T) {
+	everywhere(t, func(g *rig) {
+		alias := func(next connect.ServerFunc) connect.ServerFunc {
+			return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) error {
+				if spec.Procedure != otherProcedure {
+					return next(ctx, spec, stream)
+				}
+				var request *blob
+				info, _ := connect.CallInfoForServerContext(ctx)
+				err := g.server.Call(ctx, callProcedure, info, spyStream{ServerStream: stream, received: func(b *blob) { request = b }})
+				g.check("the request", request)
+				return err
+			}
+		}
+		g.serverInterceptors = []connect.ServerInterceptor{alias}
+		g.start(echoes)
+		g.check("the reply", must(g.Other(g.Context(), newBlob(1, payloadSize))))
+	})
+}
+
+// A replacingStream sends an empty message in place of each.
+type replacingStream struct {
+	connect.ServerStream
+	replaced chan<- *blob
+}
+
+func (s replacingStream) Send(msg any) error {
+	s.replaced <- msg.(*blob)
+	return s.ServerStream.Send(new(blob))
+}
+
+func TestReplacedResponseStaysValid(t *testing.T) {
+	everywhere(t, func(g *rig) {
+		replaced := make(chan *blob, 1)
+		replacing := around(func(ctx context.Context, stream connect.ServerStream, next handler) error {
+			return next(ctx, replacingStream{stream, replaced})
+		})
+		g.serverInterceptors = []connect.ServerInterceptor{replacing}
+		g.start(echoes)
+		must(g.Call(g.Context(), newBlob(1, payloadSize)))
+		g.settle()
+		g.check("the handler's response", <-replaced)
+	})
+}
+
 func TestInProcessStreamsGetClones(t *testing.T) {
 	g := newRig(t)
 	g.start(echoes)
@@ -367,7 +432,14 @@ func TestInProcessStreamsGetClones(t *testing.T) {
 		<-released
 		return connectinprocess.ProtoCopy(dst, src)
 	}))
-	upload := must(pbconnect.NewBlobsClient(rebufconnect.NewClient(g.r, transport)).Upload(t.Context()))
+	// Its call over HTTP leaves that transport's details in the CallInfo, which both calls share.
+	fetchToken := func(next connect.ClientFunc) connect.ClientFunc {
+		return func(ctx context.Context, spec connect.Spec) (connect.ClientStream, error) {
+			must(g.Other(ctx, new(blob)))
+			return next(ctx, spec)
+		}
+	}
+	upload := must(pbconnect.NewBlobsClient(rebufconnect.NewClient(g.r, transport, fetchToken)).Upload(t.Context()))
 	b, buf := newBlob(1, payloadSize), g.r.NewBuffer(payloadSize)
 	copy(buf.Bytes(), b.Data)
 	b.Data = buf.Freeze()

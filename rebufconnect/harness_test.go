@@ -121,13 +121,13 @@ type rig struct {
 	r      *rebuf.Recycler
 	pool   *pool.Pool
 	server *connect.Server
+	client *connect.Client
 	http   *httptest.Server
 	// serving counts the HTTP requests whose handlers have not returned.
 	serving atomic.Int32
 
 	// These apply at start.
 	serverInterceptors []connect.ServerInterceptor
-	clientInterceptors []connect.ClientInterceptor
 	options            []connecthttp.Option
 	middleware         func(http.Handler) http.Handler
 	http1, compressed  bool
@@ -201,7 +201,8 @@ func (g *rig) start(s service) {
 	g.Cleanup(httpClient.CloseIdleConnections)
 
 	transport := connecthttp.NewTransport(httpClient, g.http.URL, options...)
-	g.BlobsClient = pbconnect.NewBlobsClient(rebufconnect.NewClient(g.r, transport, g.clientInterceptors...))
+	g.client = rebufconnect.NewClient(g.r, transport)
+	g.BlobsClient = pbconnect.NewBlobsClient(g.client)
 }
 
 // settle waits until the server has finished every call.

@@ -69,11 +69,7 @@ func NewClient(
 		return connect.NewClient(transport, interceptors...)
 	}
 	c := client{adapter.ConfigOf(r)}
-	chain := slices.Clone(interceptors)
-	if c.Survey != nil {
-		chain = append(chain, c.survey)
-	}
-	return connect.NewClient(transport, append(chain, c.lend)...)
+	return connect.NewClient(transport, append(slices.Clip(interceptors), c.intercept)...)
 }
 
 // WithCodecs is connecthttp.WithCodecs for r's protobuf codec, any others, and Connect's

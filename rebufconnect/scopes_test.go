@@ -79,6 +79,40 @@ func TestOldDataDoesNotShow(t *testing.T) {
 	})
 }
 
+// A reusingStream receives every message into one struct, and then copies that.
+type reusingStream struct {
+	connect.ServerStream
+	reused *blob
+}
+
+func (s reusingStream) Receive(msg any) error {
+	err := s.ServerStream.Receive(s.reused)
+	proto.Merge(msg.(*blob), s.reused)
+	return err
+}
+
+func TestEmptyMessageClearsAReusedStruct(t *testing.T) {
+	everywhere(t, func(g *rig) {
+		request, reply := new(blob), new(blob)
+		reusing := around(func(ctx context.Context, stream connect.ServerStream, next handler) error {
+			return next(ctx, reusingStream{stream, request})
+		})
+		g.serverInterceptors = []connect.ServerInterceptor{reusing}
+		g.start(echoes)
+		for _, procedure := range []string{callProcedure, otherProcedure} {
+			for _, sent := range []*blob{newBlob(1, payloadSize), {Id: 2}, {Id: 2}, {}} {
+				ctx, scope := g.r.NewScope(g.Context())
+				err := g.client.CallUnary(ctx, connect.Spec{Procedure: procedure}, sent, reply)
+				if err != nil || !proto.Equal(reply, sent) {
+					g.Errorf("got %d bytes and error %v, want %d", proto.Size(reply), err, proto.Size(sent))
+				}
+				scope.Close()
+				g.settle()
+			}
+		}
+	})
+}
+
 func TestOnlyNamedProceduresBorrow(t *testing.T) {
 	everywhere(t, func(g *rig) {
 		grpc.NewServer(g.r.ServerOptions()...).Stop() // whose codec lends to every message of Call's request type

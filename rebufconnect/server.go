@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"connectrpc.com/connect/v2"
-	"connectrpc.com/connect/v2/connecthttp"
 
 	"github.com/rebuf/rebuf/internal/adapter"
 	"github.com/rebuf/rebuf/internal/scope"
@@ -21,24 +20,29 @@ type server struct{ *adapter.Config }
 func streamsRequests(spec connect.Spec) bool  { return spec.StreamType&connect.StreamTypeClient != 0 }
 func streamsResponses(spec connect.Spec) bool { return spec.StreamType&connect.StreamTypeServer != 0 }
 
-func servedOverHTTP(ctx context.Context) bool {
-	_, found := connecthttp.ServerInfoForContext(ctx)
-	return found
-}
+// offHTTPKey marks the context of a call whose stream is not HTTP's. It is not scoped or surveyed.
+type offHTTPKey struct{}
+
+func servedOverHTTP(ctx context.Context) bool { return ctx.Value(offHTTPKey{}) == nil }
 
 // trackCall is the outermost interceptor. It alone begins and ends a scope.Call.
 func (s server) trackCall(next connect.ServerFunc) connect.ServerFunc {
 	return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) error {
-		overHTTP := servedOverHTTP(ctx)
-		if !overHTTP {
-			stream = cloningServerStream{stream, scope.Carried(ctx)}
-		}
+		overHTTP, earlier := isHTTP(stream), scope.Carried(ctx)
 		// A call that is not scoped needs a Call only to hide a scope from before it.
 		scoped := overHTTP && s.Methods[spec.Procedure] != nil
-		if scoped || scope.Carried(ctx) != nil {
+		if scoped || earlier != nil {
 			ctx = scope.Tag(ctx, spec.Procedure, scoped, s.UserHeap())
 		}
 		call := scope.CallOf(ctx)
+		switch {
+		case !overHTTP:
+			ctx = context.WithValue(ctx, offHTTPKey{}, true)
+			stream = cloningServerStream{stream, earlier}
+		case len(s.Methods) > 0:
+			info, _ := connect.CallInfoForServerContext(ctx)
+			stream = &httpServerStream{stream, info, call}
+		}
 		ctx = s.Own(ctx)
 		if call == nil {
 			return next(ctx, spec, stream)
@@ -46,12 +50,9 @@ func (s server) trackCall(next connect.ServerFunc) connect.ServerFunc {
 
 		call.Begin(!streamsResponses(spec))
 		verdict := scope.Failed // if the handler panics
-		defer func() { call.End(verdict) }()
+		defer func() { call.EndBeforeStatus(verdict) }()
 		err := next(ctx, spec, stream)
 		verdict = scope.Judge(ctx, err)
-		if verdict == scope.Recycled { // an error's details may hold borrowed bytes, and are sent later
-			call.Copied()
-		}
 		return err
 	}
 }
@@ -99,5 +100,8 @@ func (s *serverStream) Receive(msg any) error {
 
 func (s *serverStream) Send(msg any) error {
 	s.server.Engine.Sending(msg, &s.method.Method)
+	if call := s.run.Call(); call.Unary() {
+		call.Respond(msg, nil)
+	}
 	return s.ServerStream.Send(msg)
 }

@@ -20,6 +20,7 @@ func (s server) survey(next connect.ServerFunc) connect.ServerFunc {
 		vouched := spec.Schema != nil || spec.StreamType != connect.StreamTypeBidi
 		surveyed := &surveyedServerStream{ServerStream: stream, unary: spec.StreamType == connect.StreamTypeUnary}
 		surveyed.messages.SurveyedCall = s.BeginSurvey(spec.Procedure, vouched)
+		surveyed.messages.KeepsCodec = true
 		err := next(ctx, spec, surveyed)
 		if request := surveyed.request.Load(); request != nil && scope.Judge(ctx, err) == scope.Recycled {
 			surveyed.messages.ExpireSoon(*request, true)
@@ -48,18 +49,13 @@ func (s *surveyedServerStream) Receive(msg any) error {
 	return err
 }
 
-// survey is the interceptor that counts a client's calls.
-func (c client) survey(next connect.ClientFunc) connect.ClientFunc {
-	return func(ctx context.Context, spec connect.Spec) (connect.ClientStream, error) {
-		stream, err := next(ctx, spec)
-		if err != nil || c.Heap.Off() || !calledOverHTTP(ctx) {
-			return stream, err
-		}
-		surveyed := &surveyedClientStream{ClientStream: stream, unary: spec.StreamType == connect.StreamTypeUnary}
-		// Generated code gives a schema. A proxy passes on what its peer named.
-		surveyed.messages.SurveyedCall = c.BeginSurvey(spec.Procedure, spec.Schema != nil)
-		return surveyed, nil
-	}
+// survey counts a client's call.
+func (c client) survey(spec connect.Spec, stream connect.ClientStream) connect.ClientStream {
+	surveyed := &surveyedClientStream{ClientStream: stream, unary: spec.StreamType == connect.StreamTypeUnary}
+	// Generated code gives a schema. A proxy passes on what its peer named.
+	surveyed.messages.SurveyedCall = c.BeginSurvey(spec.Procedure, spec.Schema != nil)
+	surveyed.messages.KeepsCodec = true
+	return surveyed
 }
 
 type surveyedClientStream struct {

@@ -18,13 +18,15 @@ const unaryLifetime = time.Second
 type SurveyedCall struct {
 	*Config
 	Method *survey.Method
+	// KeepsCodec means that a scope would not replace the call's codec, and so saves nothing under another.
+	KeepsCodec bool
 }
 
 // BeginSurvey counts a call. Vouched means that the name cannot be a peer's invention.
 func (c *Config) BeginSurvey(name string, vouched bool) SurveyedCall {
 	m := c.Survey.Method(name, vouched)
 	m.Calls.Add(1)
-	return SurveyedCall{c, m}
+	return SurveyedCall{Config: c, Method: m}
 }
 
 // A Received is a message that has yet to expire. It does not refer to the message's structs.
@@ -43,7 +45,7 @@ func (c SurveyedCall) Receive(message any) Received {
 	var r Received
 	r.saving, r.Decoded = c.Engine.CountReceived(message, c.Method)
 	name := c.Method.Name
-	if name == survey.Other { // which cannot be scoped
+	if name == survey.Other || c.KeepsCodec && !r.Decoded { // which no scope would lend to
 		return Received{Decoded: r.Decoded}
 	}
 	// While gRPC's tracing keeps messages, scopes lend nothing, so keeping is no fault.

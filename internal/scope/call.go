@@ -50,7 +50,7 @@ type Call struct {
 
 // A response is what a unary call's memory waits for.
 type response struct {
-	message       any // a pointer that no other call uses, or nil
+	message       any // nil until Respond
 	encoded, sent bool
 	// codecs expect the message, until End withdraws it.
 	codecs       []Codec
@@ -162,21 +162,25 @@ func (c *Call) fail(reason Outcome) {
 	c.held.abandon(reason)
 }
 
-// Respond has the call's memory wait until message has been encoded and sent. The
-// message is a pointer that no other call uses, and codec expects it.
+// Respond has the call's memory wait until message has been encoded and sent. Unless
+// codec is nil, it expects the message, which is a pointer that no other call uses.
 func (c *Call) Respond(message any, codec Codec) {
 	c.held.mu.Lock()
 	defer c.held.mu.Unlock()
 	r := &c.response
-	if c.held.ended || r.message != nil && r.message != message {
+	if c.held.ended || r.message != nil && !r.is(message) {
 		// The handler is late, or has run twice, or an interceptor has replaced its
 		// response. Whoever has the other one is not bound to this call.
-		codec.WithdrawResponse(message)
+		if codec != nil {
+			codec.WithdrawResponse(message)
+		}
 		c.fail(OtherCodec)
 		return
 	}
 	r.message = message
-	r.codecs = append(r.codecs, codec)
+	if codec != nil {
+		r.codecs = append(r.codecs, codec)
+	}
 }
 
 // IsResponse reports whether Respond was given message.
@@ -186,7 +190,11 @@ func (c *Call) IsResponse(message any) bool {
 	return c.response.is(message)
 }
 
-func (r *response) is(message any) bool { return r.message != nil && r.message == message }
+// is goes by address, since another codec's message need not be comparable.
+func (r *response) is(message any) bool {
+	return r.message != nil &&
+		address.OfObject(r.message) == address.OfObject(message) && address.OfType(r.message) == address.OfType(message)
+}
 
 // Encoding notes that rebuf's codec is about to encode a response of the given size. The
 // handler and the interceptors have finished writing, so the call's memory can be sent by
@@ -218,11 +226,24 @@ func (c *Call) Sent(message any) {
 	c.response.sent = c.response.is(message)
 }
 
-// Copied notes that the transport has its own copy of all that the call has sent.
-func (c *Call) Copied() {
+// Copied notes that the transport has sent a copy of message on this call.
+func (c *Call) Copied(message any) {
 	c.held.mu.Lock()
 	defer c.held.mu.Unlock()
-	c.response.encoded, c.response.sent = true, true
+	if c.response.is(message) {
+		c.response.encoded, c.response.sent = true, true
+	}
+}
+
+// EndBeforeStatus is End for a transport that has yet to send the call's status. An error's
+// details may hold borrowed bytes, even if the response has gone.
+func (c *Call) EndBeforeStatus(verdict Outcome) {
+	if verdict != Recycled {
+		c.held.mu.Lock()
+		c.response.sent = false
+		c.held.mu.Unlock()
+	}
+	c.End(verdict)
 }
 
 // End ends the call, once the transport and every interceptor that it waits for have

@@ -134,15 +134,19 @@ func From(ctx context.Context, transport Transport) *Scope {
 	return s
 }
 
-// predates reports whether s is from before the served call that ctx belongs to, as
-// a scope from HTTP middleware is. A cancelled call's handler outlives the middleware,
-// so such a scope must not lend there.
+// predates reports whether s is from before the served call that ctx belongs to, as a scope
+// from HTTP middleware is, or that of a handler which the call is tunnelled through. The inner
+// handler may outlive such a scope, which therefore must not lend there.
 func (s *Scope) predates(ctx context.Context, transport Transport) bool {
-	if s.kind != standalone {
+	if s.kind == standalone {
+		_, served := transport(ctx)
+		return served
+	}
+	if s.call == nil || s.kind == outside || ctx == context.Context(s.own) {
 		return false
 	}
-	_, served := transport(ctx)
-	return served
+	method, served := transport(ctx)
+	return served && method != s.call.name
 }
 
 // Alloc borrows n bytes from allocate, or makes them if s does not lend.

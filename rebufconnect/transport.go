@@ -1,0 +1,101 @@
+package rebufconnect
+
+import (
+	"reflect"
+
+	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connecthttp"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/scope"
+)
+
+// This file has what rebuf must know of the stream that is next to the transport.
+
+var httpPackage = reflect.TypeFor[connecthttp.ServerInfo]().PkgPath()
+
+// isHTTP reports whether stream is package connecthttp's own, whose Send copies a message
+// before it returns. Any other may read it later, as connectinprocess's does, or an
+// interceptor's on a server that forwards the call.
+//
+// A CallInfo cannot tell: forwarded calls share one, and so do those that an interceptor makes.
+func isHTTP(stream interface{ Send(msg any) error }) bool {
+	t := reflect.TypeOf(stream)
+	return t != nil && t.Kind() == reflect.Pointer && t.Elem().PkgPath() == httpPackage
+}
+
+// detach returns what to send for msg on a stream that is not HTTP's, since its memory may be
+// recycled as soon as Send has returned. The call's context carries s, or nil.
+func detach(msg any, s *scope.Scope) any {
+	if !block.AnyHasLent() {
+		return msg
+	}
+	if m, ok := msg.(proto.Message); ok {
+		return proto.Clone(m)
+	}
+	s.Abandon(scope.OtherCodec)
+	return msg
+}
+
+type cloningServerStream struct {
+	connect.ServerStream
+	scope *scope.Scope
+}
+
+func (s cloningServerStream) Send(msg any) error { return s.ServerStream.Send(detach(msg, s.scope)) }
+
+type cloningClientStream struct {
+	connect.ClientStream
+	scope *scope.Scope
+}
+
+func (s cloningClientStream) Send(msg any) error { return s.ClientStream.Send(detach(msg, s.scope)) }
+
+// receiveAfresh runs an HTTP stream's Receive, and leaves nothing of an earlier message in msg.
+// Connect does not touch msg for an empty message, so a reused struct would still point to
+// what it last borrowed, which may be another call's by now.
+func receiveAfresh(receive func(any) error, msg any, info *connect.CallInfo) error {
+	m, isProto := msg.(proto.Message)
+	reused := isProto && !isBlank(m)
+	err := receive(msg)
+	if err == nil && reused && info.ReceiveStats.Size == 0 {
+		proto.Reset(m)
+	}
+	return err
+}
+
+// isBlank follows none of m's pointers, which may have expired.
+func isBlank(m proto.Message) bool {
+	value := reflect.Indirect(reflect.ValueOf(m))
+	return !value.IsValid() || value.IsZero()
+}
+
+// An httpServerStream and an httpClientStream are for a Recycler that has scopes. Any of its
+// calls may be given a struct that a scoped one has filled.
+type httpServerStream struct {
+	connect.ServerStream
+	info *connect.CallInfo
+	call *scope.Call // may be nil
+}
+
+func (s *httpServerStream) Receive(msg any) error {
+	return receiveAfresh(s.ServerStream.Receive, msg, s.info)
+}
+
+func (s *httpServerStream) Send(msg any) error {
+	err := s.ServerStream.Send(msg)
+	if err == nil && s.call != nil {
+		s.call.Copied(msg)
+	}
+	return err
+}
+
+type httpClientStream struct {
+	connect.ClientStream
+	info *connect.CallInfo
+}
+
+func (s *httpClientStream) Receive(msg any) error {
+	return receiveAfresh(s.ClientStream.Receive, msg, s.info)
+}
