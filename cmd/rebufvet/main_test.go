@@ -101,9 +101,11 @@ func TestConnectIsNeverSafe(t *testing.T) {
 	wantParts(t, format(report),
 		"Blobs/Call: "+unknown, // although its gRPC handler is safe
 		"Blobs/Upload: unknown (if given to WithScopes)",
-		"main.go:32: registered with Connect",
-		"main.go:33: a Connect handler was not read",
-		"main.go:34: a Connect client's replies were not followed",
+		"main.go:52: registered with Connect",
+		"ByteStream/Write: unknown (if given to WithScopes)\n    Connect serves it",
+		"ByteStream/Read: unknown (if given to WithScopes)\n    it calls a Connect client",
+		"main.go:53: a Connect handler was not read",
+		"main.go:45: a Connect client's replies were not followed",
 		"No method was found safe",
 	)
 	if report.Fails(false) || !report.Fails(true) {

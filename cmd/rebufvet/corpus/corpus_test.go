@@ -27,6 +27,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/commithooks"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/debounce"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/detached"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/downloadahead"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/downstream"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/events"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/evicted"
@@ -114,6 +115,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/previouscopy"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/protoclone"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/quota"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/releaseonce"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/replacefield"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/replicate"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/reusedmessage"
@@ -162,6 +164,7 @@ var programs = map[string]program{
 	"keeps/commithooks":     {run: commithooks.Run, report: usedBorrowed},
 	"keeps/debounce":        {run: debounce.Run, report: usedBorrowed},
 	"keeps/detached":        {run: detached.Run, report: usedBorrowed},
+	"keeps/downloadahead":   {run: downloadahead.Run, report: usedBorrowed},
 	"keeps/downstream":      {run: downstream.Run, report: usedBorrowed},
 	"keeps/events":          {run: events.Run, report: usedBorrowed},
 	"keeps/evicted":         {run: evicted.Run, report: usedBorrowed},
@@ -251,6 +254,7 @@ var programs = map[string]program{
 	"safe/previouscopy":    {run: previouscopy.Run},
 	"safe/protoclone":      {run: protoclone.Run},
 	"safe/quota":           {run: quota.Run},
+	"safe/releaseonce":     {run: releaseonce.Run},
 	"safe/replacefield":    {run: replacefield.Run},
 	"safe/replicate":       {run: replicate.Run},
 	"safe/reusedmessage":   {run: reusedmessage.Run},

@@ -146,7 +146,9 @@ func anotherHandle(m *machine, st *state, c *call) []*state {
 }
 
 func releaseHandle(m *machine, st *state, c *call) []*state {
+	endGuess := m.guess(m.releaseDoubt(c.site) != "")
 	m.loansOf(st, c, c.args[0], "released again")
+	endGuess()
 	m.releaseAll(st, c.site, c.args[0], "released")
 	return m.returns(st)
 }
@@ -163,7 +165,7 @@ func (m *machine) releaseAll(st *state, site ssa.Instruction, v *value, how stri
 			continue
 		}
 		m.noteRelease(r.name)
-		cause := m.event(site, how, "")
+		cause := m.event(site, how, m.releaseDoubt(site))
 		m.dropHolder(st, r.name, cause)
 		st.mapRefs(func(other ref) ref {
 			if other.kind == handleRef && other.name == r.name && other.expiry == nil {

@@ -103,6 +103,7 @@ type name struct {
 	fn     *ssa.Function // of a closure
 	run    behaviour     // of a model or a goroutine
 	whole  bool          // a loan or a stream lends whole messages
+	acts   bool          // a served stream's handler uses rebuf, so whoever is given the stream is followed
 	cancel string        // the cancellation of a scope's context
 	doubt  string        // why a scope or a stream may not lend as it seems to
 }

@@ -39,6 +39,7 @@ func (m *machine) reach(st *state, v *value, stop func(ref) bool) *reach {
 			found.handles = with(found.handles, r)
 		case streamRef:
 			found.receives = found.receives || r.is(lendingStream) && !st.isAbandoned(r.name.scope)
+			found.acts = found.acts || r.name.acts
 		case scopeRef:
 			found.acts = found.acts || r.is(ownScope)
 		case functionRef:

@@ -32,6 +32,19 @@ func (c *Config) findRelevant() {
 	}
 }
 
+// Callers returns a test of whether a function may lead to a call of one of targets, in the
+// same way as Config.Uses.
+func (in *Interpreter) Callers(targets []*ssa.Function) func(*ssa.Function) bool {
+	c := &Config{
+		Interpreter: in, relevant: map[*ssa.Function]bool{},
+		relevantNames: map[string]bool{}, relevantTypes: map[types.Type]bool{},
+	}
+	for _, fn := range targets {
+		c.markCallers(fn)
+	}
+	return c.Uses
+}
+
 // modeOf returns what a method lends. The empty name may be any method's.
 func (c *Config) modeOf(method string) Mode {
 	if method == "" && len(c.scoped) > 0 {

@@ -135,7 +135,9 @@ func (s *serving) serveStream(m *machine, st *state) []*state {
 	if s.method.ClientStreams && m.mayBorrow(s.method.StreamedType(), s.mode) {
 		role = lendingStream
 	}
-	n := m.name(identity{role: role, scope: s.scope}, func(n *name) { n.whole = s.mode == Messages })
+	n := m.name(identity{role: role, scope: s.scope}, func(n *name) {
+		n.whole, n.acts = s.mode == Messages, m.relevant[s.method.Func]
+	})
 	stream := refer(ref{kind: streamRef, name: n})
 	if s.method.Handler == nil {
 		args := []*value{stream}

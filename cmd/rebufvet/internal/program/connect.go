@@ -1,6 +1,8 @@
 package program
 
 import (
+	"cmp"
+	"go/token"
 	"go/types"
 	"slices"
 	"strings"
@@ -17,12 +19,14 @@ const (
 type Connect struct {
 	// Generated are the procedures that linked packages have constants for, served or not.
 	Generated []string
-	// Served has a registration of each generated procedure that has one.
+	// Served has a registration of each procedure that is known to have one.
 	Served map[string]ssa.Instruction
-	// HandWritten are the registrations whose procedures are not known.
+	// HandWritten are the registrations that generated code does not make. They may serve any name.
 	HandWritten []ssa.CallInstruction
 	// Clients are the calls that make a client whose replies may be borrowed.
 	Clients []ssa.CallInstruction
+	// ClientMethods are those through which every client's calls go.
+	ClientMethods []*ssa.Function
 }
 
 // Connect finds the program's use of Connect. Version 1 cannot borrow, but its handlers
@@ -41,11 +45,59 @@ func (p *Program) Connect() Connect {
 	}
 	const server = "(*" + connectPath + ".Server)."
 	for _, call := range p.callsNamed(connectPath, server+"Register", server+"SetUnknownHandler") {
-		if !strings.HasSuffix(p.SSA.Fset.Position(call.Pos()).Filename, ".connect.go") {
+		if !p.inConnectFile(call.Pos()) {
 			c.HandWritten = append(c.HandWritten, call)
 		}
 	}
+	if len(c.HandWritten) > 0 {
+		for _, procedure := range p.writtenProcedures() {
+			c.Served[procedure] = cmp.Or[ssa.Instruction](c.Served[procedure], c.HandWritten[0])
+		}
+	}
+	for _, fn := range p.Functions {
+		if strings.HasPrefix(FullName(fn), "(*"+connectPath+".Client).Call") {
+			c.ClientMethods = append(c.ClientMethods, fn)
+		}
+	}
 	return c
+}
+
+// writtenProcedures returns the constants that are put in a connect.Spec, other than by generated code.
+func (p *Program) writtenProcedures() (procedures []string) {
+	pkg := p.SSA.ImportedPackage(connectPath)
+	field, _, _ := types.LookupFieldOrMethod(pkg.Type("Spec").Type(), false, nil, "Procedure")
+	for _, fn := range p.Functions {
+		if !p.Written(fn) || p.inConnectFile(fn.Pos()) {
+			continue
+		}
+		for _, block := range fn.Blocks {
+			for _, instr := range block.Instrs {
+				procedures = append(procedures, p.namesStoredIn(field, instr)...)
+			}
+		}
+	}
+	return procedures
+}
+
+// namesStoredIn returns the constants that instr may store in field.
+func (p *Program) namesStoredIn(field types.Object, instr ssa.Instruction) (names []string) {
+	store, isStore := instr.(*ssa.Store)
+	if !isStore {
+		return nil
+	}
+	address, isField := store.Addr.(*ssa.FieldAddr)
+	if !isField || fieldOf(address.X.Type(), address.Field) != field {
+		return nil
+	}
+	for _, source := range p.traceNames(store.Val).sources {
+		name, _ := constantString(source)
+		names = append(names, name)
+	}
+	return names
+}
+
+func (p *Program) inConnectFile(pos token.Pos) bool {
+	return strings.HasSuffix(p.SSA.Fset.Position(pos).Filename, ".connect.go")
 }
 
 func generatedProcedures(pkg *ssa.Package) (procedures []string) {

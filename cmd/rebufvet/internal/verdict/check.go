@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/tools/go/ssa"
+
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/contract"
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/interp"
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
@@ -27,7 +29,9 @@ type checker struct {
 	declared map[string]interp.Mode
 	methods  map[string][]*program.Method
 	connect  program.Connect
-	report   Report
+	// callsConnect reports whether a function may make a call through a Connect client.
+	callsConnect func(*ssa.Function) bool
+	report       Report
 	// loanFault is a finding in code that is handed Loans, which puts all who hand them over in doubt.
 	loanFault *interp.Finding
 }
@@ -39,6 +43,7 @@ func Check(p *program.Program, contracts contract.Set, request Request) (*Report
 		declared: map[string]interp.Mode{}, methods: map[string][]*program.Method{},
 		report: Report{Methods: []Method{}, Misuses: []Problem{}, Unchecked: []Problem{}},
 	}
+	c.callsConnect = c.in.Callers(c.connect.ClientMethods)
 	for _, scoped := range c.scopes.Names {
 		mode := interp.Payloads
 		if scoped.Whole {

@@ -1,4 +1,4 @@
-// Connect serves one name through both gRPC and Connect, and has a Connect client too.
+// Connect mixes gRPC handlers that are safe by themselves with Connect's handlers and clients.
 package main
 
 import (
@@ -7,6 +7,7 @@ import (
 
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connecthttp"
+	"google.golang.org/genproto/googleapis/bytestream"
 	"google.golang.org/grpc"
 
 	"github.com/rebuf/rebuf"
@@ -21,15 +22,33 @@ type echo struct {
 
 func (echo) Call(_ context.Context, req *testpb.Blob) (*testpb.Blob, error) { return req, nil }
 
-func ping(context.Context, connect.Spec, connect.ServerStream) error { return nil }
+type reader struct {
+	bytestream.ByteStreamServer
+	backend testpbconnect.BlobsClient
+	last    *testpb.Blob
+}
+
+func (r *reader) Read(_ *bytestream.ReadRequest, stream bytestream.ByteStream_ReadServer) (err error) {
+	r.last, err = r.backend.Call(stream.Context(), new(testpb.Blob))
+	return err
+}
+
+func (*reader) Write(stream bytestream.ByteStream_WriteServer) error {
+	_, err := stream.Recv()
+	return err
+}
+
+func ignore(context.Context, connect.Spec, connect.ServerStream) error { return nil }
 
 func main() {
-	const pingProcedure = "/rebuf.test.Pings/Ping"
-	r := rebuf.New(rebuf.WithScopes(testpbconnect.BlobsCallProcedure, pingProcedure))
-	testpb.RegisterBlobsServer(grpc.NewServer(r.ServerOptions()...), echo{})
+	r := rebuf.New(rebuf.WithScopes(testpbconnect.BlobsCallProcedure))
+	client := rebufconnect.NewClient(r, connecthttp.NewTransport(http.DefaultClient, "http://localhost"))
+
+	grpcServer := grpc.NewServer(r.ServerOptions()...)
+	testpb.RegisterBlobsServer(grpcServer, echo{})
+	bytestream.RegisterByteStreamServer(grpcServer, &reader{backend: testpbconnect.NewBlobsClient(client)})
 
 	server := rebufconnect.NewServer(r)
 	testpbconnect.RegisterBlobsHandler(server, testpbconnect.UnimplementedBlobsHandler{})
-	server.Register(connect.Method{Spec: connect.Spec{Procedure: pingProcedure}, Handler: ping})
-	rebufconnect.NewClient(r, connecthttp.NewTransport(http.DefaultClient, "http://localhost"))
+	server.Register(connect.Method{Spec: connect.Spec{Procedure: "/google.bytestream.ByteStream/Write"}, Handler: ignore})
 }
