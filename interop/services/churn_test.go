@@ -1,0 +1,94 @@
+package services
+
+import (
+	"context"
+	"sync"
+	"testing"
+
+	"google.golang.org/grpc"
+
+	"github.com/rebuf/rebuf"
+	"github.com/rebuf/rebuf/internal/testutil"
+	"github.com/rebuf/rebuf/pool"
+)
+
+// churned has a real Recycler, and overwrites its idle memory as each message arrives.
+// Bytes that were recycled while still in use then spoil a digest.
+func churned(tb testing.TB, methods ...string) side {
+	p, err := pool.New()
+	must(tb, err)
+	c := &churner{pool: p}
+	r := rebuf.New(rebuf.WithPool(p), rebuf.WithScopes(methods...))
+	return side{
+		recycler: r,
+		serverOptions: append([]grpc.ServerOption{
+			grpc.ChainUnaryInterceptor(c.serveUnary),
+			grpc.ChainStreamInterceptor(c.serveStream),
+		}, r.ServerOptions()...),
+		dialOptions: append([]grpc.DialOption{
+			grpc.WithChainUnaryInterceptor(c.callUnary),
+			grpc.WithChainStreamInterceptor(c.callStream),
+		}, r.DialOptions()...),
+	}
+}
+
+// A churner's interceptors run outside rebuf's, so after it has recycled what it will.
+type churner struct {
+	mu   sync.Mutex // churns that overlapped would each replace what the other took, and grow the pool
+	pool *pool.Pool
+}
+
+func (c *churner) churn() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	testutil.Churn(c.pool)
+}
+
+func (c *churner) serveUnary(ctx context.Context, req any, _ *grpc.UnaryServerInfo, h grpc.UnaryHandler) (any, error) {
+	c.churn()
+	defer c.churn() // the response may hold the request's payloads
+	return h(ctx, req)
+}
+
+func (c *churner) serveStream(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, h grpc.StreamHandler) error {
+	return h(srv, churnedServerStream{stream, c})
+}
+
+func (c *churner) callUnary(
+	ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker,
+	opts ...grpc.CallOption,
+) error {
+	defer c.churn()
+	return invoke(ctx, method, req, reply, conn, opts...)
+}
+
+func (c *churner) callStream(
+	ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer,
+	opts ...grpc.CallOption,
+) (grpc.ClientStream, error) {
+	stream, err := open(ctx, desc, conn, method, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return churnedClientStream{stream, c}, nil
+}
+
+type churnedServerStream struct {
+	grpc.ServerStream
+	churner *churner
+}
+
+func (s churnedServerStream) RecvMsg(msg any) error {
+	defer s.churner.churn()
+	return s.ServerStream.RecvMsg(msg)
+}
+
+type churnedClientStream struct {
+	grpc.ClientStream
+	churner *churner
+}
+
+func (s churnedClientStream) RecvMsg(msg any) error {
+	defer s.churner.churn()
+	return s.ClientStream.RecvMsg(msg)
+}

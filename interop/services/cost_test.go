@@ -1,0 +1,85 @@
+package services
+
+import (
+	"math"
+	"runtime/debug"
+	"testing"
+
+	"github.com/rebuf/rebuf/internal/contest"
+	"github.com/rebuf/rebuf/internal/testutil"
+)
+
+// A workload starts a service, and returns an operation and how many bytes that moves.
+// The operation is safe for concurrent use.
+type workload func(tb testing.TB, newSide setup) (operate func() error, moved int64)
+
+// concurrency is how many operations a benchmark has in flight.
+const concurrency = 2
+
+func compare(b *testing.B, load workload) {
+	contender := func(name string, newSide setup) contest.Contender {
+		return contest.Contender{Name: name, Start: func(b *testing.B) func() error {
+			operate, _ := load(b, newSide)
+			return operate
+		}}
+	}
+	contest.Run(b, concurrency, contender("stock", stock), contender("scoped", scoped))
+}
+
+// garbage returns the bytes that the process allocates for each byte that load moves.
+func garbage(t *testing.T, load workload, newSide setup) float64 {
+	t.Helper()
+	operate, moved := load(t, newSide)
+	// Collections empty the services' and gRPC's sync.Pools at moments that depend on the
+	// machine. Without them, and at the best of a few tries, every pool is warm.
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	least := math.MaxInt
+	for range 3 {
+		least = min(least, testutil.BytesPerRun(1, func() { must(t, operate()) }))
+	}
+	return float64(least) / float64(moved)
+}
+
+// A budget bounds the bytes allocated for each byte moved.
+type budget struct {
+	name   string
+	load   workload
+	atMost float64 // with scopes
+	saving float64 // the least by which that is below stock
+}
+
+func checkBudgets(t *testing.T, budgets []budget) {
+	testutil.SkipAllocationTest(t)
+	for _, b := range budgets {
+		t.Run(b.name, func(t *testing.T) {
+			before := garbage(t, b.load, stock)
+			after := garbage(t, b.load, scoped)
+			t.Logf("bytes allocated for each byte moved: %.3f stock, %.3f scoped", before, after)
+			if after > b.atMost {
+				t.Errorf("scoped allocates %.3f, want at most %.2f", after, b.atMost)
+			}
+			if before-after < b.saving {
+				t.Errorf("scopes save %.3f, want at least %.2f", before-after, b.saving)
+			}
+		})
+	}
+}
+
+// A rotation hands out versions of a file in turn, since both services skip the upload of
+// a digest that they have. The versions are hashed in advance, so no operation pays for it.
+type rotation chan file
+
+func newRotation(f file, versions int) rotation {
+	r := make(rotation, versions)
+	for i := range versions {
+		r <- newFile(f.name, f.data[:len(f.data)-i])
+	}
+	return r
+}
+
+// next calls use with the version that has been idle for longest.
+func (r rotation) next(use func(file) error) error {
+	f := <-r
+	defer func() { r <- f }()
+	return use(f)
+}
