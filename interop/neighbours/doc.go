@@ -1,4 +1,4 @@
 // Package neighbours tests rebuf beside the software that shares a process or a
-// connection with it: Python's grpcio, common gRPC middleware and services, and
-// net/http's reverse proxy. It has only tests.
+// connection with it: Python's grpcio, common gRPC middleware and services,
+// grpc-gateway, and net/http's reverse proxy. It has only tests.
 package neighbours
