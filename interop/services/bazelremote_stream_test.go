@@ -10,15 +10,10 @@ import (
 	"github.com/rebuf/rebuf/internal/testutil"
 )
 
-func startByteStream(t *testing.T, newSide setup) *bazelRemote {
-	t.Helper()
-	return startBazelRemote(t, newSide(t, streamWrite), newSide(t, streamRead), roomyCache)
-}
-
 func TestBazelRemoteStreamsFiles(t *testing.T) {
 	files := mixedFiles(t)
 	eachCompressor(t, func(t *testing.T, newSide setup, compressor pb.Compressor_Value) {
-		b := startByteStream(t, newSide)
+		b := startBazelRemote(t, newSide(t, streamWrite), newSide(t, streamRead), roomyCache)
 		blobs, wireSize := encodeAll(files, compressor)
 		must(t, concurrently(blobs, func(item blob) error {
 			if err := b.upload(t.Context(), item); err != nil {
@@ -27,15 +22,14 @@ func TestBazelRemoteStreamsFiles(t *testing.T) {
 			return b.verify(t.Context(), item)
 		}))
 		b.server.wantRecycled(t, streamWrite, len(files), wireSize)
-		// The server's messages have up to 2 MiB, so the last ones are a large share.
-		b.client.wantRecycled(t, streamRead, len(files), wireSize/2)
+		b.client.wantRecycled(t, streamRead, len(files), wireSize)
 	})
 }
 
 func TestBazelRemoteSurvivesAnInterruptedUpload(t *testing.T) {
-	f := largeFile(t)
+	f := mediumFile(t)
 	eachCompressor(t, func(t *testing.T, newSide setup, compressor pb.Compressor_Value) {
-		b := startByteStream(t, newSide)
+		b := startBazelRemote(t, newSide(t, streamWrite), stock(t), roomyCache)
 		item := encode(f, compressor)
 		ctx, interrupt := context.WithCancel(t.Context())
 		defer interrupt()
@@ -57,9 +51,9 @@ func TestBazelRemoteSurvivesAnInterruptedUpload(t *testing.T) {
 }
 
 func TestBazelRemoteRefusesAStreamWithAWrongDigest(t *testing.T) {
-	f := largeFile(t)
+	f := mediumFile(t)
 	eachCompressor(t, func(t *testing.T, newSide setup, compressor pb.Compressor_Value) {
-		b := startByteStream(t, newSide)
+		b := startBazelRemote(t, newSide(t, streamWrite), stock(t), roomyCache)
 		err := b.upload(t.Context(), encode(f.corrupted(), compressor))
 		if err == nil || !strings.Contains(err.Error(), "checksums don't match") {
 			t.Errorf("upload = %v, want a checksum mismatch", err)

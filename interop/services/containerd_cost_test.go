@@ -8,6 +8,7 @@ import (
 
 // BenchmarkContainerd moves the go command. The client is containerd's own, so it is part
 // of the set-up: both ends are stock or both are scoped, and the figures are their sum.
+// The download reads 1 MiB at a time, as content.Copy does, which leaves scopes nothing to recycle.
 func BenchmarkContainerd(b *testing.B) {
 	b.Run("upload", func(b *testing.B) { compare(b, containerdUpload) })
 	b.Run("download", func(b *testing.B) { compare(b, containerdDownload(containerdChunk)) })

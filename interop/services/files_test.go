@@ -95,6 +95,12 @@ func largeFile(tb testing.TB) file {
 	return toolchainFiles(tb, "bin/go")[0]
 }
 
+// mediumFile returns gofmt, which has about 3 MiB. Compression is slow under the race detector.
+func mediumFile(tb testing.TB) file {
+	tb.Helper()
+	return toolchainFiles(tb, "bin/gofmt")[0]
+}
+
 // smallFiles returns files that fit in one message together: an empty one, one below the
 // payload threshold, and others from 1 KiB to several hundred.
 func smallFiles(tb testing.TB) []file {
@@ -106,7 +112,7 @@ func smallFiles(tb testing.TB) []file {
 // mixedFiles returns files of every size, from empty to many messages.
 func mixedFiles(tb testing.TB) []file {
 	tb.Helper()
-	return append(smallFiles(tb), toolchainFiles(tb, "bin/gofmt", "bin/go")...)
+	return append(smallFiles(tb), mediumFile(tb), largeFile(tb))
 }
 
 func totalSize(files []file) int64 {

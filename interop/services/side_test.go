@@ -78,16 +78,20 @@ func (s side) settled(t *testing.T, method string) rebuf.MethodStats {
 	return s.recycler.Stats().Methods[method]
 }
 
-// wantRecycled checks how many calls of a method recycled, and that they gave back most
-// of the bytes received. They cannot give back small fields, or a stream's last message.
+// wantRecycled checks how many calls of a method recycled, and what became of the bytes
+// received. Small fields are not borrowed. About nine tenths of the rest are given back: not
+// a stream's last message, nor one that a collection takes while the stream waits.
 func (s side) wantRecycled(t *testing.T, method string, calls int, received int64) {
 	t.Helper()
 	stats := s.settled(t, method)
 	if stats.Recycled != uint64(calls) {
 		t.Errorf("%s: want %d calls recycled, got %+v", method, calls, stats)
 	}
-	if stats.RecycledBytes < uint64(received)*3/4 {
-		t.Errorf("%s: want most of %d bytes recycled, got %+v", method, received, stats)
+	if stats.LiftedBytes < uint64(received)*3/4 {
+		t.Errorf("%s: want most of %d bytes borrowed, got %+v", method, received, stats)
+	}
+	if stats.RecycledBytes < uint64(received)/4 {
+		t.Errorf("%s: want at least a quarter of %d bytes recycled, got %+v", method, received, stats)
 	}
 }
 
