@@ -2,6 +2,7 @@ package services
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"testing"
 
@@ -21,10 +22,12 @@ func churned(tb testing.TB, methods ...string) side {
 	r := rebuf.New(rebuf.WithPool(p), rebuf.WithScopes(methods...))
 	return side{
 		recycler: r,
-		serverOptions: append([]grpc.ServerOption{
-			grpc.ChainUnaryInterceptor(c.serveUnary),
-			grpc.ChainStreamInterceptor(c.serveStream),
-		}, r.ServerOptions()...),
+		serverOptions: slices.Concat(
+			[]grpc.ServerOption{grpc.ChainUnaryInterceptor(c.serveUnary)},
+			r.ServerOptions(),
+			// Only an interceptor inside rebuf's sees a message after rebuf has.
+			[]grpc.ServerOption{grpc.ChainUnaryInterceptor(c.serveUnary), grpc.ChainStreamInterceptor(c.serveStream)},
+		),
 		dialOptions: append([]grpc.DialOption{
 			grpc.WithChainUnaryInterceptor(c.callUnary),
 			grpc.WithChainStreamInterceptor(c.callStream),
@@ -32,7 +35,7 @@ func churned(tb testing.TB, methods ...string) side {
 	}
 }
 
-// A churner's interceptors run outside rebuf's, so after it has recycled what it will.
+// A churner's interceptors are placed to run after rebuf has recycled what it will.
 type churner struct {
 	mu   sync.Mutex // churns that overlapped would each replace what the other took, and grow the pool
 	pool *pool.Pool
