@@ -46,8 +46,6 @@ type bazelRemote struct {
 
 func startBazelRemote(tb testing.TB, server, client side, cacheSize int64) *bazelRemote {
 	tb.Helper()
-	defer log.SetOutput(log.Writer())
-	log.SetOutput(io.Discard) // the cache reports its start-up there
 	quiet := log.New(io.Discard, "", 0)
 	store, err := disk.New(tb.TempDir(), cacheSize, disk.WithAccessLogger(quiet))
 	must(tb, err)
