@@ -4,14 +4,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"testing"
 
 	pb "github.com/buchgr/bazel-remote/v2/genproto/build/bazel/remote/execution/v2"
 )
 
+// pauseCollector lets a test count the bytes of a few unary requests. One that a collection
+// catches between its decoding and its handler is left to the collector, and is not counted.
+func pauseCollector(t *testing.T) {
+	percent := debug.SetGCPercent(-1)
+	t.Cleanup(func() { debug.SetGCPercent(percent) })
+}
+
 func startBatches(t *testing.T, newSide setup) *bazelRemote {
 	t.Helper()
+	pauseCollector(t)
 	return startBazelRemote(t, newSide(t, batchUpdate), newSide(t, batchRead), roomyCache)
 }
 
@@ -55,6 +64,7 @@ func TestBazelRemoteInlinesActionResults(t *testing.T) {
 	stdout := toolchainFiles(t, "src/fmt/print.go")[0]
 	received := totalSize(files) + int64(len(files))*stdout.size()
 	eachSetup(t, strict, func(t *testing.T, newSide setup) {
+		pauseCollector(t)
 		b := startBazelRemote(t, newSide(t, updateResult), newSide(t, updateResult, getResult), roomyCache)
 		must(t, concurrently(files, func(output file) error { return b.cacheAction(t.Context(), output, stdout) }))
 		b.server.wantRecycled(t, updateResult, len(files), received)
