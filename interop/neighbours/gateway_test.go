@@ -47,8 +47,8 @@ func (g gateway) getMany(t *testing.T, path string, read func(body io.Reader, id
 			header.Set("Grpc-Timeout", "1H")
 		}
 		getting.Go(func() {
-			err := g.get(t.Context(), fmt.Sprintf(path, id), header, func(body io.Reader) error { return read(body, id) })
-			if err != nil {
+			readOwn := func(body io.Reader) error { return read(body, id) }
+			if err := g.get(t.Context(), fmt.Sprintf(path, id), header, readOwn); err != nil {
 				t.Error(err)
 			}
 		})

@@ -51,7 +51,8 @@ func startBazelRemote(tb testing.TB, server, client side, cacheSize int64) *baze
 	must(tb, err)
 	conn := connect(tb, server, client, func(srv *grpc.Server, listener net.Listener) error {
 		const validateResults, mangleKeys, assetAPI = true, false, false
-		return bazelserver.ServeGRPC(listener, srv, validateResults, mangleKeys, assetAPI, math.MaxInt64, store, quiet, quiet)
+		return bazelserver.ServeGRPC(listener, srv, validateResults, mangleKeys, assetAPI, math.MaxInt64,
+			store, quiet, quiet)
 	})
 	return &bazelRemote{
 		server:  server,

@@ -90,9 +90,10 @@ func (s side) wantRecycled(t *testing.T, method string, calls int, received int6
 	if stats.LiftedBytes < uint64(received)*3/4 {
 		t.Errorf("%s: want most of %d bytes borrowed, got %+v", method, received, stats)
 	}
-	if stats.RecycledBytes < uint64(received)/4 {
-		t.Errorf("%s: want at least a quarter of %d bytes recycled, got %+v", method, received, stats)
-	}
+	// A call's bytes can be counted a moment after its outcome.
+	testutil.Eventually(t, "a quarter of the bytes of "+method+" are recycled", func() bool {
+		return s.recycler.Stats().Methods[method].RecycledBytes >= uint64(received)/4
+	})
 }
 
 // wantOneAbandoned checks that one call of a method left its memory to the collector.
