@@ -16,7 +16,8 @@ test:
 	go test $(PACKAGES)
 
 heavy:
-	for module in $(HEAVY); do go test -C $$module ./... && go test -C $$module -race ./... || exit 1; done
+	for module in $(HEAVY); do GOWORK=off go test -C $$module ./... || exit 1; done
+	for module in $(HEAVY); do GOWORK=off go test -C $$module -race ./... || exit 1; done
 
 # rebufvet runs on one goroutine, and its corpus is full of races on purpose.
 race:
@@ -31,7 +32,7 @@ oldest:
 
 vet:
 	go vet $(PACKAGES)
-	for module in $(HEAVY); do go vet -C $$module ./... || exit 1; done
+	for module in $(HEAVY); do GOWORK=off go vet -C $$module ./... || exit 1; done
 
 # Each example is a program of its own.
 rebufvet:

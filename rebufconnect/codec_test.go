@@ -30,7 +30,10 @@ func (g *rig) post(procedure string, header http.Header, body []byte) string {
 	reader := iotest.OneByteReader(bytes.NewReader(body))
 	req := must(http.NewRequestWithContext(g.Context(), http.MethodPost, g.http.URL+procedure, reader))
 	req.Header = header
-	resp := must(g.http.Client().Do(req))
+	resp, err := g.http.Client().Do(req)
+	if err != nil {
+		g.Fatal(err)
+	}
 	defer resp.Body.Close()
 	return fmt.Sprintf("%s %q", resp.Status, must(io.ReadAll(resp.Body)))
 }

@@ -212,9 +212,12 @@ func TestRunawayHandler(t *testing.T) {
 	for name, answer := range answers {
 		t.Run(name, func(t *testing.T) {
 			everywhere(t, func(g *rig) {
-				started, resume, finished := make(chan struct{}), make(chan struct{}), make(chan error)
+				started, resume, finished := make(chan struct{}), make(chan struct{}), make(chan struct{})
 				impatient := around(func(ctx context.Context, stream connect.ServerStream, next handler) error {
-					go func() { finished <- next(ctx, stream) }()
+					go func() {
+						defer close(finished)
+						_ = next(ctx, stream) // which nobody waits for
+					}()
 					<-started
 					return answer(stream)
 				})
