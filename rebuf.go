@@ -1,11 +1,11 @@
-// Package rebuf stops gRPC services from turning large messages into garbage.
+// Package rebuf stops gRPC services from turning their messages into garbage.
 // It plugs into unmodified grpc-go, works on ordinary generated protobuf types,
 // and changes nothing on the wire.
 //
 // It has three parts, each useful without the others:
 //
 //   - [Recycler.ServerOptions] and [Recycler.DialOptions] bring a better pool and
-//     codec. They come with no rules: messages behave as under stock gRPC.
+//     codec. They ask nothing of your code: messages behave as under stock gRPC.
 //   - A [Scope] lends recycled memory to the calls of the methods named in
 //     [WithScopes] or [WithMessageScopes]. Their payloads, or their whole messages,
 //     are valid for a stated time.
@@ -54,7 +54,7 @@ func init() {
 	adapter.ConfigOf = func(r any) *adapter.Config { return r.(*Recycler).interceptors }
 }
 
-// New returns a Recycler. With no options it has no scopes, and so no rules. It
+// New returns a Recycler. With no options it has no scopes, and so lends nothing. It
 // reads the environment variable that [Recycler.Disable] describes.
 func New(opts ...Option) *Recycler {
 	c := config{NewReclaim: defaultReclaim}

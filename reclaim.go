@@ -28,7 +28,7 @@ func defaultReclaim() *reclaim.Bytes {
 	return arrays
 }
 
-// Make is make([]byte, n), with no rules: the bytes are recycled only once the
+// Make is make([]byte, n), and as safe: the bytes are recycled only once the
 // collector finds nothing pointing into them. It panics if n is negative.
 //
 // Do not set a finalizer on the result, or on a received payload, which is the

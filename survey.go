@@ -8,7 +8,7 @@ import (
 
 // WithSurvey counts the traffic of every method, served or called, and what scoping it
 // would save, in [Stats.Traffic]. Package rebufdebug ranks the result. A survey lends
-// nothing and has no rules. It pauses while the kill switch has everything off.
+// nothing, so any code is safe. It pauses while the kill switch has everything off.
 //
 // With [WithSampling] too, it makes a dry run. One in so many of the messages that unscoped
 // methods receive is watched as if it were borrowed, in memory that is never reused. That
