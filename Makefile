@@ -12,10 +12,12 @@ OLDEST_GO := go1.25.0
 
 .PHONY: test heavy race oldest vet rebufvet lint cross soak python test-install api check-api check-releases check-tidy generate
 
+# The benchmark's peers are heavy too.
 test:
-	go test $(PACKAGES)
+	go test $(filter-out ./bench/...,$(PACKAGES))
 
 heavy:
+	go test ./bench/...
 	for module in $(HEAVY); do GOWORK=off go test -C $$module ./... || exit 1; done
 	for module in $(HEAVY); do GOWORK=off go test -C $$module -race ./... || exit 1; done
 

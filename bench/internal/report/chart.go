@@ -76,7 +76,7 @@ func (c *canvas) panel(left, top float64, title string, compared Comparison) {
 	for i, entry := range compared.Entries {
 		ratio, _ := compared.efficiency(entry)
 		y, length := top+titleHeight+float64(i)*barSpacing, ratio.median*c.barScale
-		c.text(left, y+14, "", contenderLabel(entry.Contender))
+		c.text(left, y+14, "", plainName(entry.Contender))
 		fmt.Fprintf(&c.body, `<rect x="%.1f" y="%.1f" width="%.1f" height="%.0f" fill="%s"/>`+"\n",
 			left+labelWidth, y, length, barHeight, colour(entry.Contender))
 		c.text(left+labelWidth+length+6, y+14, "", fmt.Sprintf("%.1f×", ratio.median))

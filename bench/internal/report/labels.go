@@ -16,14 +16,15 @@ func Title(c trial.Case) string {
 	return fmt.Sprintf("%s %s, %s", c.Workload, payloadLabel(c), loadLabel(c))
 }
 
-// plainNames are for readers who have not met the contenders or the shapes.
+// plainNames are for readers who have not met the contenders, the shapes or the sizes.
 var plainNames = map[string]string{
 	trial.Baseline: "Stock gRPC", "no-rules": "rebuf, options alone", "scoped": "rebuf, method scoped",
 	"vtproto": "vtprotobuf with pools", "floor": "gRPC with no codec", "tcp": "TCP with no gRPC",
 	"otlp-500k": "500 KiB of OTLP traces", "otlp-5k": "5 KiB of OTLP traces", "etcd-range": "1,000 etcd values",
+	"33000B": "33 KB", "1MiB": "1 MiB",
 }
 
-func contenderLabel(name string) string { return cmp.Or(plainNames[name], name) }
+func plainName(name string) string { return cmp.Or(plainNames[name], name) }
 
 // chartTitle names one of a run's cases in plain words, unless that would not tell it from another.
 func chartTitle(run Run, c trial.Case) string {
@@ -34,9 +35,9 @@ func chartTitle(run Run, c trial.Case) string {
 	case slices.ContainsFunc(run.Cases, hasOtherLoad):
 		return Title(c)
 	case c.Workload == trial.PingPong:
-		return "Payloads of " + payloadLabel(c) + ", streamed both ways"
+		return "Payloads of " + plainName(payloadLabel(c)) + ", streamed both ways"
 	case c.Workload == trial.Export && c.Compression == trial.Uncompressed:
-		return "Whole messages: receiving " + cmp.Or(plainNames[c.Shape], c.Shape)
+		return "Whole messages: receiving " + plainName(c.Shape)
 	}
 	return fmt.Sprintf("%s %s", c.Workload, payloadLabel(c))
 }
