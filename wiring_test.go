@@ -439,7 +439,7 @@ func TestAppendCodec(t *testing.T) {
 	}
 
 	testutil.SkipAllocationTest(t)
-	if allocated := testutil.BytesPerRun(50, func() { pieces, _ := codec.Marshal(own); pieces.Free() }); allocated > 256 {
+	if allocated := testutil.WarmBytesPerRun(50, func() { pieces, _ := codec.Marshal(own); pieces.Free() }); allocated > 256 {
 		t.Errorf("%d bytes allocated for each message", allocated)
 	}
 }

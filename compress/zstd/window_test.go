@@ -137,7 +137,7 @@ func TestWindowGrowsUnderAnyReadsAndFrames(t *testing.T) {
 func TestEarnedWindowIsKept(t *testing.T) {
 	testutil.SkipAllocationTest(t)
 	c, message := fresh(t), streamed(t, compresstest.Text(1, 2<<20))
-	got := testutil.BytesPerRun(3, func() {
+	got := testutil.WarmBytesPerRun(3, func() {
 		if _, err := io.Copy(io.Discard, compresstest.Open(t, c, message)); err != nil {
 			t.Fatal(err)
 		}

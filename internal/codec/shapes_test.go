@@ -268,7 +268,7 @@ func TestMemoryIsInProportionToTheInput(t *testing.T) {
 	} {
 		r := newRig(block.MinPiece, false)
 		pieces := testutil.Cut(c.input, []int{c.piece})
-		allocated := testutil.BytesPerRun(3, func() {
+		allocated := testutil.WarmBytesPerRun(3, func() {
 			if err := r.Unmarshal(pieces, new(testpb.Proto3)); (err == nil) != c.valid {
 				t.Errorf("%s: error = %v", name, err)
 			}
@@ -316,7 +316,7 @@ func TestLargeMessagesAllocateAlmostNothing(t *testing.T) {
 		pieces.Free()
 	}
 	check := func(what string, f func()) {
-		if allocated := testutil.BytesPerRun(100, f); allocated >= 256 {
+		if allocated := testutil.WarmBytesPerRun(100, f); allocated >= 256 {
 			t.Errorf("%s allocates %d bytes", what, allocated)
 		}
 	}

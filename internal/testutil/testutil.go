@@ -5,9 +5,11 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"reflect"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -120,6 +122,18 @@ func BytesPerRun(runs int, f func()) int {
 	}
 	runtime.ReadMemStats(&after)
 	return int((after.TotalAlloc - before.TotalAlloc) / uint64(runs))
+}
+
+// WarmBytesPerRun is BytesPerRun for a tight budget, where f does not depend on the
+// collector. Collections empty sync.Pools at moments that depend on the machine. Without
+// them, and at the best of a few tries, every pool is warm.
+func WarmBytesPerRun(runs int, f func()) int {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	least := math.MaxInt
+	for range 3 {
+		least = min(least, BytesPerRun(runs, f))
+	}
+	return least
 }
 
 // LiveHeap returns the bytes that survive collection, sync.Pools emptied.

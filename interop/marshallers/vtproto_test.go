@@ -92,7 +92,7 @@ func TestVTProtoIsOptInBecauseItValidatesDifferently(t *testing.T) {
 func TestVTProtoEncodesIntoPooledBuffers(t *testing.T) {
 	testutil.SkipAllocationTest(t)
 	codec, m := rebuf.New(rebuf.WithVTProto()).Codec(), everyShape(make([]byte, payloadSize))
-	if allocated := testutil.BytesPerRun(50, func() { pieces, _ := codec.Marshal(m); pieces.Free() }); allocated > 256 {
+	if allocated := testutil.WarmBytesPerRun(50, func() { pieces, _ := codec.Marshal(m); pieces.Free() }); allocated > 256 {
 		t.Errorf("%d bytes allocated for each message", allocated)
 	}
 }

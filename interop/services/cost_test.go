@@ -1,8 +1,6 @@
 package services
 
 import (
-	"math"
-	"runtime/debug"
 	"testing"
 
 	"github.com/rebuf/rebuf/internal/contest"
@@ -30,14 +28,8 @@ func compare(b *testing.B, load workload) {
 func garbage(t *testing.T, load workload, newSide setup) float64 {
 	t.Helper()
 	operate, moved := load(t, newSide)
-	// Collections empty the services' and gRPC's sync.Pools at moments that depend on the
-	// machine. Without them, and at the best of a few tries, every pool is warm.
-	defer debug.SetGCPercent(debug.SetGCPercent(-1))
-	least := math.MaxInt
-	for range 3 {
-		least = min(least, testutil.BytesPerRun(1, func() { must(t, operate()) }))
-	}
-	return float64(least) / float64(moved)
+	allocated := testutil.WarmBytesPerRun(1, func() { must(t, operate()) })
+	return float64(allocated) / float64(moved)
 }
 
 // A budget bounds the bytes allocated for each byte moved.
