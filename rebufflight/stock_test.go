@@ -12,11 +12,15 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/rebuf/rebuf"
+	"github.com/rebuf/rebuf/internal/testutil"
 	"github.com/rebuf/rebuf/rebufflight"
 )
 
 // The docs warn of this. If Arrow's reader ever becomes safe to scope, they should say so.
 func TestScopingCorruptsStockReader(t *testing.T) {
+	if testutil.Race {
+		t.Skip("the mistake is a data race")
+	}
 	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // a collection may leave a message unrecycled
 	words := randomColumn(0, rows)
 	batches := series(8, func(seed int) arrow.RecordBatch { return dictionaryBatch(seed, words) })
