@@ -46,11 +46,11 @@ func TestAllocations(t *testing.T) {
 	testutil.SkipAllocationTest(t)
 	for _, load := range loads {
 		t.Run(load.String(), func(t *testing.T) {
-			perCall := func(batches int, call func() error) int {
-				return testutil.BytesPerRun(batches/load.batches, func() { must(t, call()) })
-			}
-			stock := perCall(32, load.startStock(t))
-			got := perCall(256, load.startRecycled(t)) // enough that a miss in the pool counts for little
+			callStock := load.startStock(t)
+			stock := testutil.BytesPerRun(32/load.batches, func() { must(t, callStock()) })
+			// The pool grows whenever more batches are in flight than before, at any moment.
+			call := load.startRecycled(t)
+			got := testutil.WarmBytesPerRun(256/load.batches, func() { must(t, call()) })
 			if got > stock*3/100 {
 				t.Errorf("allocated %d bytes for each call, want at most 3%% of stock's %d", got, stock)
 			}
