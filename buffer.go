@@ -30,14 +30,13 @@ func (r *Recycler) NewDirtyBuffer(n int) Buffer { return Buffer{r.userHeap().Dir
 // with the bytes still queued, done is called after a collection. For that it must
 // not refer to the Buffer, or to the call's context or stream.
 //
-// A client stream copies wrapped bytes while gRPC might keep them for a retry, so a
-// sender may wait for done before it sends more.
-//
-// With grpc.EnableTracing, a trace may read a message after done.
+// Wrapped bytes are copied wherever gRPC might keep them for a retry, so a sender may
+// wait for done before it sends more. The request of a server-streaming call is in use
+// until that stream has ended, since retry middleware may send it again.
 func (r *Recycler) Wrap(data []byte, done func()) Buffer {
 	var heap *block.Heap
 	if r != nil {
-		heap = r.heap
+		heap = r.inner().Heap()
 	}
 	return Buffer{heap.Wrap(data, done)}
 }
@@ -56,9 +55,8 @@ func (b Buffer) Bytes() []byte { return b.handle.Bytes() }
 // returned. A unary handler returns before its response is sent, and uses
 // [Scope.Hold].
 //
-// Keep the Buffer for longer if something reads the message after Send: an
-// interceptor that resends it, a stats handler that reads payloads on a client
-// stream that gRPC retries, or a server's own codec that does not copy.
+// The server or the connection needs a Recycler's options. Those keep the bytes for retries,
+// and for a codec that does not copy them.
 func (b Buffer) Freeze() []byte { return b.handle.Freeze() }
 
 // Ref returns another handle to the same bytes, which the caller releases.

@@ -7,108 +7,23 @@ import (
 	"io"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/wrapperspb"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/internal/testpb"
 	"github.com/rebuf/rebuf/internal/testutil"
+	"github.com/rebuf/rebuf/rebufproto"
 )
 
-// These tests are about what the options alone, and the kill switch, must not change.
-
-// A houseCodec is an application's own "proto" codec. It counts its calls.
-type houseCodec struct{ calls *atomic.Int32 }
-
-func (houseCodec) Name() string { return "proto" }
-
-func (c houseCodec) Marshal(v any) ([]byte, error) {
-	c.calls.Add(1)
-	return proto.Marshal(v.(proto.Message))
-}
-
-func (c houseCodec) Unmarshal(data []byte, v any) error {
-	c.calls.Add(1)
-	return proto.Unmarshal(data, v.(proto.Message))
-}
-
-func TestRegisteredCodecIsKeptUnlessRebufsIsAskedFor(t *testing.T) {
-	if !inOwnProcess(t, withoutSubtypes) {
-		return
-	}
-	scoped := rebuf.WithScopes(callMethod)
-	for name, c := range map[string]struct {
-		opts           []rebuf.Option
-		disabled, kept bool
-	}{
-		"no options":          {kept: true},
-		"other options":       {opts: []rebuf.Option{rebuf.WithReclaim(0), rebuf.WithBulkTransport()}, kept: true},
-		"a survey":            {opts: []rebuf.Option{rebuf.WithSurvey()}, kept: true},
-		"scopes":              {opts: []rebuf.Option{scoped}},
-		"a threshold":         {opts: []rebuf.Option{rebuf.WithPayloadThreshold(2048)}},
-		"vtprotobuf":          {opts: []rebuf.Option{rebuf.WithVTProto()}},
-		"scopes, when off":    {opts: []rebuf.Option{scoped}, disabled: true, kept: true},
-		"threshold, when off": {opts: []rebuf.Option{rebuf.WithPayloadThreshold(2048)}, disabled: true, kept: true},
-	} {
-		logged := captureLog(t)
-		g := (&rig{T: t, r: rebuf.New(c.opts...)}).start(handlers{call: echo})
-		house := houseCodec{new(atomic.Int32)}
-		encoding.RegisterCodec(house) // as by an init that runs after the options were made
-		if c.disabled {
-			g.must(g.r.Disable())
-		}
-		for range 2 {
-			g.call(t.Context(), newBlob(1, payloadSize))
-		}
-		wantCalls, wantNotices := int32(0), 1
-		if c.kept {
-			wantCalls, wantNotices = 8, 0
-		}
-		if calls := house.calls.Load(); calls != wantCalls {
-			t.Errorf("%s: the application's codec ran %d times, want %d", name, calls, wantCalls)
-		}
-		if notices := strings.Count(logged.String(), "houseCodec"); notices != wantNotices {
-			t.Errorf("%s: %d notices, want %d:\n%s", name, notices, wantNotices, logged)
-		}
-	}
-}
-
-type (
-	embeddedOption   struct{ grpc.CallOption }
-	embeddedSubtype  struct{ *grpc.ContentSubtypeCallOption }
-	privateOption    interface{ grpc.CallOption }
-	hiddenOption     struct{ privateOption }
-	doubleEmbedding  struct{ embeddedOption }
-	ambiguousOptions struct {
-		grpc.ContentSubtypeCallOption
-		doubleEmbedding
-	}
-)
-
-func TestOptionsAloneKeepOtherSubtypes(t *testing.T) {
-	g := (&rig{T: t, r: rebuf.New()}).start(handlers{call: contentType})
-	subtype := grpc.ContentSubtypeCallOption{ContentSubtype: "json"}
-	for name, opt := range map[string]grpc.CallOption{
-		"plain": subtype, "a pointer": &subtype, "embedded": embeddedOption{subtype}, "a pointer, embedded": embeddedSubtype{&subtype},
-		"embedded twice": &doubleEmbedding{embeddedOption{&subtype}}, "hidden": hiddenOption{subtype},
-		"ambiguous":       ambiguousOptions{subtype, doubleEmbedding{}},
-		"a codec":         embeddedOption{grpc.ForceCodecV2(encoding.GetCodecV2("json"))},
-		"a codec pointer": &grpc.ForceCodecV2CallOption{CodecV2: encoding.GetCodecV2("json")},
-	} {
-		reply, err := g.Call(t.Context(), newBlob(1, 100), opt)
-		if err != nil || reply.GetNote() != "application/grpc+json" || !intact(reply) {
-			t.Errorf("%s: reply %v, error %v", name, reply, err)
-		}
-	}
-}
+// These tests are about what the defaults, and the kill switch, must not change.
 
 func TestWrappedOptionThatChoosesNothingKeepsRebufsCodec(t *testing.T) {
 	g := newRig(t).start(handlers{call: echo})
@@ -133,7 +48,7 @@ func TestBadMessageGetsStocksStatus(t *testing.T) {
 			t.Errorf("the caller is told %q, where stock says %q", got, want)
 		}
 	}
-	for _, hint := range []string{"could not decode", "replaced=json"} {
+	for _, hint := range []string{"could not decode", "the options force"} {
 		if count := strings.Count(logged.String(), hint); count != 1 {
 			t.Errorf("%q was logged %d times, want once:\n%s", hint, count, logged)
 		}
@@ -178,23 +93,6 @@ func TestWrapIsCopiedOnlyWhileItMightBeKeptForARetry(t *testing.T) {
 		t.Error("a message larger than the retry buffer was copied")
 	}
 	finish()
-}
-
-func TestInstalledCodecCopiesWrapsThatAStreamMightKeep(t *testing.T) {
-	if !inOwnProcess(t) {
-		return
-	}
-	r := rebuf.New()
-	r.Install()
-	var free atomic.Bool
-	buf := r.Wrap(make([]byte, payloadSize), func() { free.Store(true) })
-	pieces, err := encoding.GetCodecV2("proto").Marshal(wrapperspb.Bytes(buf.Freeze()))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer pieces.Free()
-	buf.Release()
-	testutil.Eventually(t, "the callback runs", free.Load)
 }
 
 // An opaqueReader shows nothing of its source but Read.
@@ -366,7 +264,7 @@ func TestReclaimLimitIsTheOneInForce(t *testing.T) {
 }
 
 // The collector doubles whatever outlasts a collection.
-func TestOptionsAloneKeepLittleAcrossCollections(t *testing.T) {
+func TestDefaultPoolKeepsLittleAcrossCollections(t *testing.T) {
 	testutil.Alone(t, func(t *testing.T) {
 		defer debug.SetGCPercent(debug.SetGCPercent(-1))
 		r := rebuf.New()
@@ -379,4 +277,59 @@ func TestOptionsAloneKeepLittleAcrossCollections(t *testing.T) {
 		}
 		runtime.KeepAlive(r)
 	})
+}
+
+func TestIdleRecyclersDoNotInflateEachOther(t *testing.T) {
+	testutil.Alone(t, func(t *testing.T) {
+		recyclers := make([]*rebuf.Recycler, 8)
+		for round := range 3 * len(recyclers) {
+			r := &recyclers[round%len(recyclers)]
+			if *r == nil {
+				*r = rebuf.New()
+			}
+			burst(*r, 64)
+			runtime.GC()
+		}
+		if live, want := testutil.LiveHeap(), (12*len(recyclers)+8)<<20; live > want {
+			t.Errorf("%d MiB is live, want at most %d", live>>20, want>>20)
+		}
+		runtime.KeepAlive(recyclers)
+	})
+}
+
+// A second finalizer on one allocation is a fatal error.
+func TestProgramMaySetFinalizersOnWhatItReceives(t *testing.T) {
+	if !inOwnProcess(t) {
+		return
+	}
+	r := rebuf.New()
+	r.Install()
+	g := (&rig{T: t, r: r}).start(handlers{call: echo})
+	var finalized atomic.Int32
+	for range 10 {
+		req := newBlob(1, payloadSize)
+		req.Parts = slices.Repeat([]*blob{newBlob(2, 64)}, 50)
+		reply := g.call(t.Context(), req)
+		for _, b := range append(reply.GetParts(), reply) {
+			runtime.SetFinalizer(b, func(*blob) { finalized.Add(1) })
+			runtime.SetFinalizer(&b.Data[0], func(*byte) { finalized.Add(1) })
+		}
+	}
+	g.call(t.Context(), new(blob))
+	testutil.CollectUntil(t, "every finalizer has run", func() bool { return finalized.Load() == 10*51*2 })
+}
+
+// A publicBlob is defined on a generated type, and hides its note.
+type publicBlob testpb.Blob
+
+func (p *publicBlob) ProtoReflect() protoreflect.Message { return (&blob{Id: p.Id}).ProtoReflect() }
+
+func TestDefinedTypeIsEncodedByItsOwnReflection(t *testing.T) {
+	g := newRig(t).start(handlers{call: echo})
+	var reply blob
+	g.must(g.conn.Invoke(t.Context(), callMethod, &publicBlob{Id: 7, Note: "secret"}, &reply))
+	encoded, err := rebufproto.Marshal(&publicBlob{Id: 7, Note: "secret"})
+	if reply.GetId() != 7 || reply.GetNote() != "" || err != nil || bytes.Contains(encoded, []byte("secret")) {
+		t.Errorf("the server got %v, and rebufproto made %q (%v)", &reply, encoded, err)
+	}
 }

@@ -278,8 +278,8 @@ func TestDryRunReplacesNoCodec(t *testing.T) {
 	if err != nil || !intact(reply) {
 		t.Errorf("a JSON call = %v, %v, want its echo", reply, err)
 	}
-	if !strings.Contains(logged.String(), "the dry run sees only") {
-		t.Errorf("logged %q, want a warning that the dry run is blind", logged)
+	if !strings.Contains(logged.String(), "call Install") {
+		t.Errorf("logged %q, want the cure for a dry run that sees nothing", logged)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"regexp"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -359,7 +360,7 @@ func inOwnProcess(t *testing.T, env ...string) bool {
 	if os.Getenv(marker) == t.Name() {
 		return true
 	}
-	runTests(t, "^"+t.Name()+"$", append(env, marker+"="+t.Name())...)
+	runTests(t, "^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$", append(env, marker+"="+t.Name())...)
 	return false
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/stats"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rebuf/rebuf/internal/testutil"
 )
@@ -137,4 +138,11 @@ func sendBlobs(count int) func(*blob, downloadStream) error {
 		}
 		return err
 	}
+}
+
+func mustMarshal(g *rig, m proto.Message) []byte {
+	g.Helper()
+	encoded, err := proto.Marshal(m)
+	g.must(err)
+	return encoded
 }

@@ -5,9 +5,10 @@ import (
 	"log/slog"
 	"regexp"
 
+	"github.com/rebuf/rebuf/internal/bufpool"
+	"github.com/rebuf/rebuf/internal/core"
 	"github.com/rebuf/rebuf/internal/linked"
 	"github.com/rebuf/rebuf/internal/scope"
-	"github.com/rebuf/rebuf/internal/settings"
 	"github.com/rebuf/rebuf/pool"
 )
 
@@ -15,7 +16,7 @@ import (
 // cause, if its arguments are invalid.
 type Option func(*config)
 
-type config = settings.Settings
+type config = core.Settings
 
 // WithPool makes the Recycler draw on p, which may be shared. By default it has
 // a pool of its own, from pool.New.
@@ -23,18 +24,34 @@ func WithPool(p *pool.Pool) Option {
 	if p == nil {
 		panic("rebuf: WithPool of a nil pool")
 	}
-	return func(c *config) { c.Pool = p }
+	return func(c *config) { c.Pool = (*bufpool.Pool)(p) }
 }
 
-// WithoutCodec leaves the codec out of ServerOptions and DialOptions. A server with
-// scopes that speaks other content subtypes, such as JSON, needs it, and can get the
-// codec for protobuf calls from [Recycler.Install].
+// WithForcedCodec forces rebuf's codec and pool on the servers and connections that get this
+// Recycler's options, for programs that want no global state. That replaces any codec or pool that
+// an earlier option has named, and such a server reads every content subtype as protobuf.
+//
+// If the Recycler is installed, nothing is forced, and [Recycler.Install] replaces a registered
+// "proto" codec of the application's instead.
+func WithForcedCodec() Option {
+	return func(c *config) { c.ForcedCodec = true }
+}
+
+// WithoutCodec keeps ServerOptions and DialOptions from ever forcing a codec or a pool, even if the
+// Recycler has scopes and is not installed. Messages borrow only where rebuf's codec decodes them.
 func WithoutCodec() Option {
 	return func(c *config) { c.WithoutCodec = true }
 }
 
-// bulkBufferSize is where larger socket reads and writes stop paying.
-const bulkBufferSize = 256 << 10
+// WithBulkAllocation allocates the small parts of a received message together, and lets the
+// collector hand its large payloads back, as [WithReclaim] does. Nothing ever expires. The one rule
+// is to set no finalizer on a part of a received message, which would be a fatal error.
+//
+// A part that is kept pins its neighbours. A guard bounds that: while a type's parts are being kept,
+// its messages get an allocation for each object. See [GuardStats].
+func WithBulkAllocation() Option {
+	return func(c *config) { c.BulkAllocation = true }
+}
 
 // WithBulkTransport adds to ServerOptions and DialOptions read and write buffers
 // of 256 KiB in place of gRPC's 32 KiB, so that large messages take fewer system
@@ -83,36 +100,13 @@ func warnOfMisspellings(scoped map[string]*scope.Method) {
 }
 
 // WithPayloadThreshold sets the size from which a bytes field is a payload, to be
-// decoded straight from the frames, borrowed in a scope, and sent by reference
-// if frozen. It must be positive.
+// borrowed in a scope, and sent by reference if frozen. It must be positive.
 //
-// By default payloads start at 1 KiB in scopes. Outside them, and for sending by
-// reference, they start at 16 KiB, below which a copy is quicker. At 1,024 bytes or
-// less they are always sent as a copy.
+// By default payloads are borrowed from 1 KiB, and sent by reference from 16 KiB, below
+// which a copy is quicker. At 1,024 bytes or less they are always sent as a copy.
 func WithPayloadThreshold(bytes int) Option {
 	if bytes <= 0 {
 		panic(fmt.Sprintf("rebuf: payload threshold %d is not positive", bytes))
 	}
 	return func(c *config) { c.Threshold = bytes }
-}
-
-// WithVTProto makes the codec use the methods that vtprotobuf generated for a
-// message, where there are any. Payloads are handled as without it.
-//
-// Those methods do not validate as package proto does. They accept invalid UTF-8
-// and any depth of nesting, and reject a known field with the wrong wire type. They
-// also drop a float of -0.0. A type that can reach an extension range goes to package
-// proto, since they would lose data.
-func WithVTProto() Option {
-	return func(c *config) { c.VTProto = true }
-}
-
-// WithVTProtoAliasing is WithVTProto, and outside scopes also decodes with
-// UnmarshalVTUnsafe, where it was generated. A message's strings and bytes then
-// point into one copy of its encoding, in memory as from [Recycler.Make].
-//
-// That has no lifetime rule, but has two prices: any part that is kept pins the
-// whole encoding, and appending to a bytes field overwrites the fields after it.
-func WithVTProtoAliasing() Option {
-	return func(c *config) { c.VTProto, c.VTAliasing = true, true }
 }

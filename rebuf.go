@@ -2,16 +2,18 @@
 // It plugs into unmodified grpc-go, works on ordinary generated protobuf types,
 // and changes nothing on the wire.
 //
-// It has three parts, each useful without the others:
+// It has three levels:
 //
-//   - [Recycler.ServerOptions] and [Recycler.DialOptions] bring a better pool and
-//     codec. They ask nothing of your code: messages behave as under stock gRPC.
-//   - A [Scope] lends recycled memory to the calls of the methods named in
-//     [WithScopes] or [WithMessageScopes]. Their payloads, or their whole messages,
-//     are valid for a stated time.
-//   - A [Buffer] is counted memory. Once frozen, it is sent without a copy.
+//   - Exact: [Recycler.Install] brings a quicker codec and a better pool. It asks
+//     nothing of your code, and messages behave as under stock gRPC.
+//   - Bulk: [WithBulkAllocation] also allocates a message's small parts together.
+//     Nothing expires, but a part must not be given a finalizer.
+//   - Scoped: a [Scope] lends recycled memory to the calls of the methods named in
+//     [WithScopes] or [WithMessageScopes], on the servers and connections that have
+//     [Recycler.ServerOptions] and [Recycler.DialOptions]. It is valid for a stated time.
 //
-// [WithSurvey] shows which methods are worth a scope.
+// [WithSurvey] shows which methods are worth a scope. At any level, a [Buffer] is counted
+// memory that is sent without a copy.
 //
 // A payload is a bytes field of at least 1 KiB, by default. One of 16 KiB or more is
 // received at a multiple of 64 bytes. Strings are always ordinary Go memory.
@@ -22,15 +24,10 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
-	"google.golang.org/grpc/experimental"
 
-	"github.com/rebuf/rebuf/internal/adapter"
 	"github.com/rebuf/rebuf/internal/block"
-	"github.com/rebuf/rebuf/internal/codec"
-	"github.com/rebuf/rebuf/internal/intercept"
-	"github.com/rebuf/rebuf/internal/payload"
-	"github.com/rebuf/rebuf/internal/poolconfig"
-	"github.com/rebuf/rebuf/internal/scope"
+	"github.com/rebuf/rebuf/internal/core"
+	"github.com/rebuf/rebuf/internal/grpcadapter"
 	"github.com/rebuf/rebuf/pool"
 )
 
@@ -39,61 +36,37 @@ import (
 //
 // A nil *Recycler means off: its options are empty, its scopes lend nothing, and
 // its buffers are ordinary memory.
-type Recycler struct {
-	pool         *pool.Pool
-	heap         *block.Heap
-	engine       *codec.Engine
-	codec        *codec.Codec
-	interceptors *adapter.Config
-	withoutCodec bool
-	bulk         bool
-	scoped       map[string]*scope.Method // by full name; constant after New
-}
+type Recycler core.Recycler
 
-func init() {
-	adapter.ConfigOf = func(r any) *adapter.Config { return r.(*Recycler).interceptors }
-}
+func (r *Recycler) inner() *core.Recycler { return (*core.Recycler)(r) }
 
 // New returns a Recycler. With no options it has no scopes, and so lends nothing. It
 // reads the environment variable that [Recycler.Disable] describes.
 func New(opts ...Option) *Recycler {
-	c := config{NewReclaim: defaultReclaim}
+	var c config
 	for _, opt := range opts {
 		opt(&c)
 	}
-	c.ApplyOverride()
-	if c.Pool == nil {
-		// Without scopes, payloads are garbage and collections are frequent.
-		c.Pool, _ = pool.New(poolconfig.FollowHeap(len(c.Scoped) == 0).(pool.Option)) // which cannot fail
-	}
-	r := &Recycler{
-		pool: c.Pool, heap: block.NewHeap(c.Pool, c.NewReclaim(), c.Watcher),
-		withoutCodec: c.WithoutCodec, bulk: c.BulkTransport,
-		scoped: make(map[string]*scope.Method, len(c.Scoped)),
-	}
-	for _, name := range c.Scoped {
-		r.scoped[name] = scope.NewMethod(name)
-	}
-	for _, name := range c.WholeMessages {
-		r.scoped[name].WholeMessages = true
-	}
-	r.heap.Owner = r
-	warnOfMisspellings(r.scoped)
-	c.Announce(r.scoped)
-	traffic, dryRun := r.newSurvey(&c)
-	r.engine = codec.NewEngine(codec.Config{
-		Config: payload.Config{
-			Heap: r.heap, Budget: poolconfig.BudgetOf(c.Pool),
-			Threshold: c.Threshold, VTProto: c.VTProto, VTAliasing: c.VTAliasing,
-		},
-		Lends: len(r.scoped) > 0, Surveys: c.Survey, DryRun: dryRun,
-	})
-	r.interceptors = &adapter.Config{
-		Heap: r.heap, Engine: r.engine, Methods: r.scoped, Survey: traffic, WithoutCodec: c.WithoutCodec,
-	}
-	r.codec = r.engine.Codec(codec.Anywhere)
+	r := (*Recycler)(core.New(c, grpcadapter.NewCodec))
+	warnOfMisspellings(r.inner().Methods())
 	r.applyEnvironment()
 	return r
+}
+
+// Install turns rebuf on for the whole process, the clients and servers inside other libraries
+// included. It registers r's codec for protobuf, and makes its pool gRPC's default. Like gRPC's
+// other registrations, it is only safe during init.
+//
+// It overrides nothing. A codec or a pool that an option names, and every other content subtype,
+// work as before. A registered "proto" codec of the application's stays too, unless r has scopes
+// or [WithForcedCodec]. If there is such a codec, or a default pool of the application's, Install
+// sets no pool.
+//
+// Scopes, a survey and Buffers also need [Recycler.ServerOptions] or [Recycler.DialOptions].
+func (r *Recycler) Install() {
+	if r != nil {
+		grpcadapter.Install(r.inner())
+	}
 }
 
 // RecyclerFrom returns the Recycler of the server that is handling ctx's call, or of the
@@ -102,49 +75,30 @@ func New(opts ...Option) *Recycler {
 //
 // It works in every handler of a server that has [Recycler.ServerOptions], scoped or not.
 // An interceptor that runs outside rebuf's may get nil.
-func RecyclerFrom(ctx context.Context) *Recycler {
-	r, _ := ctx.Value(scope.OwnerKey{}).(*Recycler)
-	return r
-}
+func RecyclerFrom(ctx context.Context) *Recycler { return (*Recycler)(core.OwnerOf(ctx)) }
 
-// ServerOptions returns the options that make a server use r.
+// ServerOptions returns the options that give a server's calls their scopes, count them for a
+// survey, and keep what they send from being recycled too soon. They chain interceptors, which
+// are best placed last: give these options after those that chain your own. With scopes or a
+// survey they also add a stats handler.
 //
-// They force r's codec in place of any that earlier options forced; see [WithoutCodec].
-// With no scopes, threshold or vtprotobuf option, a "proto" codec that you have
-// registered stays in use, and a registered "json" one keeps r's off the server.
-// Otherwise r's codec takes every call, whatever its content subtype, and logs once what
-// it replaces.
-//
-// They chain interceptors, which are best placed last: give these options after those
-// that chain your own. With scopes they also add a stats handler.
+// Call [Recycler.Install] first. If r has scopes or [WithForcedCodec] and is not installed, the
+// options force its codec and pool instead, and log that once. Otherwise they force nothing.
 func (r *Recycler) ServerOptions() []grpc.ServerOption {
 	if r == nil {
 		return nil
 	}
-	opts := []grpc.ServerOption{experimental.BufferPool(r.heap)}
-	if !r.withoutCodec && r.engine.ForcesOnServers() {
-		opts = append(opts, grpc.ForceServerCodecV2(r.engine.Codec(codec.Server)))
-	}
-	if r.bulk {
-		opts = append(opts, grpc.ReadBufferSize(bulkBufferSize), grpc.WriteBufferSize(bulkBufferSize))
-	}
-	return append(opts, intercept.ServerOptions(r.interceptors)...)
+	return grpcadapter.ServerOptions(r.inner())
 }
 
-// DialOptions returns the options that make a client connection use r.
-//
-// A call that names a codec or a content subtype keeps it; the others use r's, or
-// the registered one, as [Recycler.ServerOptions] describes. If an interceptor of
-// yours names one, give these options after it.
+// DialOptions is [Recycler.ServerOptions] for a client connection. Give them after the options
+// that chain your own interceptors. Even if they force r's codec, a call that names a codec or a
+// content subtype keeps it.
 func (r *Recycler) DialOptions() []grpc.DialOption {
 	if r == nil {
 		return nil
 	}
-	opts := append(intercept.DialOptions(r.interceptors), experimental.WithBufferPool(r.heap))
-	if r.bulk {
-		opts = append(opts, grpc.WithReadBufferSize(bulkBufferSize), grpc.WithWriteBufferSize(bulkBufferSize))
-	}
-	return opts
+	return grpcadapter.DialOptions(r.inner())
 }
 
 // Codec returns r's codec, named "proto". It hands values that protoc-gen-go did
@@ -152,9 +106,9 @@ func (r *Recycler) DialOptions() []grpc.DialOption {
 // it meets the first. While everything is disabled, it hands on all values.
 func (r *Recycler) Codec() encoding.CodecV2 {
 	if r == nil {
-		return codec.Registered()
+		return grpcadapter.Registered()
 	}
-	return r.codec
+	return r.inner().Codec()
 }
 
 // AppendCodec returns a codec for another format, such as JSON or FlatBuffers,
@@ -174,19 +128,7 @@ func (r *Recycler) AppendCodec(
 	if r == nil {
 		r = New(WithPool(pool.Nop()))
 	}
-	return r.engine.AppendCodec(name, marshal, unmarshal)
-}
-
-// Install makes r's codec and pool gRPC's defaults for the whole process. That
-// reaches the clients and codecs inside other libraries, and from grpc-go v1.86.0
-// their servers' transports. It enables no scopes. Like gRPC's other registrations, it is
-// only safe during init.
-func (r *Recycler) Install() {
-	if r == nil {
-		return
-	}
-	encoding.RegisterCodecV2(r.engine.Codec(codec.Installed))
-	experimental.SetDefaultBufferPool(r.heap.Clearing())
+	return grpcadapter.AppendCodec(r.inner(), name, marshal, unmarshal)
 }
 
 // userHeap returns the source of the memory that user code sees, or nil for ordinary memory.
@@ -194,5 +136,5 @@ func (r *Recycler) userHeap() *block.Heap {
 	if r == nil {
 		return nil
 	}
-	return r.interceptors.UserHeap()
+	return r.inner().UserHeap()
 }

@@ -60,10 +60,11 @@ func TestSurvivingPartsOfPayloadsNeverChange(t *testing.T) {
 }
 
 func TestRequestsAndRepliesAreReclaimed(t *testing.T) {
-	if !inOwnProcess(t, withoutSubtypes) {
+	if !inOwnProcess(t) {
 		return
 	}
 	r := rebuf.New(rebuf.WithReclaim(8 << 20))
+	r.Install()
 	g := (&rig{T: t, r: r}).start(handlers{call: echo})
 	g.call(t.Context(), newBlob(1, payloadSize))
 	if got := r.Stats().Reclaim; got.Hits+got.Misses != 2 {

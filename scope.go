@@ -5,8 +5,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rebuf/rebuf/internal/adapter"
 	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/core"
 	"github.com/rebuf/rebuf/internal/scope"
 )
 
@@ -47,7 +47,11 @@ func (r *Recycler) NewScope(ctx context.Context) (context.Context, *Scope) {
 	if r == nil && ScopeFrom(ctx) == nil {
 		return ctx, nil
 	}
-	ctx, s := scope.New(ctx, r.userHeap(), adapter.Served)
+	var owner scope.Owner
+	if r != nil {
+		owner = r.inner()
+	}
+	ctx, s := scope.New(ctx, owner, core.Served)
 	return ctx, (*Scope)(s)
 }
 
@@ -55,7 +59,7 @@ func (r *Recycler) NewScope(ctx context.Context) (context.Context, *Scope) {
 //
 // A server interceptor that runs outside rebuf's gets a Scope that lends nothing,
 // and whose Keep and Abandon cover the call. A stats handler must copy instead.
-func ScopeFrom(ctx context.Context) *Scope { return (*Scope)(scope.From(ctx, adapter.Served)) }
+func ScopeFrom(ctx context.Context) *Scope { return (*Scope)(scope.From(ctx, core.Served)) }
 
 // Alloc returns n zero bytes, borrowed from the scope. It panics if n is negative.
 // A unary handler's response is sent from them as if they were frozen.
@@ -79,10 +83,7 @@ func (s *Scope) Hold(buf Buffer) []byte { return s.inner().Hold(buf.handle) }
 // It lends msg all but its strings, as [WithMessageScopes] does, for as long as Alloc's bytes
 // last. Msg keeps no reference to data. A nil or ended scope gives it ordinary memory.
 func (s *Scope) Unmarshal(data []byte, msg proto.Message) error {
-	if lent, err := s.inner().Unmarshal(data, msg); lent {
-		return err
-	}
-	return proto.Unmarshal(data, msg)
+	return s.inner().Unmarshal(data, msg)
 }
 
 // Keep takes over what was lent to a received message: a unary request or reply, or

@@ -61,9 +61,10 @@ func TestLifetimeReleaseWhileSending(t *testing.T) {
 		g.must(stream.Send(frozenBlob(1, buf)))
 		buf.Release()
 		testutil.WantPanic(g, "already released", buf.Release)
-		// ServeHTTP may read ahead of its handler, and so not stall.
-		if held := g.r.Stats().BorrowedBytes == stallSize; held == g.compressed && !g.http {
-			g.Errorf("gRPC holds a reference: %v", held)
+		// ServeHTTP may read ahead of its handler, and so not stall. A compressed message is held
+		// for a retry.
+		if g.r.Stats().BorrowedBytes != stallSize && !g.http {
+			g.Error("gRPC holds no reference")
 		}
 		finish()
 		g.collectBorrowed()

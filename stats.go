@@ -2,6 +2,7 @@ package rebuf
 
 import (
 	"github.com/rebuf/rebuf/autopool"
+	"github.com/rebuf/rebuf/internal/guard"
 	"github.com/rebuf/rebuf/internal/scope"
 	"github.com/rebuf/rebuf/pool"
 )
@@ -21,6 +22,8 @@ type Stats struct {
 	IdleSlabBytes int64
 	// Reclaim describes the memory that the collector hands back.
 	Reclaim autopool.Stats
+	// Guard covers the whole process, since all Recyclers share one.
+	Guard GuardStats
 	// Delegated counts the messages handed to another codec.
 	Delegated uint64
 	// Methods has an entry for each name given to WithScopes or WithMessageScopes.
@@ -29,6 +32,20 @@ type Stats struct {
 	// by full name, up to 1,000. The rest are counted together as "other", and so is any
 	// name that a peer may have made up.
 	Traffic map[string]TrafficStats
+}
+
+// GuardStats describes the guard that bounds what kept parts pin. Under [WithBulkAllocation] the small
+// parts of a message share chunks, and so do the strings of a message scope. Where the guard acts,
+// a message gets an allocation for each of them instead, which only costs speed.
+type GuardStats struct {
+	// PinnedBytes estimates the chunks that have been alive for three collections or more. BudgetBytes
+	// bounds those together with what newer messages could pin. It follows the memory limit.
+	PinnedBytes, BudgetBytes int64
+	// ExactMessages counts the messages for which the guard has acted, because their type is in
+	// ExactTypes or because the budget was used up until the next collection.
+	ExactMessages uint64
+	// ExactTypes has the full names of the types whose chunks are being kept now, in order.
+	ExactTypes []string
 }
 
 // MethodStats describes the calls of one scoped method, served and made alike.
@@ -72,17 +89,19 @@ func (r *Recycler) Stats() Stats {
 	if r == nil {
 		return Stats{Disabled: true}
 	}
+	state := r.inner()
 	stats := Stats{
-		Disabled:      r.heap.Off(),
-		Pool:          r.pool.Stats(),
-		BorrowedBytes: r.heap.Borrowed(),
-		IdleSlabBytes: r.engine.IdleArenaBytes(),
-		Reclaim:       autopool.Stats(r.heap.Reclaim().Stats()),
-		Delegated:     r.engine.Delegated(),
-		Methods:       make(map[string]MethodStats, len(r.scoped)),
+		Disabled:      state.Heap().Off(),
+		Pool:          (*pool.Pool)(state.Heap().Pool()).Stats(),
+		BorrowedBytes: state.Heap().Borrowed(),
+		IdleSlabBytes: state.Coder().IdleArenaBytes(),
+		Reclaim:       autopool.Stats(state.Made().Stats()),
+		Guard:         GuardStats(guard.Snapshot()),
+		Delegated:     uint64(state.Delegated().Load()),
+		Methods:       make(map[string]MethodStats, len(state.Methods())),
 		Traffic:       r.traffic(),
 	}
-	for name, m := range r.scoped {
+	for name, m := range state.Methods() {
 		stats.Methods[name] = MethodStats{
 			Disabled: m.Off.Load(),
 			Recycled: m.Count(scope.Recycled),

@@ -1,11 +1,5 @@
 package rebuf
 
-import (
-	"github.com/rebuf/rebuf/internal/check/sample"
-	"github.com/rebuf/rebuf/internal/linked"
-	"github.com/rebuf/rebuf/internal/survey"
-)
-
 // WithSurvey counts the traffic of every method, served or called, and what scoping it
 // would save, in [Stats.Traffic]. Package rebufdebug ranks the result. A survey lends
 // nothing, so any code is safe. It pauses while the kill switch has everything off.
@@ -42,26 +36,13 @@ type TrafficStats struct {
 	DryRunKeptPart    uint64 // no payload was kept, but a sub-message, list or small bytes field was
 }
 
-// newSurvey returns nil for what c does not ask for.
-func (r *Recycler) newSurvey(c *config) (*survey.Survey, *sample.DryRun) {
-	if !c.Survey {
-		return nil, nil
-	}
-	scoped := r.scoped
-	s := survey.New(func(name string) bool { return scoped[name] != nil || linked.Find(name) != nil })
-	if sampler, samples := c.Watcher.(*sample.Sampler); samples {
-		return s, sampler.DryRun(s)
-	}
-	return s, nil
-}
-
 // traffic returns nil without a survey.
 func (r *Recycler) traffic() map[string]TrafficStats {
-	if r.interceptors.Survey == nil {
+	if r.inner().Survey() == nil {
 		return nil
 	}
 	traffic := make(map[string]TrafficStats)
-	for m := range r.interceptors.Survey.Methods {
+	for m := range r.inner().Survey().Methods {
 		// Payloads are read before their messages, so that they are never the greater.
 		traffic[m.Name] = TrafficStats{
 			DryRunPassed:            m.DryRun.Passed.Load(),

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"log"
-	"os"
 	"runtime"
 	"slices"
 	"sync"
@@ -34,15 +33,10 @@ func appendJSON(dst []byte, v any) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// withoutSubtypes is for a process of its own that is to have no codec but "proto".
-const withoutSubtypes = "REBUF_TEST_SUBTYPES=none"
-
 func TestMain(m *testing.M) {
-	if !slices.Contains(os.Environ(), withoutSubtypes) {
-		encoding.RegisterCodecV2(rebuf.New().AppendCodec("json", appendJSON, json.Unmarshal))
-		encoding.RegisterCodec(rawCodec{})
-	}
-	log.SetOutput(io.Discard) // each scoped Recycler says that it replaces those
+	encoding.RegisterCodecV2(rebuf.New().AppendCodec("json", appendJSON, json.Unmarshal))
+	encoding.RegisterCodec(rawCodec{})
+	log.SetOutput(io.Discard) // each scoped Recycler says that it forces its codec
 	m.Run()
 }
 
@@ -164,7 +158,7 @@ func TestOtherSubtypeOnAForcedCodecLogsTheCure(t *testing.T) {
 			t.Error("a JSON call succeeded")
 		}
 	}
-	if !bytes.Contains(logged.Bytes(), []byte("WithoutCodec")) {
+	if !bytes.Contains(logged.Bytes(), []byte("call Install")) {
 		t.Errorf("the log does not name the cure:\n%s", logged)
 	}
 }
@@ -173,7 +167,7 @@ func TestInstall(t *testing.T) {
 	if !inOwnProcess(t) {
 		return
 	}
-	g := newRig(t, rebuf.WithoutCodec())
+	g := newRig(t)
 	g.r.Install()
 	g.pauseCollector()
 	g.before = append(g.before, grpc.StatsHandler(inspector{g}))

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"unsafe"
 	"weak"
 
 	"github.com/rebuf/rebuf/autopool"
@@ -81,7 +82,7 @@ func TestSurvivorKeepsItsBytes(t *testing.T) {
 		"sub-slice": func(data []byte) func() []byte { part := data[9000:9100:9100]; return func() []byte { return part } },
 		"last byte": func(data []byte) func() []byte { last := &data[size-1]; return func() []byte { return []byte{*last} } },
 		"string": func(data []byte) func() []byte {
-			text := address.String(data[100:200])
+			text := unsafe.String(&data[100], 100)
 			return func() []byte { return []byte(text) }
 		},
 		"empty with capacity": func(data []byte) func() []byte {

@@ -67,7 +67,7 @@ func TestEveryContenderOnEveryWorkload(t *testing.T) {
 // Each trial compares its results with the originals.
 func TestWorkloadsOnShapes(t *testing.T) {
 	t.Parallel()
-	contenders := " -contenders stock,vtproto-unpooled,vtproto,no-rules,scoped"
+	contenders := " -contenders stock,vtproto-unpooled,vtproto,exact,scoped"
 	measureAll(t, 2*(5+5+4), "-workload decode,read,encode -shape otlp-5k,structpb"+contenders+tiny)
 	measureAll(t, 2*3+2, "-workload decode -shape etcd-range,put-100b,descriptors -contenders stock,vtproto,scoped"+tiny)
 	if trial.Supports("hyperpb", trial.Case{Workload: trial.Read, Shape: "structpb"}) {
@@ -226,5 +226,5 @@ func TestInterruptedRunShowsFinishedCases(t *testing.T) {
 
 func TestEveryShape(t *testing.T) {
 	names := shapes.Names(shapes.Awkward)
-	measureAll(t, 2*len(names), "-workload decode,encode -contenders no-rules -shape "+strings.Join(names, ",")+tiny)
+	measureAll(t, 2*len(names), "-workload decode,encode -contenders exact -shape "+strings.Join(names, ",")+tiny)
 }

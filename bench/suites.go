@@ -24,36 +24,36 @@ var suites = []suite{
 	},
 	{
 		name:        "headline",
-		description: "the README's chart, in about three minutes",
-		flags: "-contenders stock,no-rules,scoped -workload pingpong,export -size 33000,1MiB -shape otlp-500k,etcd-range" +
+		description: "the README's chart, in about four minutes",
+		flags: "-contenders stock,exact,bulk,scoped -workload pingpong,export -size 33000,1MiB -shape otlp-500k,etcd-range" +
 			" -repeats 5" + steadyTiming,
 	},
 	{
 		name:        "targets",
 		description: "rebuf, its best peer and the floor at the sizes that matter, in under 15 minutes",
-		flags: "-contenders stock,stock-again,vtproto,no-rules,scoped-zeroed,scoped,one-copy,floor -workload unary,pingpong" +
+		flags: "-contenders stock,stock-again,vtproto,exact,scoped-zeroed,scoped,one-copy,floor -workload unary,pingpong" +
 			" -size 33000,256KiB,1MiB,3MiB," + logUniformMix + slicedTiming,
 	},
 	{
 		name:        "latency",
 		description: "rates and latencies, which sliced suites cannot give",
-		flags:       "-contenders stock,stock-again,no-rules,scoped -workload unary,pingpong -size 33000,1MiB -repeats 5" + steadyTiming,
+		flags:       "-contenders stock,stock-again,exact,scoped -workload unary,pingpong -size 33000,1MiB -repeats 5" + steadyTiming,
 	},
 	{
 		name:        "small",
 		description: "what rebuf costs where it cannot help",
-		flags:       "-contenders stock,stock-again,no-rules,scoped -workload unary,pingpong -size 1B,1KiB -repeats 7" + slicedTiming,
+		flags:       "-contenders stock,stock-again,exact,scoped -workload unary,pingpong -size 1B,1KiB -repeats 7" + slicedTiming,
 	},
 	{
 		name:        "messages",
 		description: "whole messages on real schemas, beside vtprotobuf and hyperpb",
-		flags: "-contenders stock,vtproto-unpooled,vtproto,hyperpb,no-rules,scoped -workload decode,read,encode,export" +
+		flags: "-contenders stock,vtproto-unpooled,vtproto,hyperpb,exact,bulk,scoped -workload decode,read,encode,export" +
 			" -repeats 2 -warmup 200ms -duration 800ms -slice 20ms -shape " + strings.Join(shapes.Names(shapes.Real), ","),
 	},
 	{
 		name:        "shapes",
-		description: "the codec of the options alone on lists, maps, large strings and deep nesting",
-		flags: "-contenders stock,no-rules -workload decode,encode -warmup 200ms -duration 500ms -slice 20ms -live-heap 16MiB" +
+		description: "the codec on lists, maps, large strings and deep nesting",
+		flags: "-contenders stock,exact,bulk -workload decode,encode -warmup 200ms -duration 500ms -slice 20ms -live-heap 16MiB" +
 			" -shape " + strings.Join(shapes.Names(shapes.Awkward), ","),
 	},
 	{
@@ -65,18 +65,18 @@ var suites = []suite{
 		name:        "survey",
 		description: "what WithSurvey costs, with and without scopes, in about three minutes",
 		// With no live heap, every trial has many collections, and one more or less does not show.
-		flags: "-contenders no-rules,no-rules-again,survey,dry-run,scoped,scoped-survey -workload unary,pingpong" +
+		flags: "-contenders options,options-again,survey,dry-run,scoped,scoped-survey -workload unary,pingpong" +
 			" -size 33000 -live-heap 0 -repeats 7" + slicedTiming,
 	},
 	{
 		name:        "varied",
-		description: "peak memory with the options alone, as sizes vary",
-		flags:       "-contenders stock,no-rules -workload unary -size 100kB..4MB,64KiB..64MiB -concurrency 1,8 -live-heap 0,128MiB" + steadyTiming,
+		description: "peak memory under Install alone, as sizes vary",
+		flags:       "-contenders stock,exact -workload unary -size 100kB..4MB,64KiB..64MiB -concurrency 1,8 -live-heap 0,128MiB" + steadyTiming,
 	},
 	{
 		name:        "peers",
 		description: "every contender on a stream",
-		flags: "-contenders stock,stock-tiers,stock-gogc400,vtproto,no-rules,scoped,floor,tcp -workload pingpong" +
+		flags: "-contenders stock,stock-tiers,stock-gogc400,vtproto,exact,scoped,floor,tcp -workload pingpong" +
 			" -size 33000,1MiB -repeats 5" + slicedTiming,
 	},
 	{
@@ -87,17 +87,17 @@ var suites = []suite{
 	{
 		name:        "large",
 		description: "cost per byte as messages grow tenfold",
-		flags:       "-contenders stock,no-rules,scoped,floor -workload unary,pingpong -size 3MiB,32MiB -warmup 2s -duration 4s -slice 20ms",
+		flags:       "-contenders stock,exact,scoped,floor -workload unary,pingpong -size 3MiB,32MiB -warmup 2s -duration 4s -slice 20ms",
 	},
 	{
 		name:        "wide",
 		description: "cost per operation as streams grow tenfold",
-		flags:       "-contenders stock,no-rules,scoped,floor -workload pingpong -size 33000 -concurrency 100,1000" + slicedTiming,
+		flags:       "-contenders stock,exact,scoped,floor -workload pingpong -size 33000 -concurrency 100,1000" + slicedTiming,
 	},
 	{
 		name:        "reclaim",
 		description: "reuse through the collector, beside a finalizer on the message and a raised GOGC, in under 4 minutes",
-		flags: "-contenders stock,stock-same-rss,finalizer,no-reclaim,no-rules,reclaim,scoped -workload unary" +
+		flags: "-contenders stock,stock-same-rss,finalizer,exact,make,reclaim,scoped -workload unary" +
 			" -request 1B -response 1KiB,10KiB,50KiB,100KiB,3MiB -fill 64 -concurrency 100 -connections 100 -live-heap 0" +
 			" -repeats 2 -warmup 400ms -duration 1s",
 	},
@@ -114,7 +114,7 @@ var suites = []suite{
 	{
 		name:        "matrix",
 		description: "every size and load, in about four hours",
-		flags: "-contenders stock,stock-again,stock-tiers,stock-gogc400,vtproto,no-rules,scoped,floor,tcp -workload unary,pingpong,stream" +
+		flags: "-contenders stock,stock-again,stock-tiers,stock-gogc400,vtproto,exact,scoped,floor,tcp -workload unary,pingpong,stream" +
 			" -size 1B,1KiB,16000,32000,33000,256KiB,1MiB,3MiB," + logUniformMix +
 			" -concurrency 1,8,120 -live-heap 0,128MiB" + steadyTiming,
 	},

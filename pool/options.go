@@ -5,34 +5,17 @@ import (
 	"fmt"
 	"math/bits"
 
-	"github.com/rebuf/rebuf/internal/poolconfig"
+	"github.com/rebuf/rebuf/internal/bufpool"
 )
 
 // largestExponent bounds a class at 1 GiB on 32-bit platforms and at 1 TiB on
 // others, which every Go runtime can express as one slice.
 const largestExponent = 30 + 10*(bits.UintSize/64)
 
-const defaultMaxIdle = 256 << 20
-
 // An Option configures a Pool.
 type Option func(*config) error
 
-type config struct {
-	sizes   []int
-	maxIdle int
-	// followsLimit means that the memory limit may lower the cap, and empty the pool.
-	followsLimit bool
-	followsHeap  bool // see poolconfig.FollowHeap
-}
-
-func init() {
-	poolconfig.FollowHeap = func(follows bool) any {
-		return Option(func(c *config) error {
-			c.followsHeap = follows
-			return nil
-		})
-	}
-}
+type config bufpool.Config
 
 // WithClasses replaces the default classes with classes of the given sizes in
 // bytes. Order and duplicates do not matter, and repeated options add up.
@@ -49,7 +32,7 @@ func WithClasses(sizes ...int) Option {
 				return fmt.Errorf("pool: class size %d is too large for this platform (at most 2^%d)", size, largestExponent)
 			}
 		}
-		c.sizes = append(c.sizes, sizes...)
+		c.Sizes = append(c.Sizes, sizes...)
 		return nil
 	}
 }
@@ -81,7 +64,7 @@ func WithMaxIdle(bytes int) Option {
 		if bytes < 0 {
 			return fmt.Errorf("pool: idle cap %d is negative", bytes)
 		}
-		c.maxIdle, c.followsLimit = bytes, false
+		c.MaxIdle, c.FollowsLimit = bytes, false
 		return nil
 	}
 }

@@ -7,186 +7,41 @@
 // the memory limit. A buffer that is never put back is ordinary garbage.
 package pool
 
-import (
-	"fmt"
-	"math/bits"
-	"runtime"
-	"sync/atomic"
-
-	"github.com/rebuf/rebuf/internal/idle"
-)
+import "github.com/rebuf/rebuf/internal/bufpool"
 
 // A Pool is a set of idle buffers, sorted into size classes. Create one with
 // [New] or [Nop]. It is safe for concurrent use, and needs no closing.
-type Pool struct {
-	classes                   classTable
-	maxIdle                   int64
-	followsLimit, followsHeap bool // as in config
-	shards                    []shard
+type Pool bufpool.Pool
 
-	// stocked has, for each class, a bit for each shard that may hold a buffer
-	// of it. A bit changes only under its shard's lock. It is cleared by the
-	// first search that it misleads, so a steady Get and Put never write it.
-	stocked []atomic.Uint64
-	// creditors has a bit for each shard that may have credit, and changes as those do.
-	creditors atomic.Uint64
-	// affinity maps goroutines, by a hash of their stacks, to shards.
-	affinity [1 << affinityBits]atomic.Uint32
-
-	// reserved is the idle bytes plus the shards' credit: at most the cap.
-	reserved atomic.Int64
-	// refusedBytes is what was dropped for lack of room since the last eviction.
-	refusedBytes atomic.Int64
-	// evictionDebt is how many more refusals it takes to pay for the last eviction.
-	evictionDebt atomic.Int64
-	// spares has, for each class, the buffers that the heap or the memory limit left no room for.
-	spares   []idle.Spares[[]byte]
-	watch    idle.Watch
-	unpooled atomic.Uint64
-	shift    shiftWatch
-}
+func (p *Pool) inner() *bufpool.Pool { return (*bufpool.Pool)(p) }
 
 // New returns an empty pool. Its default classes reach 64 MiB, and from 1 KiB
 // up none is more than 25% larger than a size that it serves.
 func New(opts ...Option) (*Pool, error) {
-	c := config{maxIdle: defaultMaxIdle, followsLimit: true}
+	defaults := bufpool.Defaults()
+	c := config(defaults)
+	c.Sizes = nil
 	for _, opt := range opts {
 		if err := opt(&c); err != nil {
 			return nil, err
 		}
 	}
-	if c.sizes == nil {
-		c.sizes = defaultClasses()
+	if c.Sizes == nil {
+		c.Sizes = defaults.Sizes
 	}
-	idle.ReadLimit()
-	return newPool(c), nil
+	return (*Pool)(bufpool.New(bufpool.Config(c))), nil
 }
 
 // Nop returns a pool with no classes: Get allocates, and Put does nothing.
-func Nop() *Pool { return newPool(config{}) }
-
-func newPool(c config) *Pool {
-	p := &Pool{classes: newClassTable(c.sizes), maxIdle: int64(c.maxIdle)}
-	p.followsLimit, p.followsHeap = c.followsLimit, c.followsHeap
-	p.watch.Init((*holder)(p), c.followsLimit)
-	p.spares = make([]idle.Spares[[]byte], p.classes.count)
-	p.stocked = make([]atomic.Uint64, p.classes.count)
-	p.shift.demands = make([]demand, p.classes.count)
-	p.shift.getsBeforeEviction.Store(firstGetsBeforeEviction)
-	p.shards = make([]shard, min(2<<bits.Len(uint(runtime.GOMAXPROCS(0)-1)), maxShards))
-	for i := range p.shards {
-		p.shards[i].bit = 1 << i
-		p.shards[i].bins = make([]bin, p.classes.count)
-	}
-	for i := range p.affinity {
-		p.affinity[i].Store(uint32(i))
-	}
-	return p
-}
+func Nop() *Pool { return (*Pool)(bufpool.New(bufpool.Config{})) }
 
 // Get returns a buffer of length n, zeroed up to its capacity. The caller owns
 // it until Put. Get panics if n is negative.
-func (p *Pool) Get(n int) *[]byte {
-	buf, used := p.get(n)
-	if used {
-		clear((*buf)[:cap(*buf)])
-	}
-	return buf
-}
+func (p *Pool) Get(n int) *[]byte { return p.inner().Get(n) }
 
 // GetDirty is Get without the zeroing: the buffer's length and capacity may
 // show what its last owner wrote.
-func (p *Pool) GetDirty(n int) *[]byte {
-	buf, _ := p.get(n)
-	return buf
-}
-
-func (p *Pool) get(n int) (buf *[]byte, used bool) {
-	if n < 0 {
-		panic(fmt.Sprintf("pool: negative size %d", n))
-	}
-	class := p.classes.roundUp(max(n, 1))
-	if class == p.classes.count {
-		p.unpooled.Add(1)
-		return allocate(n, n), false
-	}
-	home := p.lockHome()
-	home.gets++
-	buf = p.pop(home, class)
-	if buf != nil {
-		home.bins[class].hits++
-	}
-	home.mu.Unlock()
-	if buf == nil {
-		buf = p.search(home, class, n)
-		if buf == nil {
-			return allocate(n, p.classes.sizes[class]), false
-		}
-	}
-	*buf = (*buf)[:n]
-	return buf, true
-}
-
-func allocate(length, capacity int) *[]byte {
-	// Every Get writes the header, so it has a cache line to itself.
-	header := new(struct {
-		buf []byte
-		_   [40]byte
-	})
-	header.buf = make([]byte, length, capacity)
-	return &header.buf
-}
-
-// search looks in every shard for a buffer of the wanted class, and then of
-// larger ones up to twice n. It records the outcome, a miss included.
-func (p *Pool) search(home *shard, wanted, n int) *[]byte {
-	for class := wanted; class < p.classes.count; class++ {
-		if class > wanted && p.classes.sizes[class]-n > n {
-			break
-		}
-		for candidates := p.stocked[class].Load(); candidates != 0; {
-			// Starting from home keeps searchers out of each other's way.
-			next := candidates &^ (home.bit - 1)
-			if next == 0 {
-				next = candidates
-			}
-			s := &p.shards[bits.TrailingZeros64(next)]
-			candidates &^= s.bit
-			if buf := p.takeFrom(s, class, wanted); buf != nil {
-				return buf
-			}
-		}
-		if buf := p.spares[class].Take(); buf != nil {
-			home.mu.Lock()
-			home.bins[wanted].countReuse(class == wanted)
-			home.mu.Unlock()
-			return buf
-		}
-	}
-	p.missed(home, wanted)
-	return nil
-}
-
-func (p *Pool) missed(home *shard, class int) {
-	home.mu.Lock()
-	home.bins[class].misses++
-	gets := home.gets
-	home.gets = 0
-	home.mu.Unlock()
-	p.noteMiss(gets)
-}
-
-func (p *Pool) takeFrom(s *shard, class, wanted int) *[]byte {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	buf := p.pop(s, class)
-	if buf == nil {
-		p.stocked[class].And(^s.bit)
-	} else {
-		s.bins[wanted].countReuse(class == wanted)
-	}
-	return buf
-}
+func (p *Pool) GetDirty(n int) *[]byte { return p.inner().GetDirty(n) }
 
 // Put gives the pool a buffer, which need not have come from Get. The caller
 // must not use the pointer or the bytes, up to their capacity, again.
@@ -194,47 +49,4 @@ func (p *Pool) takeFrom(s *shard, class, wanted int) *[]byte {
 // The buffer joins the largest class that its capacity covers. It is left to
 // the collector if the pool is full, or if it is nil, smaller than the smallest
 // class or larger than the largest.
-func (p *Pool) Put(buf *[]byte) {
-	if buf == nil || cap(*buf) == 0 {
-		return
-	}
-	size := cap(*buf)
-	class := p.classes.roundUp(size)
-	if class == p.classes.count {
-		return
-	}
-	if p.classes.sizes[class] > size {
-		class--
-		if class < 0 {
-			return
-		}
-	}
-	home := p.lockHome()
-	if home.credit < int64(size) {
-		extended := p.extendCredit(home, class, int64(size))
-		if !extended {
-			p.refuse(home, class, buf)
-			return
-		}
-	}
-	home.push(class, buf)
-	if stocked := &p.stocked[class]; stocked.Load()&home.bit == 0 {
-		stocked.Or(home.bit)
-	}
-	home.mu.Unlock()
-	p.watch.Holding()
-}
-
-// refuse leaves buf to the collector, and unlocks home. If the heap or the memory limit is
-// the cause, buf can be reused until the next collection, or the pool would make more
-// garbage than a sync.Pool.
-func (p *Pool) refuse(home *shard, class int, buf *[]byte) {
-	room := p.roomFor(int64(cap(*buf)))
-	if room == p.currentCap() {
-		home.bins[class].drops++
-	}
-	home.mu.Unlock()
-	if room < p.maxIdle {
-		p.spares[class].Add(buf)
-	}
-}
+func (p *Pool) Put(buf *[]byte) { p.inner().Put(buf) }

@@ -1,7 +1,5 @@
 package pool
 
-import "github.com/rebuf/rebuf/internal/idle"
-
 // Stats is a snapshot of a pool. Its counts run from the pool's creation.
 type Stats struct {
 	// Classes has an entry for each class, smallest first.
@@ -26,31 +24,13 @@ type ClassStats struct {
 
 // Stats returns a consistent snapshot, for which it pauses the pool briefly.
 func (p *Pool) Stats() Stats {
-	idle.ReadLimit()
+	inner := p.inner().Stats()
 	stats := Stats{
-		Classes:      make([]ClassStats, p.classes.count),
-		MaxIdleBytes: int(p.currentCap()),
-		Unpooled:     p.unpooled.Load(),
+		Classes:   make([]ClassStats, len(inner.Classes)),
+		IdleBytes: inner.IdleBytes, MaxIdleBytes: inner.MaxIdleBytes, Unpooled: inner.Unpooled,
 	}
-	// Nothing else holds two of these locks, so taking all cannot deadlock.
-	for i := range p.shards {
-		p.shards[i].mu.Lock()
+	for i, class := range inner.Classes {
+		stats.Classes[i] = ClassStats(class)
 	}
-	for i := range p.shards {
-		s := &p.shards[i]
-		for class := range s.bins {
-			b, c := &s.bins[class], &stats.Classes[class]
-			c.Size = p.classes.sizes[class]
-			c.Hits += b.hits
-			c.Borrows += b.borrows
-			c.Misses += b.misses
-			c.Drops += b.drops
-			c.IdleBytes += b.idleBytes
-			stats.IdleBytes += b.idleBytes
-		}
-		s.mu.Unlock()
-	}
-	// A cap that has just been lowered takes effect at the next collection.
-	stats.MaxIdleBytes = max(stats.MaxIdleBytes, stats.IdleBytes)
 	return stats
 }

@@ -6,12 +6,12 @@ import (
 
 	"connectrpc.com/connect/v2"
 
-	"github.com/rebuf/rebuf/internal/adapter"
+	"github.com/rebuf/rebuf/internal/core"
 	"github.com/rebuf/rebuf/internal/scope"
 )
 
 // A client holds a client's interceptor.
-type client struct{ *adapter.Config }
+type client struct{ *core.Recycler }
 
 // intercept is the innermost interceptor.
 func (c client) intercept(next connect.ClientFunc) connect.ClientFunc {
@@ -23,11 +23,11 @@ func (c client) intercept(next connect.ClientFunc) connect.ClientFunc {
 		if !isHTTP(stream) {
 			return cloningClientStream{stream, scope.Carried(ctx)}, nil
 		}
-		if info, found := connect.CallInfoForClientContext(ctx); found && len(c.Methods) > 0 {
-			stream = c.lend(ctx, spec, &httpClientStream{stream, info})
+		if len(c.Methods()) > 0 {
+			stream = c.lend(ctx, spec, httpClientStream{stream})
 		}
-		if c.Survey != nil && !c.Heap.Off() {
-			stream = c.survey(spec, stream)
+		if c.Survey() != nil && !c.Heap().Off() {
+			stream = c.survey(ctx, spec, stream)
 		}
 		return stream, nil
 	}
@@ -54,7 +54,7 @@ type scopedCall struct {
 }
 
 func (c *scopedCall) Send(msg any) error {
-	c.client.Engine.Sending(msg, &c.method.Method)
+	c.client.Sending(msg, &c.method.Method)
 	return c.ClientStream.Send(msg)
 }
 
@@ -74,7 +74,7 @@ func (c *unaryCall) Receive(msg any) error {
 		return receive()
 	}
 	reply, borrows := c.lender.AwaitReply(c.ctx, c.method, msg)
-	return adapter.Receive(c.client.Engine, c.method, reply, msg, borrows, receive)
+	return core.Receive(c.client.Recycler, c.method, reply, msg, borrows, receive)
 }
 
 func (c *unaryCall) Close() error {
@@ -94,7 +94,7 @@ type streamingCall struct {
 func (c *streamingCall) Receive(msg any) error {
 	receive := func() error { return c.ClientStream.Receive(msg) }
 	borrows := c.messages.Await(msg)
-	err := adapter.Receive(c.client.Engine, c.method, &c.messages, msg, borrows, receive)
+	err := core.Receive(c.client.Recycler, c.method, &c.messages, msg, borrows, receive)
 	if err != nil { // on a client, any error ends the stream
 		c.messages.Finish()
 	}

@@ -7,10 +7,12 @@ import (
 
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connectproto"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rebuf/rebuf"
-	"github.com/rebuf/rebuf/internal/adapter"
-	"github.com/rebuf/rebuf/internal/codec"
+	"github.com/rebuf/rebuf/internal/core"
+	"github.com/rebuf/rebuf/internal/message"
+	"github.com/rebuf/rebuf/internal/table"
 )
 
 // A binaryCodec leaves to Connect's own all that it cannot do better: stable encodings, error
@@ -20,22 +22,30 @@ import (
 // so a message finds its scope by its address, as under grpc-go.
 type binaryCodec struct {
 	*connectproto.BinaryCodec
-	copier codec.Copier
+	recycler *core.Recycler
 }
 
 func newCodec(r *rebuf.Recycler) connect.Codec {
-	stock := connectproto.NewBinaryCodec()
-	if r == nil || adapter.ConfigOf(r).WithoutCodec {
+	stock, recycler := connectproto.NewBinaryCodec(), (*core.Recycler)(r)
+	if r == nil || recycler.Settings().WithoutCodec {
 		return stock
 	}
-	return binaryCodec{stock, adapter.ConfigOf(r).Engine.Copier()}
+	return binaryCodec{stock, recycler}
+}
+
+// typeOf returns nil if msg is for Connect's own codec.
+func (c binaryCodec) typeOf(msg any) *table.Type {
+	t := c.recycler.TypeOf(msg)
+	if t == nil {
+		c.recycler.Delegated().Add(1)
+	}
+	return t
 }
 
 func (c binaryCodec) MarshalWrite(ctx context.Context, dst io.Writer, msg any) error {
 	if buffer, ok := dst.(*bytes.Buffer); ok {
-		handled, err := c.copier.Encode(buffer, msg)
-		if handled {
-			return err
+		if t := c.typeOf(msg); t != nil {
+			return c.recycler.EncodeTo(buffer, msg.(proto.Message), t)
 		}
 	}
 	return c.BinaryCodec.MarshalWrite(ctx, dst, msg)
@@ -43,9 +53,8 @@ func (c binaryCodec) MarshalWrite(ctx context.Context, dst io.Writer, msg any) e
 
 func (c binaryCodec) UnmarshalRead(ctx context.Context, src io.Reader, msg any) error {
 	if buffer, ok := src.(*bytes.Buffer); ok {
-		handled, err := c.copier.Decode(buffer, msg)
-		if handled {
-			return err
+		if t := c.typeOf(msg); t != nil {
+			return c.recycler.Decode(message.Unpooled(buffer.Next(buffer.Len())), msg.(proto.Message), t, false)
 		}
 	}
 	return c.BinaryCodec.UnmarshalRead(ctx, src, msg)

@@ -27,11 +27,11 @@ import (
 	"connectrpc.com/connect/v2/connectproto"
 
 	"github.com/rebuf/rebuf"
-	"github.com/rebuf/rebuf/internal/adapter"
+	"github.com/rebuf/rebuf/internal/core"
 )
 
 // NewScope must know that it is in a handler, even on a server that is not from NewServer.
-func init() { adapter.AddTransport(servedProcedure) }
+func init() { core.AddTransport(servedProcedure) }
 
 func servedProcedure(ctx context.Context) (procedure string, served bool) {
 	info, served := connect.CallInfoForServerContext(ctx)
@@ -49,9 +49,9 @@ func NewServer(r *rebuf.Recycler, interceptors ...connect.ServerInterceptor) *co
 	if r == nil {
 		return connect.NewServer(interceptors...)
 	}
-	s := server{adapter.ConfigOf(r)}
+	s := server{(*core.Recycler)(r)}
 	chain := append([]connect.ServerInterceptor{s.trackCall}, interceptors...)
-	if s.Survey != nil {
+	if s.Survey() != nil {
 		chain = append(chain, s.survey)
 	}
 	return connect.NewServer(append(chain, s.lend)...)
@@ -68,7 +68,7 @@ func NewClient(
 	if r == nil {
 		return connect.NewClient(transport, interceptors...)
 	}
-	c := client{adapter.ConfigOf(r)}
+	c := client{(*core.Recycler)(r)}
 	return connect.NewClient(transport, append(slices.Clip(interceptors), c.intercept)...)
 }
 
@@ -79,6 +79,12 @@ func NewClient(
 // messages borrow only through r's codec. A client sends protobuf, unless
 // connecthttp.WithSendCodec says otherwise.
 func WithCodecs(r *rebuf.Recycler, others ...connect.Codec) connecthttp.Option {
+	if r != nil {
+		others = slices.Clone(others)
+		for i, other := range others {
+			others[i] = reporting(other)
+		}
+	}
 	binary := newCodec(r)
 	if own := slices.IndexFunc(others, isBinary); own >= 0 {
 		binary = others[own]

@@ -5,7 +5,7 @@ import (
 
 	"connectrpc.com/connect/v2"
 
-	"github.com/rebuf/rebuf/internal/adapter"
+	"github.com/rebuf/rebuf/internal/core"
 	"github.com/rebuf/rebuf/internal/scope"
 )
 
@@ -15,7 +15,7 @@ import (
 //
 // Over HTTP, Send copies a message before it returns, whatever the codec. So nothing
 // needs the call's memory once trackCall has returned.
-type server struct{ *adapter.Config }
+type server struct{ *core.Recycler }
 
 func streamsRequests(spec connect.Spec) bool  { return spec.StreamType&connect.StreamTypeClient != 0 }
 func streamsResponses(spec connect.Spec) bool { return spec.StreamType&connect.StreamTypeServer != 0 }
@@ -30,18 +30,17 @@ func (s server) trackCall(next connect.ServerFunc) connect.ServerFunc {
 	return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) error {
 		overHTTP, earlier := isHTTP(stream), scope.Carried(ctx)
 		// A call that is not scoped needs a Call only to hide a scope from before it.
-		scoped := overHTTP && s.Methods[spec.Procedure] != nil
+		scoped := overHTTP && s.Methods()[spec.Procedure] != nil
 		if scoped || earlier != nil {
-			ctx = scope.Tag(ctx, spec.Procedure, scoped, s.UserHeap())
+			ctx = scope.Tag(ctx, spec.Procedure, scoped, s.Recycler)
 		}
 		call := scope.CallOf(ctx)
 		switch {
 		case !overHTTP:
 			ctx = context.WithValue(ctx, offHTTPKey{}, true)
 			stream = cloningServerStream{stream, earlier}
-		case len(s.Methods) > 0:
-			info, _ := connect.CallInfoForServerContext(ctx)
-			stream = &httpServerStream{stream, info, call}
+		case len(s.Methods()) > 0:
+			stream = &httpServerStream{stream, call}
 		}
 		ctx = s.Own(ctx)
 		if call == nil {
@@ -61,7 +60,7 @@ func (s server) trackCall(next connect.ServerFunc) connect.ServerFunc {
 func (s server) lend(next connect.ServerFunc) connect.ServerFunc {
 	return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) error {
 		ctx = s.Own(ctx) // an interceptor may have dropped the context's values
-		m := s.Methods[spec.Procedure]
+		m := s.Methods()[spec.Procedure]
 		if m == nil || !servedOverHTTP(ctx) {
 			return next(ctx, spec, stream)
 		}
@@ -73,7 +72,7 @@ func (s server) lend(next connect.ServerFunc) connect.ServerFunc {
 		if !scoped.unary {
 			scoped.messages = scoped.run.Scope().NewStream(m, streamsRequests(spec))
 		}
-		_, err := adapter.RunHandler(&scoped.run, func() error { return next(scoped.run.Context(), spec, scoped) })
+		_, err := core.RunHandler(&scoped.run, func() error { return next(scoped.run.Context(), spec, scoped) })
 		return err
 	}
 }
@@ -92,14 +91,14 @@ func (s *serverStream) Receive(msg any) error {
 	receive := func() error { return s.ServerStream.Receive(msg) }
 	if s.unary {
 		request, borrows := s.run.AwaitRequest(msg)
-		return adapter.Receive(s.server.Engine, s.method, request, msg, borrows, receive)
+		return core.Receive(s.server.Recycler, s.method, request, msg, borrows, receive)
 	}
 	borrows := s.messages.Await(msg)
-	return adapter.Receive(s.server.Engine, s.method, &s.messages, msg, borrows, receive)
+	return core.Receive(s.server.Recycler, s.method, &s.messages, msg, borrows, receive)
 }
 
 func (s *serverStream) Send(msg any) error {
-	s.server.Engine.Sending(msg, &s.method.Method)
+	s.server.Sending(msg, &s.method.Method)
 	if call := s.run.Call(); call.Unary() {
 		call.Respond(msg, nil)
 	}

@@ -2,77 +2,95 @@ package rebufconnect
 
 import (
 	"context"
-	"sync/atomic"
 
 	"connectrpc.com/connect/v2"
+	"google.golang.org/protobuf/proto"
 
-	"github.com/rebuf/rebuf/internal/adapter"
+	"github.com/rebuf/rebuf/internal/core"
 	"github.com/rebuf/rebuf/internal/scope"
 )
 
 // survey is the interceptor that counts a server's calls.
 func (s server) survey(next connect.ServerFunc) connect.ServerFunc {
 	return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) error {
-		if s.Heap.Off() || !servedOverHTTP(ctx) {
+		if s.Heap().Off() || !servedOverHTTP(ctx) {
 			return next(ctx, spec, stream)
 		}
 		// The handler of unknown procedures takes any name. It has no schema, and streams both ways.
 		vouched := spec.Schema != nil || spec.StreamType != connect.StreamTypeBidi
-		surveyed := &surveyedServerStream{ServerStream: stream, unary: spec.StreamType == connect.StreamTypeUnary}
-		surveyed.messages.SurveyedCall = s.BeginSurvey(spec.Procedure, vouched)
-		surveyed.messages.KeepsCodec = true
+		surveyed := &surveyedServerStream{ServerStream: stream}
+		info, _ := connect.CallInfoForServerContext(ctx)
+		surveyed.call.begin(s.Recycler, spec, info, vouched)
 		err := next(ctx, spec, surveyed)
-		if request := surveyed.request.Load(); request != nil && scope.Judge(ctx, err) == scope.Recycled {
-			surveyed.messages.ExpireSoon(*request, true)
-		}
+		surveyed.call.End(scope.Judge(ctx, err) == scope.Recycled, true)
 		return err
 	}
 }
 
-type surveyedServerStream struct {
-	connect.ServerStream
-	messages adapter.SurveyedStream
-	unary    bool
-	request  atomic.Pointer[adapter.Received] // a goroutine of the handler's may receive it late
+// A surveyedCall counts the messages of a call, on either side.
+type surveyedCall struct {
+	core.SurveyedCall
+	// lendable means that the call is in protobuf. A scope lends nothing to JSON.
+	lendable bool
 }
 
-func (s *surveyedServerStream) Send(msg any) error { return s.messages.Send(s.ServerStream.Send, msg) }
+// begin starts to count. Info may be nil.
+func (c *surveyedCall) begin(r *core.Recycler, spec connect.Spec, info *connect.CallInfo, vouched bool) {
+	c.lendable = info == nil || info.Codec == "" || info.Codec == connect.CodecNameProto
+	r.BeginSurvey(&c.SurveyedCall, r.Survey().Method(spec.Procedure, vouched), spec.StreamType == connect.StreamTypeUnary)
+}
 
-func (s *surveyedServerStream) Receive(msg any) error {
-	if !s.unary {
-		return s.messages.Recv(s.ServerStream.Receive, msg)
-	}
-	err := s.ServerStream.Receive(msg)
+func (c *surveyedCall) send(send func(any) error, msg any) error {
+	err := send(msg)
 	if err == nil {
-		s.request.Store(new(s.messages.Receive(msg)))
+		c.Sent(msg, sizeOf(msg))
 	}
 	return err
 }
 
+func (c *surveyedCall) receive(receive func(any) error, msg any) error {
+	err := receive(msg)
+	if err == nil {
+		c.Received(msg, sizeOf(msg), c.lendable)
+	}
+	return err
+}
+
+// sizeOf returns the size of msg as protobuf, or 0. A CallInfo has sizes too, but may be another call's.
+func sizeOf(msg any) int {
+	m, _ := msg.(proto.Message)
+	return proto.Size(m)
+}
+
+type surveyedServerStream struct {
+	connect.ServerStream
+	call surveyedCall
+}
+
+func (s *surveyedServerStream) Send(msg any) error { return s.call.send(s.ServerStream.Send, msg) }
+
+func (s *surveyedServerStream) Receive(msg any) error {
+	return s.call.receive(s.ServerStream.Receive, msg)
+}
+
 // survey counts a client's call.
-func (c client) survey(spec connect.Spec, stream connect.ClientStream) connect.ClientStream {
-	surveyed := &surveyedClientStream{ClientStream: stream, unary: spec.StreamType == connect.StreamTypeUnary}
+func (c client) survey(ctx context.Context, spec connect.Spec, stream connect.ClientStream) connect.ClientStream {
+	surveyed := &surveyedClientStream{ClientStream: stream}
+	info, _ := connect.CallInfoForClientContext(ctx)
 	// Generated code gives a schema. A proxy passes on what its peer named.
-	surveyed.messages.SurveyedCall = c.BeginSurvey(spec.Procedure, spec.Schema != nil)
-	surveyed.messages.KeepsCodec = true
+	surveyed.call.begin(c.Recycler, spec, info, spec.Schema != nil)
 	return surveyed
 }
 
 type surveyedClientStream struct {
 	connect.ClientStream
-	messages adapter.SurveyedStream
-	unary    bool
+	call surveyedCall
 }
 
-func (s *surveyedClientStream) Send(msg any) error { return s.messages.Send(s.ClientStream.Send, msg) }
+func (s *surveyedClientStream) Send(msg any) error { return s.call.send(s.ClientStream.Send, msg) }
 
 func (s *surveyedClientStream) Receive(msg any) error {
-	if !s.unary {
-		return s.messages.Recv(s.ClientStream.Receive, msg)
-	}
-	err := s.ClientStream.Receive(msg)
-	if err == nil {
-		s.messages.ExpireSoon(s.messages.Receive(msg), false)
-	}
+	err := s.call.receive(s.ClientStream.Receive, msg)
+	s.call.End(err == nil, false) // a unary call has one reply, and on a stream this does nothing
 	return err
 }

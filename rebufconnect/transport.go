@@ -28,7 +28,7 @@ func isHTTP(stream interface{ Send(msg any) error }) bool {
 // detach returns what to send for msg on a stream that is not HTTP's, since its memory may be
 // recycled as soon as Send has returned. The call's context carries s, or nil.
 func detach(msg any, s *scope.Scope) any {
-	if !block.AnyHasLent() {
+	if !block.AnyLent() {
 		return msg
 	}
 	if m, ok := msg.(proto.Message); ok {
@@ -52,35 +52,15 @@ type cloningClientStream struct {
 
 func (s cloningClientStream) Send(msg any) error { return s.ClientStream.Send(detach(msg, s.scope)) }
 
-// receiveAfresh runs an HTTP stream's Receive, and leaves nothing of an earlier message in msg.
-// Connect does not touch msg for an empty message, so a reused struct would still point to
-// what it last borrowed, which may be another call's by now.
-func receiveAfresh(receive func(any) error, msg any, info *connect.CallInfo) error {
-	m, isProto := msg.(proto.Message)
-	reused := isProto && !isBlank(m)
-	err := receive(msg)
-	if err == nil && reused && info.ReceiveStats.Size == 0 {
-		proto.Reset(m)
-	}
-	return err
-}
-
-// isBlank follows none of m's pointers, which may have expired.
-func isBlank(m proto.Message) bool {
-	value := reflect.Indirect(reflect.ValueOf(m))
-	return !value.IsValid() || value.IsZero()
-}
-
 // An httpServerStream and an httpClientStream are for a Recycler that has scopes. Any of its
 // calls may be given a struct that a scoped one has filled.
 type httpServerStream struct {
 	connect.ServerStream
-	info *connect.CallInfo
 	call *scope.Call // may be nil
 }
 
 func (s *httpServerStream) Receive(msg any) error {
-	return receiveAfresh(s.ServerStream.Receive, msg, s.info)
+	return receiveAfresh(s.ServerStream.Receive, msg)
 }
 
 func (s *httpServerStream) Send(msg any) error {
@@ -91,11 +71,8 @@ func (s *httpServerStream) Send(msg any) error {
 	return err
 }
 
-type httpClientStream struct {
-	connect.ClientStream
-	info *connect.CallInfo
-}
+type httpClientStream struct{ connect.ClientStream }
 
-func (s *httpClientStream) Receive(msg any) error {
-	return receiveAfresh(s.ClientStream.Receive, msg, s.info)
+func (s httpClientStream) Receive(msg any) error {
+	return receiveAfresh(s.ClientStream.Receive, msg)
 }

@@ -136,7 +136,7 @@ func TestMethodsAreRankedBySavingAndNotBySize(t *testing.T) {
 	for i := range 297 {
 		requests[fmt.Sprint("Tiny", i)] = &testpb.Blob{Id: 1}
 	}
-	r := rebuf.New(rebuf.WithSurvey())
+	r := rebuf.New(rebuf.WithSurvey(), rebuf.WithForcedCodec())
 	serve(t, r, requests)
 	s := newSite(t, r)
 

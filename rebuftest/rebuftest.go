@@ -23,7 +23,7 @@ import (
 
 	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/internal/check/trap"
-	"github.com/rebuf/rebuf/internal/settings"
+	"github.com/rebuf/rebuf/internal/core"
 )
 
 // New is rebuf.New for a test. The Recycler fails t on:
@@ -55,11 +55,11 @@ func New(t testing.TB, opts ...rebuf.Option) *rebuf.Recycler {
 // Strict is an option for [New] and [Main]. It makes a scoped method that went
 // unchecked a failure, and not just a line in the log. It has no effect on rebuf.New.
 func Strict() rebuf.Option {
-	return func(s *settings.Settings) { s.Strict = true }
+	return func(s *core.Settings) { s.Strict = true }
 }
 
 func isStrict(opts []rebuf.Option) bool {
-	var s settings.Settings
+	var s core.Settings
 	for _, opt := range opts {
 		opt(&s)
 	}
@@ -80,7 +80,7 @@ func newRecycler(t testing.TB, traps bool, opts []rebuf.Option) *rebuf.Recycler 
 	t.Helper()
 	c := newChecker(t, t.Name(), traps)
 	c.strict = isStrict(opts)
-	r := rebuf.New(append(slices.Clip(opts), func(s *settings.Settings) { s.Watcher = c })...)
+	r := rebuf.New(append(slices.Clip(opts), func(s *core.Settings) { s.Watcher = c })...)
 	if r.Stats().Disabled {
 		t.Log("rebuftest: REBUF_DISABLE has turned recycling off, so nothing is borrowed or checked")
 	}

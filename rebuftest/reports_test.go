@@ -111,11 +111,9 @@ func TestWriteToWrap(t *testing.T) {
 	r := rebuftest.New(s)
 	data := make([]byte, size)
 	buf := r.Wrap(data, nil)
-	pieces, err := r.Codec().Marshal(&testpb.Blob{Data: buf.Freeze()})
-	must(t, err)
+	buf.Freeze()
+	data[size-1]++ // while gRPC might be sending it
 	releaseFirst(buf)
-	data[size-1]++ // while gRPC would still be sending it
-	pieces.Free()
 	s.wantReport("write to 40000 bytes after they were frozen by Wrap", "releaseFirst", "Frozen at:", "(*Recycler).Wrap")
 }
 

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rebuf/rebuf"
-	"github.com/rebuf/rebuf/internal/settings"
+	"github.com/rebuf/rebuf/internal/core"
 )
 
 // Main runs a whole suite under the checker, with no change to its tests or to the code
@@ -25,10 +25,10 @@ func Main(run func() int, opts ...rebuf.Option) int {
 	suite := new(suiteReporter)
 	c := newChecker(suite, "TestMain", startTraps(suite))
 	c.strict = isStrict(opts)
-	missedOne := settings.HasScopedUnchecked()
+	missedOne := core.HasScopedUnchecked()
 
 	var made atomic.Bool
-	restore := settings.Override(func(s *settings.Settings) {
+	restore := core.Override(func(s *core.Settings) {
 		made.Store(true)
 		if _, checked := s.Watcher.(*checker); checked { // by a test's own New
 			return

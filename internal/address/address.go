@@ -1,11 +1,14 @@
-// Package address names memory, for hashing and comparing, and never reads or writes it.
+// Package address names memory, for hashing, comparing and finding, and never writes to it.
 // Only it and package table use package unsafe.
 //
 // A uintptr does not keep its memory alive, and the collector may give the same
 // address to something else. Whoever relies on one must hold the memory too.
 package address
 
-import "unsafe"
+import (
+	"unsafe"
+	"weak"
+)
 
 // OfBytes returns the address of b's first byte.
 func OfBytes(b []byte) uintptr {
@@ -28,6 +31,16 @@ func OfObject(v any) uintptr { return (*words)(unsafe.Pointer(&v)).data }
 
 // OfType returns a number that is the same for all values of v's type.
 func OfType(v any) uintptr { return (*words)(unsafe.Pointer(&v)).typ }
+
+// Weak returns a weak pointer to what v, a pointer, points to.
+func Weak(v any) weak.Pointer[byte] {
+	return weak.Make((*struct{ typ, data *byte })(unsafe.Pointer(&v)).data)
+}
+
+// SameBytes reports whether the first size bytes at a and b are equal.
+func SameBytes(a, b unsafe.Pointer, size uintptr) bool {
+	return unsafe.String((*byte)(a), size) == unsafe.String((*byte)(b), size)
+}
 
 // Spread hashes an address to a number below 1<<bits.
 func Spread(addr uintptr, bits uint) uint {

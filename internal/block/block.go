@@ -1,4 +1,4 @@
-// Package block counts references to memory, and finds frozen memory by address.
+// Package block counts references to memory, and finds counted memory by address.
 //
 // A block owns the bytes. Two kinds of reference count on it: a [Handle], which
 // user code or a scope holds, and a piece, which gRPC holds. The bytes go back
@@ -9,6 +9,8 @@ package block
 import (
 	"sync"
 	"sync/atomic"
+
+	"github.com/rebuf/rebuf/internal/address"
 )
 
 type block struct {
@@ -16,7 +18,7 @@ type block struct {
 	heap     *Heap
 	data     []byte
 	pooled   *[]byte  // what goes back to the pool; nil for other memory
-	resource Resource // nil unless the block stands for one, and has no data
+	resource Resource // nil unless the block stands for one
 	size     int
 	wrapped  bool
 	received bool   // whether it came from Heap.Payload
@@ -39,7 +41,6 @@ var blocks = sync.Pool{New: func() any { return new(block) }}
 func newBlock(h *Heap, data []byte) *block {
 	b := blocks.Get().(*block)
 	if h != nil {
-		h.noteLending()
 		b.offCount = h.offCount.Load()
 	}
 	b.heap, b.data = h, data[:len(data):len(data)]
@@ -48,7 +49,18 @@ func newBlock(h *Heap, data []byte) *block {
 	return b
 }
 
-// freeze makes the block findable. The caller holds a reference.
+// list lets a new block be found by address, as memory that may be reused must be. It returns b.
+func (b *block) list() *block {
+	noteLending()
+	r := b.track()
+	if len(b.data) > 0 {
+		listed.Add(&r.entry, address.OfBytes(b.data), len(b.data))
+	}
+	r.open.Store(true)
+	return b
+}
+
+// freeze lets the block be sent by reference. The caller holds a reference.
 func (b *block) freeze() {
 	if b.frozen.Load() || !b.frozen.CompareAndSwap(false, true) {
 		return
@@ -56,12 +68,8 @@ func (b *block) freeze() {
 	if b.watch != nil {
 		b.watch.Freeze()
 	}
-	findable := b.heap != nil && len(b.data) >= MinPiece
-	if findable {
-		b.heap.frozen.add(b.track(), b.data)
-	}
-	if findable || b.wrapped {
-		b.record.open.Store(true)
+	if !anyFrozen.Load() {
+		anyFrozen.Store(true)
 	}
 }
 
@@ -82,7 +90,8 @@ func (b *block) unref() {
 }
 
 func (b *block) recycle() {
-	abandoned := b.abandoned.Load() || b.heap.wasOffSince(b.offCount) || b.record.borrowerIsOff()
+	abandoned := b.abandoned.Load() || b.heap.wasOffSince(b.offCount) || b.record.borrowerIsOff() ||
+		b.resource != nil && b.resource.Abandoned()
 	if b.watch != nil {
 		b.watch.End(abandoned)
 	}

@@ -113,8 +113,11 @@ func (h Handle) Wrapped() bool {
 	return s != nil && s.block.wrapped
 }
 
-// Alone reports whether nothing else, gRPC included, has a reference to h's block.
-func (h Handle) Alone() bool { return h.live("Alone").block.refs.Load() == 1 }
+// Alone reports whether nothing else, gRPC included, may still read h's block.
+func (h Handle) Alone() bool {
+	b := h.live("Alone").block
+	return b.refs.Load() == 1 && !b.abandoned.Load()
+}
 
 // Ref returns a new handle to the same range.
 func (h Handle) Ref() Handle {
@@ -165,9 +168,12 @@ func (s *slot) derive(start, end int) Handle {
 
 // Release gives up the reference, and makes h stale.
 func (h Handle) Release() {
-	if s := h.slot; s != nil && s.claim == nil && s.generation.CompareAndSwap(h.generation, h.generation+1) {
-		s.release(false) // the usual case, without consume's call
-	} else if s := h.consume("Release"); s != nil {
+	s := h.slot
+	usual := s != nil && s.claim == nil && s.generation.CompareAndSwap(h.generation, h.generation+1)
+	if !usual { // which is spared the call
+		s = h.consume("Release")
+	}
+	if s != nil {
 		s.release(false)
 	}
 }

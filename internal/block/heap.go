@@ -4,64 +4,34 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"google.golang.org/grpc/mem"
-
+	"github.com/rebuf/rebuf/internal/bufpool"
 	"github.com/rebuf/rebuf/internal/reclaim"
-	"github.com/rebuf/rebuf/pool"
+	"github.com/rebuf/rebuf/internal/stock"
 )
 
 // A Heap is the source of one Recycler's memory. A nil Heap hands out blocks of
-// ordinary memory, and recycles and finds nothing.
+// ordinary memory, and recycles nothing.
 type Heap struct {
-	pool    *pool.Pool
-	reclaim *reclaim.Bytes // or nil
+	pool    *bufpool.Pool
+	reclaim *reclaim.Bytes // for received payloads; nil unless the program has asked for it
 	watcher Watcher        // or nil
 	full    FullWatcher    // the watcher, if it is one
-	// Decoder is set once, before the heap is used.
-	Decoder Decoder
-	// Owner is the Recycler, whose type this package cannot name. It is set as Decoder is.
-	Owner any
-	off   atomic.Bool
+	off     atomic.Bool
 	// offCount is how many times the heap has been turned off.
 	offCount atomic.Uint32
-	hasLent  atomic.Bool
 
 	borrowed Counter
-	frozen   index
 	returns  returns
 }
 
-// A Decoder decodes whole messages into a heap's memory, for code that knows no protobuf.
-type Decoder interface {
-	// Unmarshal fills message from data, and adds what it borrows to loan.
-	Unmarshal(data []byte, message any, loan *List) error
-}
-
-// stockPool is gRPC's own, from before any Install.
-var stockPool = mem.DefaultBufferPool()
-
-// applicationsPool returns the pool that gRPC would use without rebuf.
-func applicationsPool() mem.BufferPool {
-	p := mem.DefaultBufferPool()
-	if _, installed := p.(clearing); installed {
-		return stockPool
-	}
-	return p
-}
-
 // NewHeap returns a Heap that draws on p. The others may be nil.
-func NewHeap(p *pool.Pool, reclaimed *reclaim.Bytes, watcher Watcher) *Heap {
+func NewHeap(p *bufpool.Pool, reclaimed *reclaim.Bytes, watcher Watcher) *Heap {
 	full, _ := watcher.(FullWatcher)
 	return &Heap{pool: p, reclaim: reclaimed, watcher: watcher, full: full}
 }
 
-// NewDryRunHeap returns a Heap whose watcher takes over every allocation, so that nothing
-// of it is ever reused. It therefore does not count as a heap that has lent.
-func NewDryRunHeap(scratch *pool.Pool, watcher Watcher) *Heap {
-	h := NewHeap(scratch, nil, watcher)
-	h.hasLent.Store(true) // so that noteLending passes it over
-	return h
-}
+// Pool returns what the heap draws on.
+func (h *Heap) Pool() *bufpool.Pool { return h.pool }
 
 // SetOff stops or resumes recycling. While it is off, new blocks are ordinary
 // memory, and nothing is shared. Those that exist by then are never recycled.
@@ -85,62 +55,38 @@ func (h *Heap) Watcher() FullWatcher {
 	return h.full
 }
 
-// Reclaim returns the source of memory that nobody releases. It may be nil.
+// IsWatched reports whether the heap has any Watcher.
+func (h *Heap) IsWatched() bool { return h.watcher != nil }
+
+// Reclaim returns the source of the payloads that nobody releases. It may be nil.
 func (h *Heap) Reclaim() *reclaim.Bytes { return h.reclaim }
-
-// lenders counts the heaps that have ever made a block.
-var lenders atomic.Int32
-
-func (h *Heap) noteLending() {
-	if !h.hasLent.Load() && h.hasLent.CompareAndSwap(false, true) {
-		lenders.Add(1)
-	}
-}
-
-// AnyHasLent reports whether any heap has ever made a block.
-func AnyHasLent() bool { return lenders.Load() > 0 }
-
-// AnyMayBeRecycled reports whether memory that exists now might be recycled, unless
-// Find finds it. That is not so if h is off, and no other heap has ever lent.
-func (h *Heap) AnyMayBeRecycled() bool {
-	others := lenders.Load()
-	if h.Off() && h.hasLent.Load() {
-		others--
-	}
-	return others > 0
-}
 
 // Borrowed returns the bytes in pooled blocks that are neither released nor collected.
 func (h *Heap) Borrowed() int64 { return max(h.borrowed.Load(), 0) }
 
-// Get returns an uncleared buffer. With Put it makes a Heap a mem.BufferPool,
-// for transports, which overwrite what they take before they read it.
+// Get returns an uncleared buffer, for code of rebuf's that overwrites it.
 func (h *Heap) Get(n int) *[]byte {
 	if h.off.Load() {
-		return applicationsPool().Get(n)
+		return stock.Pool.Get(n)
 	}
 	return h.pool.GetDirty(n)
 }
 
-// Put takes back a buffer from Get.
+// GetZeroed is Get for other parties' code.
+func (h *Heap) GetZeroed(n int) *[]byte {
+	if h.off.Load() {
+		return stock.Pool.Get(n)
+	}
+	return h.pool.Get(n)
+}
+
+// Put takes back a buffer from Get or GetZeroed.
 func (h *Heap) Put(buf *[]byte) {
 	if h.off.Load() {
-		applicationsPool().Put(buf)
+		stock.Pool.Put(buf)
 	} else {
 		h.pool.Put(buf)
 	}
-}
-
-// Clearing returns the heap as a pool of zeroed buffers, for strangers' code.
-func (h *Heap) Clearing() mem.BufferPool { return clearing{h} }
-
-type clearing struct{ *Heap }
-
-func (c clearing) Get(n int) *[]byte {
-	if c.off.Load() {
-		return applicationsPool().Get(n)
-	}
-	return c.pool.Get(n)
 }
 
 // unwritten fills dirty memory under a FullWatcher, so that a test cannot get by on zeros.
@@ -192,14 +138,14 @@ func (h *Heap) Watched(n int) (_ Handle, ok bool) {
 	if watch == nil {
 		return Handle{}, false
 	}
-	b := newBlock(h, data)
+	b := newBlock(h, data).list()
 	b.watch = watch
 	return newHandle(b, b.data), true
 }
 
 // pooledBlock returns a block that puts buf in the pool when it is recycled.
 func (h *Heap) pooledBlock(buf *[]byte) *block {
-	b := newBlock(h, *buf)
+	b := newBlock(h, *buf).list()
 	b.pooled = buf
 	b.track().count(h, len(*buf))
 	return b
@@ -207,16 +153,24 @@ func (h *Heap) pooledBlock(buf *[]byte) *block {
 
 // A Resource is borrowed memory that is not one run of bytes.
 type Resource interface {
+	// Abandoned reports whether something that has no reference may still use the memory.
+	Abandoned() bool
 	// Recycle is called once nothing may use the memory, unless it was abandoned.
 	Recycle()
 }
 
-// Track returns an empty handle that stands for a resource of the given size.
-func (h *Heap) Track(resource Resource, size int) Handle {
-	b := newBlock(h, nil)
+// Track returns a handle that stands for a resource of the given size. It takes over watched,
+// which is the zero Handle, or else the memory from Watched that expires with the resource.
+func (h *Heap) Track(resource Resource, size int, watched Handle) Handle {
+	handle := watched
+	if handle.slot == nil {
+		noteLending()
+		handle = newHandle(newBlock(h, nil), nil)
+	}
+	b := handle.slot.block
 	b.resource, b.size = resource, size
 	b.track().count(h, size)
-	return newHandle(b, nil)
+	return handle
 }
 
 // Plain returns a handle to ordinary memory, which is never recycled.
@@ -225,10 +179,10 @@ func Plain(data []byte) Handle {
 	return newHandle(b, b.data)
 }
 
-// Unpooled returns a handle to n zero bytes of ordinary memory, which Find can find once
-// they are frozen. The heap may be nil.
+// Unpooled returns a handle to n zero bytes of ordinary memory, which the caller may refill
+// while the handle is Alone. The heap may be nil.
 func (h *Heap) Unpooled(n int) Handle {
-	b := newBlock(h, make([]byte, n))
+	b := newBlock(h, make([]byte, n)).list()
 	return newHandle(b, b.data)
 }
 
@@ -236,8 +190,10 @@ func (h *Heap) Unpooled(n int) Handle {
 // released and every piece freed or unreachable, done runs on a new goroutine.
 func (h *Heap) Wrap(data []byte, done func()) Handle {
 	b := newBlock(h, data)
-	b.wrapped = true
-	b.track().done = done
+	r := b.track()
+	b.wrapped, r.wrapped, r.done = true, true, done
+	liveWraps.Add(1)
+	b.list()
 	if watcher := h.Watcher(); watcher != nil {
 		b.watch = watcher.Wrap(data)
 	}

@@ -24,6 +24,19 @@ func (l *List) push(s *slot) {
 	s.next, l.head = l.head, s
 }
 
+// Grow counts n more bytes for the resource that the list's newest handle stands for.
+func (l *List) Grow(n int) {
+	b := l.head.block
+	b.size += n
+	b.record.count(b.heap, n)
+	if method := b.record.borrower; method != nil {
+		b.record.lendTo(method, b.size)
+	}
+}
+
+// Charge adds to the list's weight other memory that stays alive for as long as its own.
+func (l *List) Charge(bytes int) { l.weight += bytes }
+
 // Empty reports whether the list has no handles.
 func (l *List) Empty() bool { return l.head == nil }
 
@@ -67,7 +80,11 @@ func (l *List) Freeze(maxSize int) {
 }
 
 // MoveTo empties the list into other.
-func (l *List) MoveTo(other *List) { l.drain(other.push) }
+func (l *List) MoveTo(other *List) {
+	weight := other.weight + l.weight
+	l.drain(other.push)
+	other.weight = weight
+}
 
 // Release empties the list by releasing its handles.
 func (l *List) Release() { l.drain(func(s *slot) { s.release(false) }) }

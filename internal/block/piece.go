@@ -22,45 +22,22 @@ type piece struct {
 
 var pieces = sync.Pool{New: func() any { return new(piece) }}
 
-// MayFind reports whether recycling is on, and anything has ever been frozen.
-func (h *Heap) MayFind() bool { return h.frozen.levels.Load() != 0 && !h.Off() }
-
-// A Match is a reference to frozen bytes, unless they must be copied. One call
-// of Piece or Drop ends it.
-type Match struct {
-	block *block
-	data  []byte
-}
-
-// Find looks for a frozen block that contains data.
-func (h *Heap) Find(data []byte) Match { return Match{h.frozen.find(data), data} }
-
-// IsWrapped reports whether Find finds data in a Wrap.
-func (h *Heap) IsWrapped(data []byte) bool {
-	m := h.Find(data)
-	defer m.Drop()
-	return m.Found() && m.block.wrapped
-}
-
-// Found reports whether there is a reference.
-func (m Match) Found() bool { return m.block != nil }
-
-// Drop gives up the reference, and reports whether there was one.
-func (m Match) Drop() bool {
-	if m.block != nil {
-		m.block.unref()
+// Share returns a piece that refers to data, which the caller frees. It returns nil if data must
+// be copied instead: it is short, or not frozen, or in a Wrap and wraps is false.
+func Share(data []byte, wraps bool) mem.Buffer {
+	if len(data) < MinPiece {
+		return nil
 	}
-	return m.block != nil
-}
-
-// Piece returns the reference for sending, or nil if there is none. The caller frees
-// the result.
-func (m Match) Piece() mem.Buffer {
-	if m.block == nil {
+	b := findFrozen(data)
+	if b == nil {
+		return nil
+	}
+	if b.wrapped && !wraps {
+		b.unref()
 		return nil
 	}
 	p := pieces.Get().(*piece)
-	p.block, p.data = m.block, m.data[:len(m.data):len(m.data)]
+	p.block, p.data = b, data[:len(data):len(data)]
 	return mem.NewBuffer(&p.data, p)
 }
 
@@ -69,8 +46,14 @@ func (m Match) Piece() mem.Buffer {
 func (h *Heap) Piece(pooled *[]byte, n int) mem.Buffer {
 	capacity := max(n, MinPiece)
 	clear((*pooled)[n:capacity])
+	return h.PieceOf(pooled, (*pooled)[:n:capacity])
+}
+
+// PieceOf is Piece for any part of the buffer. Its capacity is at least MinPiece, and shows
+// nothing that was in the buffer before.
+func (h *Heap) PieceOf(pooled *[]byte, part []byte) mem.Buffer {
 	p := pieces.Get().(*piece)
-	p.heap, p.pooled, p.data = h, pooled, (*pooled)[:n:capacity]
+	p.heap, p.pooled, p.data = h, pooled, part
 	return mem.NewBuffer(&p.data, p)
 }
 

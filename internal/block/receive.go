@@ -18,7 +18,7 @@ const (
 //
 // Many never do: a stream's last message, a failed call's request. If those came from
 // the pool, they would drain it, and make more garbage than unscoped ones, which have
-// their exact size and which the collector can hand back. So a payload gets only what
+// their exact size. So a payload gets only what
 // the returned ones have paid for.
 type returns [4 * bits.UintSize]allowances
 
@@ -80,8 +80,7 @@ func (h *Heap) payloadBuffer(n int) *[]byte {
 			return buf
 		}
 	}
-	// This is the memory that an unscoped payload gets. If it is released, it joins
-	// the pool, and if not, the collector hands it back.
+	// This is the memory that an unscoped payload gets. If it is released, it joins the pool.
 	array, _ := h.reclaim.Array(n)
 	switch {
 	case array != nil:

@@ -1,9 +1,10 @@
 package block
 
 import (
-	"runtime"
 	"sync/atomic"
 	"weak"
+
+	"github.com/rebuf/rebuf/internal/address"
 )
 
 // A record is the part of a block that must outlive it: its share of the
@@ -11,7 +12,7 @@ import (
 // frees the pieces that are queued when a connection dies, so the record also
 // closes when its block is collected.
 type record struct {
-	block weak.Pointer[block]
+	entry address.Entry[block]
 	// open is set once the other fields are, and orders them for the cleanup.
 	open atomic.Bool
 
@@ -23,29 +24,26 @@ type record struct {
 	borrower *Method
 	lent     int
 
-	// These two are for wrapped memory.
+	// These three are for wrapped memory.
+	wrapped bool
 	done    func()
 	handles atomic.Int32
-
-	// These are set while the record is in an index. The links are guarded by
-	// the lock of the stripe that holds the key.
-	index      *index
-	key        uintptr
-	start, end uintptr
-	prev, next *record
 }
 
 func (b *block) track() *record {
 	if b.record == nil {
-		b.record = &record{block: weak.Make(b)}
-		runtime.AddCleanup(b, (*record).blockCollected, b.record)
+		b.record = new(record)
+		b.record.entry.Owner = weak.Make(b)
+		address.AddCleanup(b, b.record.blockCollected)
 	}
 	return b.record
 }
 
+// count adds to what the block has borrowed from h.
 func (r *record) count(h *Heap, size int) {
 	h.borrowed.Add(size)
-	r.heap, r.size = h, size
+	r.heap = h
+	r.size += size
 	r.open.Store(true)
 }
 
@@ -81,10 +79,12 @@ func (r *record) close(abandoned bool) {
 	r.borrower = nil
 	if r.heap != nil {
 		r.heap.borrowed.Add(-r.size)
-		r.heap = nil
+		r.heap, r.size = nil, 0
 	}
-	if r.index != nil {
-		r.index.remove(r)
+	listed.Remove(&r.entry)
+	if r.wrapped {
+		r.wrapped = false
+		liveWraps.Add(-1)
 	}
 	if done := r.done; done != nil {
 		r.done = nil

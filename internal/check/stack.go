@@ -55,7 +55,7 @@ func (s *Stack) String() string {
 // scopes and interceptors do more: they show which event ended a lifetime.
 func isMachinery(function string) bool {
 	name, ours := strings.CutPrefix(function, module+"/")
-	if !ours || strings.HasPrefix(name, "internal/scope.") || strings.HasPrefix(name, "internal/intercept.") {
+	if !ours || strings.HasPrefix(name, "internal/scope.") || strings.HasPrefix(name, "internal/grpcadapter.") {
 		return false
 	}
 	return strings.HasPrefix(name, "internal/") || strings.HasPrefix(name, "rebuftest.")

@@ -34,6 +34,7 @@ type Watch struct {
 	// These are set by Init.
 	holder       Holder
 	followsLimit bool
+	reserved     *atomic.Int64
 	self         weak.Pointer[Watch]
 
 	// settled means that Holding has nothing to do.
@@ -46,9 +47,11 @@ type Watch struct {
 	fakeDue time.Time
 }
 
-// Init readies w, which must not move afterwards.
-func (w *Watch) Init(holder Holder, followsLimit bool) {
-	w.holder, w.followsLimit, w.self = holder, followsLimit, weak.Make(w)
+// Init readies w, which must not move afterwards. Reserved counts the holder's idle bytes, and
+// perhaps those of others that share its budget. It is an allocation of its own, so that
+// reading it does not keep a dropped holder alive.
+func (w *Watch) Init(holder Holder, followsLimit bool, reserved *atomic.Int64) {
+	w.holder, w.followsLimit, w.reserved, w.self = holder, followsLimit, reserved, weak.Make(w)
 }
 
 // Holding is called whenever the holder has taken memory, with none of its locks held.
@@ -68,7 +71,7 @@ func (w *Watch) start() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := time.Now()
-	watches.add(w.self, w.timerSet || !inBubble(now))
+	watches.add(w, w.timerSet || !inBubble(now))
 	if !inBubble(now) {
 		w.setTimer()
 		w.settled.Store(true)
@@ -116,5 +119,5 @@ func (w *Watch) rescue() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.setTimer()
-	watches.add(w.self, true)
+	watches.add(w, true)
 }

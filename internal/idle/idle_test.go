@@ -1,6 +1,7 @@
 package idle_test
 
 import (
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
@@ -16,7 +17,7 @@ func (*fullHolder) Yield()       {}
 
 func usedInABubble(t *testing.T) *fullHolder {
 	h := new(fullHolder)
-	h.watch.Init(h, true)
+	h.watch.Init(h, true, new(atomic.Int64))
 	synctest.Test(t, func(*testing.T) { h.watch.Holding() })
 	return h
 }

@@ -3,6 +3,7 @@ package idle
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // A Verdict is what a Budget says of something that has become idle.
@@ -24,6 +25,8 @@ type Budget interface {
 	Release(bytes int64)
 	// FollowsLimit reports whether what is kept gives way to the memory limit.
 	FollowsLimit() bool
+	// Reserved returns the count of what is kept, as Watch.Init takes it.
+	Reserved() *atomic.Int64
 }
 
 // A List holds things between uses. Unlike a sync.Pool it has a budget, and outlasts
@@ -49,7 +52,7 @@ type listEntry[T any] struct {
 // NewList returns an empty List.
 func NewList[T any](budget Budget) *List[T] {
 	l := &List[T]{budget: budget}
-	l.watch.Init(l, budget.FollowsLimit())
+	l.watch.Init(l, budget.FollowsLimit(), budget.Reserved())
 	return l
 }
 

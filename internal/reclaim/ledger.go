@@ -4,9 +4,10 @@ import (
 	"fmt"
 	"math"
 	"runtime"
-	"runtime/metrics"
 	"sync"
 	"sync/atomic"
+
+	"github.com/rebuf/rebuf/internal/idle"
 )
 
 // Stats has the fields of autopool.Stats, which describes them.
@@ -132,9 +133,7 @@ func currentShare(fraction float64) int64 {
 	if fraction == 0 {
 		return math.MaxInt64
 	}
-	samples := []metrics.Sample{{Name: "/gc/heap/goal:bytes"}, {Name: "/gc/gomemlimit:bytes"}}
-	metrics.Read(samples)
-	goal, limit := float64(samples[0].Value.Uint64()), float64(samples[1].Value.Uint64())
+	goal, limit := float64(idle.ReadMetric("/gc/heap/goal:bytes")), float64(idle.ReadLimit())
 	// The limit also covers stacks and the runtime's own memory, which get the
 	// other half of the room under it.
 	share := min(fraction*(goal+baseFootprint), (limit-goal)/2)

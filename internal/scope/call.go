@@ -38,12 +38,16 @@ type Call struct {
 	inlineMethods [1]*Method
 	// lender is the Scope of the first Run, or nil.
 	lender  *Scope
-	request *entry        // nil unless a request waits to be counted for a method
+	request *entry        // of a unary request that arrived before the first Run, or nil
 	waiting *atomic.Int32 // what AwaitRequest added to, or nil
 	running int           // how many Runs have not returned
 	// failed means that a Run ended badly, or that its response cannot be followed.
 	// Something may then use the call's memory for any length of time.
 	failed bool
+
+	// requestAddress is that of the request, and requestExpired means that End has recycled what it borrowed.
+	requestAddress uintptr
+	requestExpired bool
 
 	response response
 }
@@ -63,8 +67,8 @@ type Codec interface{ WithdrawResponse(message any) }
 // Tag returns the context for a served RPC, which carries its Call. It makes no second
 // Call if it is repeated before Begin, as when a server has several sets of options.
 // The handler can get a scope only if one of those says that it may be scoped.
-func Tag(ctx context.Context, name string, mayBeScoped bool, heap *block.Heap) context.Context {
-	parent := Carried(ctx)
+func Tag(ctx context.Context, name string, mayBeScoped bool, owner Owner) context.Context {
+	parent, heap := Carried(ctx), owner.UserHeap()
 	if parent != nil && parent.call != nil && !parent.call.begun {
 		parent.call.mayBeScoped = parent.call.mayBeScoped || mayBeScoped
 		return ctx
@@ -74,7 +78,7 @@ func Tag(ctx context.Context, name string, mayBeScoped bool, heap *block.Heap) c
 	}
 	c := &Call{name: name, mayBeScoped: mayBeScoped}
 	c.methods, c.response.codecs = c.inlineMethods[:0], c.response.inlineCodecs[:0]
-	c.carry(ctx, Scope{kind: outside, heap: heap, held: &c.held, parent: parent, call: c})
+	c.carry(ctx, Scope{kind: outside, owner: owner, heap: heap, held: &c.held, parent: parent, call: c})
 	return &c.carrier
 }
 
@@ -126,8 +130,8 @@ func (c *Call) Request(message any, memory block.List) {
 	defer c.held.mu.Unlock()
 	c.stopWaiting()
 	if c.mayBeScoped && c.request == nil && c.lender == nil {
-		c.request = c.held.newEntry()
-	} else if c.request == nil || c.request.address != address.OfObject(message) {
+		c.request, c.requestAddress = c.held.newEntry(), address.OfObject(message)
+	} else if c.request == nil || c.lender != nil || c.request.address != address.OfObject(message) {
 		// The method is not scoped, or a hand-written handler has decoded late or twice.
 		memory.Abandon()
 		return
@@ -259,6 +263,7 @@ func (c *Call) End(verdict Outcome) {
 	if outcome := c.judge(verdict); outcome != Recycled {
 		c.fail(outcome)
 	}
+	c.expireRequest()
 	for _, codec := range c.response.codecs {
 		codec.WithdrawResponse(c.response.message)
 	}

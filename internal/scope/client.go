@@ -2,8 +2,6 @@ package scope
 
 import (
 	"context"
-
-	"github.com/rebuf/rebuf/internal/address"
 )
 
 // A Lender is the scope that a client call may borrow from.
@@ -57,7 +55,7 @@ func (l Lender) AwaitReply(ctx context.Context, m *Method, message any) (_ Reply
 	s.held.mu.Lock()
 	defer s.held.mu.Unlock()
 	r.entry = s.held.newEntry()
-	r.entry.awaited = address.OfObject(message)
+	s.held.await(r.entry, message)
 	return r, borrows
 }
 

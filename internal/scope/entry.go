@@ -29,6 +29,9 @@ type entry struct {
 	unpinned weak.Pointer[contents]
 }
 
+// entryBytes is about the memory of an entry, its contents and one handle.
+const entryBytes = 256
+
 // A responseKind says whether a unary response may come to hold a stream's kept message.
 type responseKind uint8
 
@@ -43,6 +46,8 @@ const (
 type contents struct {
 	message any // nil if there is none, or the scope cannot vouch for it
 	memory  block.List
+	// arena is set if the memory is one that the scope builds in.
+	arena *sharedArena
 	// kept means that a Loan shares the memory.
 	kept bool
 	// leftOver means that the memory is that of a stream's earlier message.
@@ -104,6 +109,7 @@ func (e *entry) inUse() bool {
 func (e *entry) abandon() {
 	if c := e.contents(); c != nil {
 		c.memory.Abandon()
+		c.arena = nil
 	}
 	e.pinned = nil
 }

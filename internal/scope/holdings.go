@@ -27,11 +27,14 @@ type holdings struct {
 	abandoned bool
 
 	newest *entry
-	count  int // of entries
-	pruned int // how many entries the last pruning left
-	weight int // about how many bytes it has taken, apart from streams' messages
-	wraps  *heldWraps
-	calls  tally
+	count  int         // of entries
+	pruned int         // how many entries the last pruning left
+	weight int         // about how many bytes it has taken, apart from streams' messages
+	index  *entryIndex // nil until Keep has many entries to search
+	// building is the entry whose arena takes the next values and small messages, or nil.
+	building *entry
+	wraps    *heldWraps
+	calls    tally
 
 	// A call's request and its one Alloc then take no allocation.
 	inline     [2]entry
@@ -119,7 +122,7 @@ func (h *holdings) fill(e *entry, message any, memory *block.List, pin bool) *co
 		return nil
 	}
 	h.weight += memory.Weight()
-	c := e.record(message, pin)
+	c := h.record(e, message, pin)
 	memory.MoveTo(&c.memory)
 	return c
 }
@@ -146,9 +149,11 @@ func (h *holdings) abandon(reason Outcome) {
 	if h.outcome == Recycled {
 		h.outcome = reason
 	}
-	h.abandoned = true
 	h.calls.settle(h.outcome)
-	h.abandonMemory()
+	if !h.abandoned { // from then on, it takes no memory
+		h.abandoned = true
+		h.abandonMemory()
+	}
 }
 
 // join has a call of m share h's outcome.
@@ -181,7 +186,7 @@ func (h *holdings) moveTo(other *holdings) {
 
 // end empties h for good. Finish must empty the memory of the contents that it is given.
 func (h *holdings) end(finish func(c *contents, ofStream bool)) {
-	h.stopped, h.ended = true, true
+	h.stopped, h.ended, h.index, h.building = true, true, nil, nil
 	for h.newest != nil {
 		e := h.newest
 		h.newest = e.next

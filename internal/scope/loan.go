@@ -1,10 +1,12 @@
 package scope
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/table"
 )
 
 // A Loan has handles of its own to a message's memory, which is therefore recycled
@@ -42,6 +44,8 @@ func (s *Scope) Keep(message any) *Loan {
 	if s.absent() || address.OfObject(message) == 0 {
 		return nil
 	}
+	// The message's own struct may come from NewIn, and no entry says which arena that was.
+	table.AbandonArenaAt(address.OfObject(message))
 	loan, found := new(Loan), unknown
 	var watcher block.FullWatcher
 	for around := s; around != nil; around = around.parent {
@@ -70,14 +74,9 @@ func (s *Scope) share(message any, loan *Loan) (found finding) {
 	h, key := s.held, address.OfObject(message)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	var matches []*entry // apart, since lending may add and prune entries
-	for e := h.newest; e != nil; e = e.next {
-		if e.awaited == key {
-			return arriving
-		}
-		if e.address == key {
-			matches = append(matches, e)
-		}
+	matches := h.entriesAt(key)
+	if slices.ContainsFunc(matches, func(e *entry) bool { return e.awaited == key }) {
+		return arriving
 	}
 	for _, e := range matches {
 		c := e.contents()
@@ -120,6 +119,7 @@ func (s *Scope) abandonMemory() {
 	for ; s != nil; s = s.parent {
 		s.held.mu.Lock()
 		s.held.abandonMemory()
+		s.held.prune() // or the next call would go through the same entries again
 		s.held.mu.Unlock()
 	}
 }

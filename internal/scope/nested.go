@@ -2,8 +2,6 @@ package scope
 
 import (
 	"context"
-
-	"github.com/rebuf/rebuf/internal/block"
 )
 
 // A unary handler may return what it borrowed from a scope of its own making, and
@@ -11,19 +9,22 @@ import (
 // the handler's method is scoped, and whatever the kill switch says.
 
 // New returns a Scope, which the caller closes, and a context that carries it. With
-// a nil heap it lends nothing, but still hides its parent and passes Abandon on.
-func New(ctx context.Context, heap *block.Heap, transport Transport) (context.Context, *Scope) {
+// a nil owner it lends nothing, but still hides its parent and passes Abandon on.
+func New(ctx context.Context, owner Owner, transport Transport) (context.Context, *Scope) {
 	c := new(struct {
 		carrier
 		held holdings
 	})
-	s := Scope{heap: heap, held: &c.held, parent: Carried(ctx)}
+	s := Scope{owner: owner, held: &c.held, parent: Carried(ctx)}
+	if owner != nil {
+		s.heap = owner.UserHeap()
+	}
 	if s.parent != nil {
 		s.call = s.parent.call
 	}
 	s.kind = nestedKind(ctx, s.parent, transport)
 	s.claimsAtStart = s.outerClaims()
-	if watcher := heap.Watcher(); watcher != nil {
+	if watcher := s.heap.Watcher(); watcher != nil {
 		s.closed = watcher.Scope()
 	}
 	c.carry(ctx, s)

@@ -1,7 +1,5 @@
 package scope
 
-import "github.com/rebuf/rebuf/internal/address"
-
 // A Request is a unary Run that waits for its request.
 type Request struct {
 	scope *Scope
@@ -16,7 +14,7 @@ func (r *Run) AwaitRequest(message any) (_ Request, borrows bool) {
 	s.held.mu.Lock()
 	defer s.held.mu.Unlock()
 	waiting := s.held.newEntry()
-	waiting.awaited = address.OfObject(message)
+	s.held.await(waiting, message)
 	return Request{s, waiting}, borrows
 }
 

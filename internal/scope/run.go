@@ -2,8 +2,6 @@ package scope
 
 import (
 	"context"
-
-	"github.com/rebuf/rebuf/internal/block"
 )
 
 // A Run is one pass through one of rebuf's server interceptors. To a Run, the
@@ -12,11 +10,12 @@ type Run struct{ own carrier }
 
 // Enter starts run, which is zero, for a handler of m that would get ctx. It reports
 // false if the handler gets no scope. Otherwise Return must follow.
-func (c *Call) Enter(ctx context.Context, run *Run, m *Method, heap *block.Heap) bool {
+func (c *Call) Enter(ctx context.Context, run *Run, m *Method, owner Owner) bool {
 	if !c.mayBeScoped {
 		return false
 	}
-	s := Scope{kind: streamRun, heap: heap, held: &c.held, parent: Carried(ctx), call: c, method: m}
+	heap := owner.UserHeap()
+	s := Scope{kind: streamRun, owner: owner, heap: heap, held: &c.held, parent: Carried(ctx), call: c, method: m}
 	if c.unary {
 		s.kind = unaryRun
 	}
@@ -43,7 +42,6 @@ func (c *Call) countRequest(m *Method) {
 	if held := c.request.contents(); held != nil {
 		m.countReceived(&held.memory)
 	}
-	c.request = nil
 }
 
 // Context returns the handler's context.

@@ -1,5 +1,5 @@
 // Package scope decides how long borrowed memory lasts. It knows no transport: an
-// adapter, such as package intercept, reports each call's events to it.
+// adapter, such as package grpcadapter, reports each call's events to it.
 //
 // A [Scope] is what a context carries. What it has lent is listed in its holdings,
 // which end in one of two ways. They are recycled, and the memory goes back to the
@@ -20,6 +20,7 @@ import (
 	"context"
 
 	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/message"
 )
 
 // minAlloc is the least that is worth borrowing.
@@ -57,6 +58,7 @@ const (
 // or zero Scope, unless they say otherwise.
 type Scope struct {
 	kind   kind
+	owner  Owner       // nil for a nil Recycler
 	heap   *block.Heap // nil if recycling is off for good
 	held   *holdings
 	parent *Scope // what its context carried before; may be nil
@@ -84,7 +86,14 @@ func (s *Scope) closable() bool { return s.kind >= standalone }
 
 type scopeKey struct{}
 
-// OwnerKey is the key under which a context has the Owner of its Scope's heap.
+// An Owner is the Recycler that a Scope lends from.
+type Owner interface {
+	// UserHeap returns nil if recycling is off for good.
+	UserHeap() *block.Heap
+	Coder() *message.Coder
+}
+
+// OwnerKey is the key under which a context has the Owner of its Scope.
 type OwnerKey struct{}
 
 // A carrier is a context and its Scope in one allocation.
@@ -98,8 +107,8 @@ func (c *carrier) Value(key any) any {
 	if key == (scopeKey{}) {
 		return &c.scope
 	}
-	if key == (OwnerKey{}) && c.scope.heap != nil {
-		return c.scope.heap.Owner
+	if key == (OwnerKey{}) && c.scope.owner != nil {
+		return c.scope.owner
 	}
 	return c.Context.Value(key)
 }
@@ -169,37 +178,18 @@ func (s *Scope) Alloc(n int, allocate func(*block.Heap, int) block.Handle) []byt
 	return data
 }
 
-// Unmarshal decodes data into memory that s lends. It reports false, and does nothing, if
-// s does not lend.
-func (s *Scope) Unmarshal(data []byte, message any) (lent bool, _ error) {
-	if s.absent() {
-		return false, nil
-	}
-	var memory block.List
-	var err error
-	lent = s.lends() && !s.heap.Off()
-	if lent {
-		err = s.heap.Decoder.Unmarshal(data, message, &memory)
-	}
-	if s.method != nil {
-		s.method.countReceived(&memory)
-	}
-	h := s.held
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.fill(h.newEntry(), message, &memory, s.pins() && !memory.Empty())
-	return lent, err
-}
-
 // lends reports whether s lends memory that lasts until it ends.
 func (s *Scope) lends() bool {
-	if s.heap == nil || s.kind == outside || s.kind == inUnscopedCall {
+	if !s.mayLend() {
 		return false
 	}
 	s.held.mu.Lock()
 	defer s.held.mu.Unlock()
 	return s.held.lending()
 }
+
+// mayLend reports whether s is of a kind that ever does.
+func (s *Scope) mayLend() bool { return s.heap != nil && s.kind != outside && s.kind != inUnscopedCall }
 
 // pins reports whether s holds strongly what lasts until it ends. A stream handler
 // may sit idle for hours, so its scope lets the collector take whatever it likes.

@@ -8,9 +8,11 @@ import (
 	"time"
 	"weak"
 
+	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/bufpool"
+	"github.com/rebuf/rebuf/internal/message"
 	"github.com/rebuf/rebuf/internal/testutil"
-	"github.com/rebuf/rebuf/pool"
 )
 
 // Package rebuf tests scopes on real connections. These tests play the adapter themselves,
@@ -18,7 +20,7 @@ import (
 
 const size = 2 << 10
 
-type message struct{ data []byte }
+type received struct{ data []byte }
 
 type world struct {
 	*testing.T
@@ -29,9 +31,11 @@ type world struct {
 }
 
 func newWorld(t *testing.T) *world {
-	p, _ := pool.New()
-	return &world{t, block.NewHeap(p, nil, nil), NewMethod("/test/Method"), make(map[any]bool)}
+	return &world{t, block.NewHeap(bufpool.New(bufpool.Defaults()), nil, nil), NewMethod("/test/Method"), make(map[any]bool)}
 }
+
+func (w *world) UserHeap() *block.Heap { return w.heap }
+func (w *world) Coder() *message.Coder { return message.New(message.Config{Heap: w.heap}) }
 
 type servedKey struct{}
 
@@ -48,14 +52,14 @@ func (w *world) WithdrawResponse(m any) { delete(w.expected, m) }
 
 // begin returns a Call that has had no Run yet.
 func (w *world) begin(ctx context.Context, unary bool) (*Call, context.Context) {
-	ctx = w.served(Tag(ctx, w.method.Name, true, w.heap))
+	ctx = w.served(Tag(ctx, w.method.Name, true, w))
 	CallOf(ctx).Begin(unary)
 	return CallOf(ctx), ctx
 }
 
 func (w *world) enter(ctx context.Context) *Run {
 	run := new(Run)
-	if !CallOf(ctx).Enter(ctx, run, w.method, w.heap) {
+	if !CallOf(ctx).Enter(ctx, run, w.method, w) {
 		w.Fatal("the handler got no scope")
 	}
 	return run
@@ -69,7 +73,7 @@ func (w *world) serve(unary bool) *Run {
 // succeed ends a unary call whose response goes out as it should.
 func (w *world) succeed(run *Run) {
 	if run.Return(Recycled) {
-		response := new(message)
+		response := new(received)
 		w.expected[response] = true
 		run.Call().Respond(response, w)
 		run.Call().Encoding(size)
@@ -79,18 +83,18 @@ func (w *world) succeed(run *Run) {
 }
 
 // decode returns a message of n borrowed bytes.
-func (w *world) decode(n int) (*message, Arrival) {
+func (w *world) decode(n int) (*received, Arrival) {
 	a := Arrival{Decoded: true}
 	if n == 0 {
-		return new(message), a
+		return new(received), a
 	}
 	handle := w.heap.Payload(n)
-	m := &message{handle.Bytes()}
+	m := &received{handle.Bytes()}
 	a.Memory.Add(handle, nil)
 	return m, a
 }
 
-func (w *world) receive(s *Stream, n int) *message {
+func (w *world) receive(s *Stream, n int) *received {
 	m, a := w.decode(n)
 	s.Await(m)
 	s.Received(m, a)
@@ -108,7 +112,7 @@ func (w *world) openStream(ctx context.Context) *Stream {
 }
 
 func (w *world) mayBorrowReply(ctx context.Context) bool {
-	reply, borrows := w.lender(ctx).AwaitReply(ctx, w.method, new(message))
+	reply, borrows := w.lender(ctx).AwaitReply(ctx, w.method, new(received))
 	reply.Failed(Arrival{})
 	return borrows
 }
@@ -133,12 +137,20 @@ func (w *world) wrap() (_ block.Handle, data []byte, done *atomic.Bool) {
 	return w.heap.Wrap(data, func() { done.Store(true) }), data, done
 }
 
-func (w *world) isHeld(data []byte) bool { return w.heap.Find(data).Drop() }
+func (w *world) isHeld(data []byte) bool { return block.Lent(address.OfBytes(data)) }
+
+func isFrozen(data []byte) bool {
+	piece := block.Share(data, true)
+	if piece != nil {
+		piece.Free()
+	}
+	return piece != nil
+}
 
 func TestScopeFromBeforeAServedCallLendsNothingLasting(t *testing.T) {
 	for _, withCall := range []bool{false, true} {
 		w := newWorld(t)
-		ctx, middleware := New(t.Context(), w.heap, transport)
+		ctx, middleware := New(t.Context(), w, transport)
 		if withCall {
 			_, ctx = w.begin(ctx, true)
 			ctx = context.WithValue(ctx, servedKey{}, nil) // an interceptor hides the transport
@@ -159,7 +171,7 @@ func TestScopeFromBeforeAServedCallLendsNothingLasting(t *testing.T) {
 
 func TestScopeInACallOfAServerWithoutScopes(t *testing.T) {
 	w := newWorld(t)
-	_, s := New(w.served(t.Context()), w.heap, transport)
+	_, s := New(w.served(t.Context()), w, transport)
 	s.Alloc(size, (*block.Heap).Zeroed)
 	if w.heap.Borrowed() != 0 {
 		t.Error("the scope lent memory that Close would take from under the response")
@@ -168,7 +180,7 @@ func TestScopeInACallOfAServerWithoutScopes(t *testing.T) {
 
 func TestEndedScopeCopiesAWrap(t *testing.T) {
 	w := newWorld(t)
-	_, s := New(t.Context(), w.heap, transport)
+	_, s := New(t.Context(), w, transport)
 	s.Close()
 	handle, data, done := w.wrap()
 	if held := s.Hold(handle); &held[0] == &data[0] {
@@ -213,7 +225,7 @@ func TestResponseThatComesAfterTheEndIsWithdrawn(t *testing.T) {
 	run.Scope().Alloc(size, (*block.Heap).Zeroed)
 	run.Return(Recycled)
 	run.Call().End(Recycled)
-	response := new(message)
+	response := new(received)
 	w.expected[response] = true
 	run.Call().Respond(response, w)
 	if len(w.expected) > 0 {
@@ -224,7 +236,7 @@ func TestResponseThatComesAfterTheEndIsWithdrawn(t *testing.T) {
 func TestNestedScopeClosedAfterItsHandlerIsCounted(t *testing.T) {
 	w := newWorld(t)
 	run := w.serve(true)
-	ctx, nested := New(run.Context(), w.heap, transport)
+	ctx, nested := New(run.Context(), w, transport)
 	m, a := w.decode(size)
 	reply, _ := w.lender(ctx).AwaitReply(ctx, w.method, m)
 	reply.Received(m, a)
@@ -237,8 +249,8 @@ func TestNestedScopeClosedAfterItsHandlerIsCounted(t *testing.T) {
 
 func TestRepeatedTagMakesOneCall(t *testing.T) {
 	w := newWorld(t)
-	first := Tag(t.Context(), w.method.Name, false, w.heap)
-	if CallOf(Tag(first, w.method.Name, true, w.heap)) != CallOf(first) || From(first, transport) == nil {
+	first := Tag(t.Context(), w.method.Name, false, w)
+	if CallOf(Tag(first, w.method.Name, true, w)) != CallOf(first) || From(first, transport) == nil {
 		t.Error("want one Call, which may be scoped")
 	}
 }
@@ -269,7 +281,7 @@ func TestRunThatTheSwitchRefusedAbandonsTheCall(t *testing.T) {
 	call.Request(m, a.Memory)
 	run := w.enter(ctx)
 	w.method.Off.Store(true)
-	call.Enter(ctx, new(Run), w.method, w.heap) // a hedged run, which the Call cannot follow
+	call.Enter(ctx, new(Run), w.method, w) // a hedged run, which the Call cannot follow
 	w.method.Off.Store(false)
 	w.succeed(run)
 	w.wantRecycled("with a handler that may be running", 0)
@@ -281,7 +293,7 @@ func TestStreamsMessageIsNotFrozenForAResponse(t *testing.T) {
 	last := w.receive(w.openStream(run.Context()), size)
 	run.Return(Recycled)
 	run.Call().Encoding(size)
-	if w.isHeld(last.data) {
+	if isFrozen(last.data) {
 		t.Error("a message that stays valid for good would be sent by reference")
 	}
 }
@@ -292,7 +304,7 @@ func TestKeptStreamMessageLastsForTheResponse(t *testing.T) {
 		run := w.serve(true)
 		ctx, s := run.Context(), run.Scope()
 		if nested {
-			ctx, s = New(ctx, w.heap, transport)
+			ctx, s = New(ctx, w, transport)
 		}
 		stream := w.openStream(ctx)
 		first := w.receive(stream, size)
@@ -302,7 +314,7 @@ func TestKeptStreamMessageLastsForTheResponse(t *testing.T) {
 		w.wantRecycled("before the response", 0)
 		run.Return(Recycled)
 		run.Call().Encoding(size)
-		if w.isHeld(first.data) {
+		if isFrozen(first.data) {
 			t.Error("a kept message would be sent by reference")
 		}
 		w.expected[last] = true
@@ -315,7 +327,7 @@ func TestKeptStreamMessageLastsForTheResponse(t *testing.T) {
 
 func TestOnlyAKeptLastMessageIsRecycled(t *testing.T) {
 	w := newWorld(t)
-	ctx, s := New(t.Context(), w.heap, transport)
+	ctx, s := New(t.Context(), w, transport)
 	stream := w.openStream(ctx)
 	s.Keep(w.receive(stream, size)).Release()
 	w.receive(stream, size)
@@ -326,7 +338,7 @@ func TestOnlyAKeptLastMessageIsRecycled(t *testing.T) {
 
 func TestSecondKeepAfterAStreamHasFinished(t *testing.T) {
 	w := newWorld(t)
-	ctx, s := New(t.Context(), w.heap, transport)
+	ctx, s := New(t.Context(), w, transport)
 	stream := w.openStream(ctx)
 	last := w.receive(stream, size)
 	stream.Finish()
@@ -338,7 +350,7 @@ func TestSecondKeepAfterAStreamHasFinished(t *testing.T) {
 
 func TestStreamThatGoesOnAfterAnError(t *testing.T) {
 	w := newWorld(t)
-	ctx, s := New(t.Context(), w.heap, transport)
+	ctx, s := New(t.Context(), w, transport)
 	stream := w.openStream(ctx)
 	w.receive(stream, size)
 	stream.Finish() // an interceptor refused one message
@@ -359,7 +371,7 @@ func TestLateRecvRecyclesNothing(t *testing.T) {
 
 func TestStreamsGoOnRecyclingAfterAnOverflow(t *testing.T) {
 	w := newWorld(t)
-	ctx, s := New(t.Context(), w.heap, transport)
+	ctx, s := New(t.Context(), w, transport)
 	s.Alloc(maxBytes, (*block.Heap).Dirty)
 	stream := w.openStream(ctx)
 	m := w.receive(stream, size)
@@ -371,7 +383,7 @@ func TestStreamsGoOnRecyclingAfterAnOverflow(t *testing.T) {
 
 func TestPruningLeavesWhatKeepMustKnow(t *testing.T) {
 	w := newWorld(t)
-	ctx, s := New(t.Context(), w.heap, transport)
+	ctx, s := New(t.Context(), w, transport)
 	small := w.receive(w.openStream(ctx), 0)
 	slow, a := w.decode(size)
 	reply, _ := w.lender(ctx).AwaitReply(ctx, w.method, slow)
@@ -385,7 +397,7 @@ func TestPruningLeavesWhatKeepMustKnow(t *testing.T) {
 
 func TestScopeDoesNotPinAReplyThatBorrowedNothing(t *testing.T) {
 	w := newWorld(t)
-	ctx, s := New(t.Context(), w.heap, transport)
+	ctx, s := New(t.Context(), w, transport)
 	m, a := w.decode(0)
 	reply, _ := w.lender(ctx).AwaitReply(ctx, w.method, m)
 	reply.Received(m, a)

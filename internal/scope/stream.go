@@ -1,7 +1,6 @@
 package scope
 
 import (
-	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/block"
 )
 
@@ -59,7 +58,7 @@ func (s *Stream) Await(message any) (borrows bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.list(s.latest)
-	s.latest.awaited = address.OfObject(message)
+	h.await(s.latest, message)
 	return s.many && s.lending() && !s.method.IsOff(s.scope.heap)
 }
 
@@ -93,7 +92,7 @@ func (s *Stream) Received(message any, a Arrival) {
 			s.latest.dropContents()
 		}
 	}
-	c := s.latest.record(a.known(message), watched)
+	c := h.record(s.latest, a.known(message), watched)
 	c.leftOver, c.finished = leftOver, false
 	a.Memory.MoveTo(&c.memory)
 }

@@ -1,9 +1,9 @@
 package scope
 
 import (
-	"runtime"
 	"sync"
 
+	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/block"
 )
 
@@ -14,7 +14,7 @@ import (
 // have its context, so a cleanup on the Call releases the Wraps. It must not lead back
 // to the Call, which is why they are kept apart from the holdings.
 type heldWraps struct {
-	cleanup runtime.Cleanup // guarded by the holdings' lock; zero outside served calls
+	cleanup address.Cleanup // guarded by the holdings' lock; zero outside served calls
 
 	mu      sync.Mutex
 	handles block.List
@@ -25,7 +25,7 @@ func (s *Scope) heldWraps() *heldWraps {
 	if s.held.wraps == nil {
 		w := new(heldWraps)
 		if !s.closable() || s.kind == inUnaryRun {
-			w.cleanup = runtime.AddCleanup(s.call, (*heldWraps).release, w)
+			w.cleanup = address.AddCleanup(s.call, w.release)
 		}
 		s.held.wraps = w
 	}

@@ -11,10 +11,9 @@ type Method struct {
 	PayloadSaving, MessageSaving atomic.Uint64
 
 	Name string
-	// These give the payload bytes of a message that another codec handled, from its size.
+	// These give the payload bytes of a message that has many parts, from its size.
 	ReceivedPayloads, SentPayloads *Estimator
-	// Parts gives the memory of a received message's structs, lists and small bytes fields,
-	// from its size without payloads.
+	// Parts gives the memory of a received message's structs, lists and small bytes fields.
 	Parts  *Estimator
 	DryRun *Verdicts
 	_      [16]byte // rounds the size up to two lines, which aligns them

@@ -1,6 +1,5 @@
 // Package survey counts each method's traffic, and what scoping it would save. It knows no
-// transport: an adapter says which method a message belongs to, and package codec
-// how large it is.
+// transport: an adapter says which method a message belongs to, and how large it is.
 package survey
 
 import (
@@ -31,6 +30,17 @@ func New(isOwn func(name string) bool) *Survey { return &Survey{isOwn: isOwn} }
 // Method returns where to count a call. Unless the caller vouches that the name is the
 // program's own, it may be a peer's, and is used only if it is known to be that too.
 func (s *Survey) Method(name string, vouched bool) *Method {
+	if m := s.Named(name, vouched); m != nil {
+		return m
+	}
+	if m := s.find(Other); m != nil {
+		return m
+	}
+	return s.add(Other)
+}
+
+// Named is Method, but returns nil for a name that it would not use.
+func (s *Survey) Named(name string, vouched bool) *Method {
 	if m := s.find(name); m != nil {
 		return m
 	}
@@ -38,10 +48,7 @@ func (s *Survey) Method(name string, vouched bool) *Method {
 	if (vouched || s.isOwn(name)) && utf8.ValidString(name) {
 		return s.add(name)
 	}
-	if m := s.find(Other); m != nil {
-		return m
-	}
-	return s.add(Other)
+	return nil
 }
 
 func (s *Survey) find(name string) *Method {

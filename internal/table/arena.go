@@ -2,143 +2,190 @@ package table
 
 import (
 	"reflect"
+	"sync/atomic"
 	"unsafe"
+	"weak"
+
+	"github.com/rebuf/rebuf/internal/address"
 )
 
 const (
-	// A slab's chunks double in size, from room for so many values up to maxChunk bytes.
+	// A slab's chunks grow by half each time, from room for so many values up to maxChunk bytes.
 	firstChunkValues = 4
-	maxChunk         = 64 << 10
+	maxChunk         = 32 << 10
 	// maxArenaBytes is about the most that an arena holds on to. Past that it is never
 	// reused, and what hostile input makes it take can be collected meanwhile.
 	maxArenaBytes = 64 << 20
 )
 
-// An Arena has the memory of one decoded message: its structs, lists, oneof wrappers,
-// optional values and small bytes fields. Strings and maps are ordinary memory. One
-// goroutine at a time uses it, and it ends with Recycle or is left to the collector.
+// An Arena is recycled memory for the parts of messages: structs, lists, oneof wrappers, optional
+// values and small bytes fields. Strings and maps are ordinary memory. One goroutine at a time
+// uses it, and it ends with Recycle or is left to the collector.
 //
 // Arenas share no memory that has pointers. If they did, a kept part of one message
 // would keep a chain of others alive.
 type Arena struct {
-	slabs   []slab
-	touched []int32 // the slabs that have been used
-	input   []byte  // what bytes fields point into
+	slabs   []slab       // by the number of the shape
+	lists   []*chunkList // the same; nil until a shape is first used
+	touched []*chunkList // those that have been used since the last Recycle
 
-	// capacity is all that the arena holds, and used what the message takes of that.
-	capacity, used int
-	home           *Arenas
-	sizeClass      int
-	watch          *watch // nil unless a checker is following the message
+	// capacity is all that the arena holds, and filled what is used of chunks that it has left.
+	capacity, filled int
+	home             *Arenas
+	class            int    // of its place in home
+	usualSize        int    // what home was asked for
+	watch            *watch // nil unless a checker is following the arena
+	abandoned        atomic.Bool
 
-	decoder
+	self weak.Pointer[Arena]
+	// entries has each chunk's place in arenaChunks. It is an allocation of its own, for the cleanup.
+	entries *[]*address.Entry[Arena]
 }
 
-// A slab hands out zeroed values of one type, from chunks that are real Go arrays of it.
-type slab struct {
-	base        unsafe.Pointer // of the current chunk
-	used, limit uintptr        // bytes of the current chunk
-	*chunkList                 // nil until the slab is first used
-}
-
+// A chunkList has the chunks of one slab.
 type chunkList struct {
-	valueType reflect.Type
-	chunks    []chunk
-	inUse     int // the last of those is the current one
+	shape  *shape
+	chunks []chunk
+	inUse  int // the last of those is the current one
 }
 
 type chunk struct {
 	values reflect.Value // an addressable slice, for clearing
 	size   uintptr
 	used   uintptr // set once it is no longer the current one
+	entry  *address.Entry[Arena]
 }
 
-// take returns n zero bytes of a slab. N is positive, and a multiple of its values' size.
-func (a *Arena) take(number int32, n uintptr) unsafe.Pointer {
-	s := &a.slabs[number]
-	if s.limit-s.used < n {
-		return a.takeFromNextChunk(number, n)
-	}
-	s.used += n
-	return unsafe.Add(s.base, s.used-n)
+// arenaChunks finds the arena that a part of a message is in.
+var arenaChunks address.Index[Arena]
+
+// InArena reports whether the byte at addr may be recycled with an arena.
+func InArena(addr uintptr) (found bool) {
+	arenaChunks.Find(addr, 1, func(*Arena) bool {
+		found = true
+		return false
+	})
+	return found
 }
 
-// takeValues is take for a size that the raw slab may need rounded up.
-func (a *Arena) takeValues(number int32, n uintptr) unsafe.Pointer {
-	const rawAlignment = 8
-	if number == rawSlab {
-		n = (n + rawAlignment - 1) &^ (rawAlignment - 1)
-	}
-	return a.take(number, n)
+// AbandonArenaAt leaves the arena that has the byte at addr, if any, to the collector.
+func AbandonArenaAt(addr uintptr) {
+	arenaChunks.Find(addr, 1, func(a *Arena) bool {
+		a.abandoned.Store(true)
+		return false
+	})
 }
 
-func (a *Arena) takeFromNextChunk(number int32, n uintptr) unsafe.Pointer {
-	s := &a.slabs[number]
-	if s.chunkList == nil {
-		s.chunkList = &chunkList{valueType: a.home.slabTypes[number]}
-	}
-	if a.watch != nil && number == rawSlab {
-		if p := a.watch.takeRaw(n); p != nil {
+// Abandoned reports whether AbandonArenaAt has found a. If so, it must not be recycled.
+func (a *Arena) Abandoned() bool { return a.abandoned.Load() }
+
+func newArena(home *Arenas, class int) *Arena {
+	a := &Arena{home: home, class: class, entries: new([]*address.Entry[Arena])}
+	a.self, a.capacity = weak.Make(a), int(unsafe.Sizeof(*a))
+	entries := a.entries
+	address.AddCleanup(a, func() {
+		for _, entry := range *entries {
+			arenaChunks.Remove(entry)
+		}
+	})
+	return a
+}
+
+// take returns n bytes for values of shape s, as decoder.take does.
+func (a *Arena) take(s *shape, n uintptr) unsafe.Pointer {
+	if s.number < len(a.slabs) {
+		if p := a.slabs[s.number].take(s, n); p != nil {
 			return p
 		}
 	}
+	return a.takeFromNextChunk(s, n)
+}
+
+// takeFromNextChunk is take, when the slab's chunk has no room. It may move a.slabs.
+func (a *Arena) takeFromNextChunk(of *shape, n uintptr) unsafe.Pointer {
+	if of.layout == noPointers {
+		n = wordAligned(n)
+		if p := a.watch.take(n); p != nil {
+			return p
+		}
+	}
+	list := a.listOf(of)
+	s := &a.slabs[of.number]
 	if a.overflowed() {
-		unlisted := a.newChunk(s.valueType, max(n, maxChunk))
-		s.base, s.used, s.limit = unlisted.values.UnsafePointer(), n, unlisted.size
+		unlisted := a.newChunk(of, max(n, maxChunk))
+		*s = slab{unlisted.values.UnsafePointer(), n, unlisted.size}
 		return s.base
 	}
-	if s.inUse == len(s.chunks) || s.chunks[s.inUse].size < n {
-		a.addChunk(s, n)
+	if list.inUse == len(list.chunks) || list.chunks[list.inUse].size < n {
+		a.addChunk(list, n, s.limit)
 	}
-	if s.inUse == 0 {
-		a.touched = append(a.touched, number)
+	if list.inUse == 0 {
+		a.touched = append(a.touched, list)
 	} else {
-		s.chunks[s.inUse-1].used = s.used
+		list.chunks[list.inUse-1].used = s.used
+		a.filled += int(s.used)
 	}
-	next := &s.chunks[s.inUse]
-	s.inUse++
-	s.base, s.used, s.limit = next.values.UnsafePointer(), n, next.size
+	next := &list.chunks[list.inUse]
+	list.inUse++
+	*s = slab{next.values.UnsafePointer(), n, next.size}
 	return s.base
+}
+
+func (a *Arena) listOf(s *shape) *chunkList {
+	if more := s.number + 1 - len(a.slabs); more > 0 {
+		a.slabs = append(a.slabs, make([]slab, more)...)
+		a.lists = append(a.lists, make([]*chunkList, more)...)
+		a.capacity += more * int(unsafe.Sizeof(slab{})+unsafe.Sizeof(a.lists[0]))
+	}
+	if a.lists[s.number] == nil {
+		a.lists[s.number] = &chunkList{shape: s}
+	}
+	return a.lists[s.number]
 }
 
 func (a *Arena) overflowed() bool { return a.capacity > maxArenaBytes }
 
-// addChunk makes the slab's next chunk one of at least n bytes.
-func (a *Arena) addChunk(s *slab, n uintptr) {
-	usual := firstChunkValues * s.valueType.Size()
-	if s.inUse > 0 {
-		usual = 2 * s.limit
-	}
-	fresh := a.newChunk(s.valueType, max(n, min(usual, maxChunk)))
+// addChunk makes the list's next chunk one of at least n bytes. The one before has lastSize.
+func (a *Arena) addChunk(list *chunkList, n, lastSize uintptr) {
+	usual := max(firstChunkValues*list.shape.size, lastSize+lastSize/2)
+	fresh := a.newChunk(list.shape, max(n, min(usual, maxChunk)))
 	a.capacity += int(fresh.size)
-	if s.inUse == len(s.chunks) {
-		s.chunks = append(s.chunks, fresh)
-		return
+	if list.inUse == len(list.chunks) {
+		fresh.entry = &address.Entry[Arena]{Owner: a.self}
+		*a.entries = append(*a.entries, fresh.entry)
+		list.chunks = append(list.chunks, fresh)
+	} else {
+		replaced := &list.chunks[list.inUse]
+		a.capacity -= int(replaced.size)
+		arenaChunks.Remove(replaced.entry)
+		fresh.entry = replaced.entry
+		*replaced = fresh
 	}
-	a.capacity -= int(s.chunks[s.inUse].size)
-	s.chunks[s.inUse] = fresh
+	arenaChunks.Add(fresh.entry, fresh.values.Pointer(), int(fresh.size))
 }
 
-func (a *Arena) newChunk(valueType reflect.Type, size uintptr) chunk {
-	values := reflect.New(reflect.SliceOf(valueType)).Elem()
-	count := int((size + valueType.Size() - 1) / valueType.Size())
+func (a *Arena) newChunk(of *shape, size uintptr) chunk {
+	values := reflect.New(reflect.SliceOf(of.goType)).Elem()
+	count := int((size + of.size - 1) / of.size)
 	if a.watch != nil {
 		a.watch.allocate(values, count)
 	} else {
 		values.Grow(count) // rounded up to what the allocator gives anyway
 		count = values.Cap()
 	}
-	return chunk{values: values, size: uintptr(count) * valueType.Size()}
+	return chunk{values: values, size: uintptr(count) * of.size}
 }
 
-// usedChunks yields each chunk's values that the message takes.
+// usedChunks yields the values of each chunk that are in use, apart from bytes.
 func (a *Arena) usedChunks(yield func(values reflect.Value) bool) {
-	for _, number := range a.touched {
-		s := &a.slabs[number]
-		s.chunks[s.inUse-1].used = s.used
-		for i := range s.inUse {
-			c := &s.chunks[i]
-			c.values.SetLen(int(c.used / s.valueType.Size()))
+	for _, list := range a.touched {
+		if list.shape == bytesShape {
+			continue
+		}
+		list.chunks[list.inUse-1].used = a.slabs[list.shape.number].used
+		for i := range list.inUse {
+			c := &list.chunks[i]
+			c.values.SetLen(int(c.used / list.shape.size))
 			if !yield(c.values) {
 				return
 			}
@@ -146,48 +193,25 @@ func (a *Arena) usedChunks(yield func(values reflect.Value) bool) {
 	}
 }
 
-// measure sets a.used, once the message is decoded.
-func (a *Arena) measure() {
+// Fits reports whether a checker that follows a would also follow n more bytes.
+func (a *Arena) Fits(n int) bool { return a.watch == nil || n <= a.watch.room() }
+
+// Used returns how many of the arena's bytes are in use. If that is none, nothing depends on it.
+func (a *Arena) Used() int {
 	if a.overflowed() {
-		a.used = a.capacity
-		return
+		return a.capacity
 	}
-	a.used = 0
-	if a.inputIsShared {
-		a.used = len(a.input)
-	}
-	for _, number := range a.touched {
-		s := &a.slabs[number]
-		a.used += int(s.used)
-		for i := range s.inUse - 1 {
-			a.used += int(s.chunks[i].used)
-		}
+	used := a.filled
+	for _, list := range a.touched {
+		used += int(a.slabs[list.shape.number].used)
 	}
 	if a.watch != nil {
-		a.used += a.watch.rawUsed
+		used += a.watch.used
 	}
+	return used
 }
 
-// Used returns how many of the arena's bytes the decoded message takes. If that is none,
-// the message does not depend on the arena.
-func (a *Arena) Used() int { return a.used }
-
-// Input returns an empty slice with room for n bytes, for the encoding that is to be
-// decoded. N is at most the size that the arena was asked for.
-func (a *Arena) Input(n int) []byte {
-	if cap(a.input) < n {
-		room := n
-		if a.input != nil { // it is being reused, so it may as well fit its whole class
-			room = largestOfClass(a.sizeClass)
-		}
-		a.capacity += room - cap(a.input)
-		a.input = make([]byte, room)
-	}
-	a.input = a.input[:n]
-	return a.input[:0:n]
-}
-
-// Recycle ends the life of the message, and of the caller's use of a.
+// Recycle ends the life of all that is in a, and the caller's use of it.
 func (a *Arena) Recycle() {
 	if a.overflowed() {
 		return
@@ -196,13 +220,14 @@ func (a *Arena) Recycle() {
 		a.watch.expire(a)
 		return
 	}
+	used := a.Used()
 	for values := range a.usedChunks {
 		values.Clear() // by type, so that a collection in progress sees the pointers go
 	}
-	for _, number := range a.touched {
-		s := &a.slabs[number]
-		s.used, s.limit, s.inUse = 0, 0, 0
+	for _, list := range a.touched {
+		s := &a.slabs[list.shape.number]
+		s.used, s.limit, list.inUse = 0, 0, 0
 	}
-	a.touched = a.touched[:0]
-	a.home.put(a)
+	a.touched, a.filled = a.touched[:0], 0
+	a.home.put(a, used)
 }

@@ -2,67 +2,64 @@ package table
 
 import (
 	"math/bits"
-	"reflect"
 	"sync/atomic"
-	"unsafe"
 
+	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/idle"
 )
 
-// Arenas is the source of the arenas for one type of message. It is safe for concurrent use.
+const (
+	// smallestClass is the class of all inputs up to 1<<smallestClass bytes.
+	smallestClass = 8
+	placeBits     = 9
+)
+
+// Arenas is the source of one Recycler's arenas. It is safe for concurrent use.
 type Arenas struct {
-	table     *Table
-	slabTypes []reflect.Type
-	budget    idle.Budget
-	// idle has a list for each class of input sizes, made at first need. So a small
-	// message does not hold the arena of a large one.
-	idle [bits.UintSize]atomic.Pointer[idle.List[Arena]]
+	budget idle.Budget
+	// idle has a list for each type and class of input sizes, by their hash, made at first need. So
+	// a small message does not hold the arena of a large one. Any arena can serve any message, so a
+	// collision only costs memory.
+	idle [1 << placeBits]atomic.Pointer[idle.List[Arena]]
 }
 
-// NewArenas returns nil if t cannot be decoded. Idle arenas count against budget.
-func (t *Table) NewArenas(budget idle.Budget) *Arenas {
-	slabTypes := t.prepare()
-	if slabTypes == nil {
-		return nil
-	}
-	return &Arenas{table: t, slabTypes: slabTypes, budget: budget}
-}
+// NewArenas returns a source whose idle arenas count against budget.
+func NewArenas(budget idle.Budget) *Arenas { return &Arenas{budget: budget} }
 
-// smallestClass is the class of all inputs up to 1<<smallestClass bytes.
-const smallestClass = 8
-
-func classOf(size int) int { return max(bits.Len(uint(max(size, 1)-1)), smallestClass) }
-
-func largestOfClass(class int) int { return 1 << min(class, bits.UintSize-2) }
-
-// Get returns an arena for an encoding of the given size.
-func (s *Arenas) Get(size int) *Arena {
-	class := classOf(size)
+// Get returns an arena for an encoding of the given size and type, which may be nil.
+func (s *Arenas) Get(t *Type, size int) *Arena {
+	sizeClass := max(bits.Len(uint(max(size, 1)-1)), smallestClass)
+	class := int(address.Spread(address.OfObject(t)+uintptr(sizeClass), placeBits))
 	if list := s.idle[class].Load(); list != nil {
 		if a := list.Take(); a != nil {
+			a.usualSize = size
 			return a
 		}
 	}
-	return s.newArena(class)
-}
-
-func (s *Arenas) newArena(class int) *Arena {
-	a := &Arena{slabs: make([]slab, len(s.slabTypes)), home: s, sizeClass: class}
-	a.capacity = int(unsafe.Sizeof(*a)) + len(a.slabs)*int(unsafe.Sizeof(slab{})) + stringChunk
+	a := newArena(s, class)
+	a.usualSize = size
 	return a
 }
 
-// put takes back an arena that has been cleared.
-func (s *Arenas) put(a *Arena) {
+// put takes back an arena that has been cleared, of which so many bytes were used.
+func (s *Arenas) put(a *Arena, used int) {
 	// An unusual message may have made it far larger than its traffic needs.
 	const slack = 64 << 10
-	if a.capacity > 4*(a.used+largestOfClass(a.sizeClass))+slack {
+	if a.capacity > 4*(used+a.usualSize)+slack {
 		return
 	}
-	list := s.idle[a.sizeClass].Load()
-	if list == nil {
-		s.idle[a.sizeClass].CompareAndSwap(nil, idle.NewList[Arena](s.budget))
-		list = s.idle[a.sizeClass].Load()
+	if s.idle[a.class].Load() == nil {
+		s.idle[a.class].CompareAndSwap(nil, idle.NewList[Arena](s.budget))
 	}
-	list.Put(a, a.capacity)
+	s.idle[a.class].Load().Put(a, a.capacity)
+}
+
+// IdleBytes returns the memory of the arenas that wait for reuse.
+func (s *Arenas) IdleBytes() (bytes int64) {
+	for i := range s.idle {
+		if list := s.idle[i].Load(); list != nil {
+			bytes += list.Bytes()
+		}
+	}
+	return bytes
 }

@@ -30,11 +30,12 @@ func compile(pointer reflect.Type) (t *Table) {
 			*t = Table{goType: t.goType, unsupported: true}
 		}
 	}()
-	empty := NewGenerated(pointer)
+	empty := newGenerated(pointer)
 	check(empty != nil)
 	c := compiler{table: t, empty: empty}
 	c.findHiddenFields()
 	c.addFields()
+	t.addSteps()
 	return t
 }
 
@@ -50,6 +51,8 @@ type compiler struct {
 	empty protoreflect.Message
 	// presence is the index of the opaque API's array of presence bits, or 0.
 	presence int
+	// raceHook is the index of the field that race builds use beside those, or 0.
+	raceHook int
 }
 
 // findHiddenFields accounts for each of the struct's fields that is no protobuf field. It
@@ -62,6 +65,8 @@ func (c *compiler) findHiddenFields() {
 		switch {
 		case f.Tag.Get("protobuf") != "" || f.Tag.Get("protobuf_oneof") != "":
 		case f.Name == "sizeCache" || f.Type.Size() == 0:
+		case f.Name == "XXX_raceDetectHookData": // the library fills it in when it first needs to
+			c.raceHook = i
 		case f.Name == "unknownFields" && f.Type == reflect.TypeFor[[]byte]():
 			t.unknownOffset = f.Offset
 		case f.Name == "extensionFields" && f.Type.Kind() == reflect.Map:
@@ -95,7 +100,7 @@ func (c *compiler) addFields() {
 			continue
 		}
 		oneof := &oneofs[fd.ContainingOneof().Index()]
-		oneof.kind, oneof.offset, oneof.testOffset = oneofKind, f.offset, unsafe.Offsetof(interfaceHeader{}.data)
+		oneof.kind, oneof.offset = oneofKind, f.offset
 		oneof.members = append(oneof.members, f)
 	}
 	slices.SortFunc(t.fields, func(a, b field) int { return cmp.Compare(a.tag, b.tag) })
@@ -126,47 +131,29 @@ func (c *compiler) describe(fd protoreflect.FieldDescriptor) field {
 
 	f := describeValue(fd, valueType)
 	f.place, f.offset, f.wrapper = at, structField.Offset, wrapper
-	f.goType, f.stored = structField.Type, cmp.Or(stored, valueType)
+	f.stored, f.direct = cmp.Or(stored, valueType), at == inStruct && presenceBit == 0
 	f.presenceOffset, f.presenceBit = presenceOffset, presenceBit
 	f.explicit = fd.HasPresence() || fd.IsList()
 	f.required = fd.Cardinality() == protoreflect.Required
 	// Something must show whether a zero is set: a bit, a pointer, or bytes that are not nil.
 	check(!fd.HasPresence() || presenceBit != 0 || at != inStruct || f.kind >= bytesKind)
 	check(presenceBit == 0 || fd.HasPresence() && fd.Message() == nil)
-	f.test, f.testOffset = unsetTestOf(&f)
 	if fd.IsPacked() {
 		f = f.packed()
 	}
 	return f
 }
 
-func unsetTestOf(f *field) (_ unsetTest, offset uintptr) {
-	isText := f.kind == stringKind || f.kind == utf8Kind || f.kind == bytesKind
-	switch {
-	case f.presenceBit != 0:
-		return bitIsClear, 0
-	case f.place == inList || isText && !f.explicit:
-		return wordIsZero, unsafe.Offsetof(sliceHeader{}.len) // which is where a string has its length too
-	case f.place != inStruct || !f.kind.isNumber():
-		return wordIsZero, 0
-	case f.kind == boolKind:
-		return isFalse, 0
-	case f.size == 4:
-		return is32BitZero, 0 // by its bits, so that a float of -0 is sent
-	}
-	return is64BitZero, 0
-}
-
 // packed returns the packed form of a list of numbers.
 func (f field) packed() field {
-	f.kind, f.element, f.place = packedKind, f.kind, inStruct
+	f.kind, f.element, f.place, f.direct = packedKind, f.kind, inStruct, true
 	f.tag = f.tag&^7 | uint64(protowire.BytesType)
 	return f
 }
 
 // unpacked is the inverse of packed.
 func (f field) unpacked() field {
-	f.kind, f.place = f.element, inList
+	f.kind, f.place, f.direct = f.element, inList, false
 	f.tag = f.tag&^7 | uint64(f.kind.wireType())
 	return f
 }
@@ -181,7 +168,7 @@ func (c *compiler) locate(fd protoreflect.FieldDescriptor) (
 	fields := reflect.ValueOf(scratch.Interface()).Elem()
 	for i := 1; i < fields.NumField(); i++ {
 		switch {
-		case fields.Field(i).IsZero():
+		case fields.Field(i).IsZero() || i == c.raceHook:
 		case i == c.presence:
 			for word := range fields.Field(i).Len() {
 				if bits := uint32(fields.Field(i).Index(word).Uint()); bits != 0 {
@@ -238,7 +225,7 @@ var scalars = map[protoreflect.Kind]struct {
 
 // describeValue describes one of a field's values, which has the given Go type.
 func describeValue(fd protoreflect.FieldDescriptor, goType reflect.Type) field {
-	f := field{size: goType.Size(), explicit: true}
+	f := field{size: goType.Size(), explicit: true, direct: true}
 	switch {
 	case fd.IsMap():
 		check(goType.Kind() == reflect.Map)

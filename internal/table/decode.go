@@ -10,69 +10,22 @@ import (
 )
 
 // maxDepth is the nesting past which the library takes over, and applies its own limit.
-const maxDepth = 1000
+const maxDepth = protowire.DefaultRecursionLimit - 10
 
-// Payloads supplies the bytes fields that do not point into the input.
-type Payloads interface {
-	// Resolve returns the value of a field whose contents in the input are b, or nil if
-	// that is b itself.
-	Resolve(b []byte) []byte
-}
+// giveUp is returned in place of an index when the library must decode the whole input.
+const giveUp = -1
 
-// Lengths says which bytes fields a Payloads is asked about: those of exactly one length,
-// and those from another up.
-type Lengths struct{ Exactly, From int }
-
-// A decoder is an Arena's state while it decodes.
-type decoder struct {
-	strings stringMaker
-	entries entryStack
-	depth   int
-	// libraryCalls is how many more runs of fields may go to the library one by one.
-	libraryCalls int
-	// mayLack means that a required field may be missing.
-	mayLack       bool
-	inputIsShared bool
-
-	payloads Payloads
-	asks     Lengths
-}
-
-// empty is the value of bytes that are present and have no contents.
-var empty = []byte{}
-
-// Decode resets m and fills it from data, which is the arena's Input. If it reports false,
-// m is in some state in between, and the library must decode the message instead.
-func (a *Arena) Decode(data []byte, m proto.Message, payloads Payloads, asks Lengths) bool {
-	base := addressOf(m)
-	if base == nil {
-		return false
-	}
-	proto.Reset(m)
-	a.capacity += a.strings.begin(len(data))
-	a.depth, a.mayLack, a.inputIsShared = 0, false, false
-	a.libraryCalls = 16 + len(data)/64
-	a.payloads, a.asks = payloads, asks
-
-	ok := a.message(a.home.table, base, data, 0)
-
-	a.payloads = nil
-	a.strings.end()
-	a.measure()
-	return ok && (!a.mayLack || proto.CheckInitialized(m) == nil)
-}
-
-// message merges b[i:] into the struct at base. Every message of the input is a prefix of
-// it, so that one index serves them all.
+// fields merges the fields at b[i:] into the struct at base. It returns the index of the first
+// field that it cannot read to its end, which it leaves alone, or else len(b), or giveUp. Every
+// sub-message is a prefix of b, so that one index serves them all.
 //
 // It is one long function because it is the inner loop, where a call costs as much as a field.
-func (a *Arena) message(t *Table, base unsafe.Pointer, b []byte, i int) bool {
-	if a.depth >= maxDepth {
-		return false
+func (d *decoder) fields(t *Table, base unsafe.Pointer, b []byte, i, depth int) (next int) {
+	if depth >= maxDepth {
+		return giveUp
 	}
-	a.depth++
 	if t.hasRequired {
-		a.mayLack = true
+		d.mayLack = true
 	}
 	for uint(i) < uint(len(b)) {
 		// Find the field.
@@ -84,14 +37,14 @@ func (a *Arena) message(t *Table, base unsafe.Pointer, b []byte, i int) bool {
 		} else {
 			tag, i = varint(b, start)
 			if i < 0 {
-				return false
+				return start
 			}
 			f = t.find(tag)
 		}
 		if f == nil {
-			i = a.otherFields(t, base, b, start)
-			if i < 0 {
-				return false
+			i = d.otherFields(t, base, b, start, depth)
+			if i <= start {
+				return i
 			}
 			continue
 		}
@@ -101,13 +54,13 @@ func (a *Arena) message(t *Table, base unsafe.Pointer, b []byte, i int) bool {
 		switch {
 		case f.kind == fixed64Kind:
 			if len(b)-i < 8 {
-				return false
+				return start
 			}
 			v = binary.LittleEndian.Uint64(b[i:])
 			i += 8
 		case f.kind == fixed32Kind:
 			if len(b)-i < 4 {
-				return false
+				return start
 			}
 			v = uint64(binary.LittleEndian.Uint32(b[i:]))
 			i += 4
@@ -117,95 +70,120 @@ func (a *Arena) message(t *Table, base unsafe.Pointer, b []byte, i int) bool {
 		default:
 			v, i = varint(b, i)
 			if i < 0 {
-				return false
+				return start
 			}
 		}
 
-		// Find where its value goes.
 		p := unsafe.Add(base, f.offset)
-		switch f.place {
-		case inStruct:
-		case inWrapper:
-			oneof := (*interfaceHeader)(p)
-			if oneof.typeWord != f.wrapper {
-				oneof.typeWord, oneof.data = f.wrapper, a.takeValues(f.slab, f.size)
-			}
-			p = oneof.data
-		case behindPointer:
-			if *(*unsafe.Pointer)(p) == nil {
-				*(*unsafe.Pointer)(p) = a.takeValues(f.slab, f.size)
-			}
-			p = *(*unsafe.Pointer)(p)
-		case inListBehindPointer:
-			if *(*unsafe.Pointer)(p) == nil {
-				*(*unsafe.Pointer)(p) = a.take(f.headerSlab, unsafe.Sizeof(sliceHeader{}))
-			}
-			p = *(*unsafe.Pointer)(p)
-			fallthrough
-		case inList:
-			list := (*sliceHeader)(p)
-			if list.len == list.cap {
-				a.grow(f, list, countRun(b, start, list.len))
-			}
-			p = unsafe.Add(list.data, uintptr(list.len)*f.size)
-			list.len++
-		}
-		if f.presenceBit != 0 {
-			*(*uint32)(unsafe.Add(base, f.presenceOffset)) |= f.presenceBit
-		}
-
-		// Store it.
 		if f.kind.isNumber() {
+			if !f.direct {
+				p = d.place(f, base, nil)
+			}
 			storeNumber(f.kind, p, v)
 			continue
 		}
 		if v > uint64(len(b)-i) {
-			return false
+			return start
 		}
 		end := i + int(v)
+		if !f.direct {
+			if list := (*sliceHeader)(p); f.place == inList && list.len < list.cap {
+				p = unsafe.Add(list.data, uintptr(list.len)*f.size)
+				list.len++
+			} else {
+				p = d.place(f, base, b[start:])
+			}
+		}
+
 		switch f.kind {
 		case messageKind:
+			left := d.onSpine && d.leaveSpine(end-i)
 			inner := *(*unsafe.Pointer)(p)
 			if inner == nil {
-				inner = a.take(f.message.slab, f.message.size)
+				inner = d.take(f.message.shape, f.message.size)
 				*(*unsafe.Pointer)(p) = inner
 			}
-			if !a.message(f.message, inner, b[:end], i) {
-				return false
+			if d.fields(f.message, inner, b[:end], i, depth+1) != end {
+				return giveUp
+			}
+			if left {
+				d.returnToSpine()
 			}
 		case stringKind, utf8Kind:
 			text, valid := "", true
 			if v > 0 {
-				text, valid = a.strings.text(b[i:end])
+				text, valid = d.text(b[i:end])
 			}
 			if !valid && f.kind == utf8Kind {
-				return false
+				return giveUp
 			}
 			*(*string)(p) = text
 		case bytesKind:
-			*(*[]byte)(p) = a.bytes(f, b[i:end:end])
+			*(*[]byte)(p) = d.bytes(f, b[i:end])
 		case packedKind:
-			if !a.packed(f, (*sliceHeader)(p), b[i:end]) {
-				return false
+			if !d.packed(f, (*sliceHeader)(p), b[i:end]) {
+				return giveUp
 			}
 		default:
-			if *(*unsafe.Pointer)(p) == nil {
-				f.maps.make(p)
-			}
-			if !a.mapEntry(f, p, b[:end], i) {
-				return false
+			e, left := d.beginEntry(f, p, b[start:], end-i)
+			ok := d.fields(f.message, unsafe.Pointer(e), b[:end], i, depth+1) == end
+			if !d.endEntry(f, p, e, left) || !ok {
+				return giveUp
 			}
 		}
 		i = end
 	}
-	a.depth--
-	return true
+	return i
 }
 
-// varint returns the varint at b[i:] and the index after it, which is negative if it is invalid.
+// place marks f as set in the struct at base, and returns where its next value goes. Run starts
+// with that field, if the fields after it may help to size a list.
+func (d *decoder) place(f *field, base unsafe.Pointer, run []byte) unsafe.Pointer {
+	p := unsafe.Add(base, f.offset)
+	if f.presenceBit != 0 {
+		*(*uint32)(unsafe.Add(base, f.presenceOffset)) |= f.presenceBit
+	}
+	switch f.place {
+	case inStruct:
+	case inWrapper:
+		oneof := (*interfaceHeader)(p)
+		if oneof.typeWord != f.wrapper {
+			oneof.typeWord, oneof.data = f.wrapper, d.take(f.shape, f.size)
+		}
+		return oneof.data
+	case behindPointer:
+		if *(*unsafe.Pointer)(p) == nil {
+			*(*unsafe.Pointer)(p) = d.take(f.shape, f.size)
+		}
+		return *(*unsafe.Pointer)(p)
+	case inListBehindPointer:
+		if *(*unsafe.Pointer)(p) == nil {
+			*(*unsafe.Pointer)(p) = d.take(f.headerShape, unsafe.Sizeof(sliceHeader{}))
+		}
+		p = *(*unsafe.Pointer)(p)
+		fallthrough
+	case inList:
+		list := (*sliceHeader)(p)
+		if list.len == list.cap {
+			count, _ := countRun(run, list.len)
+			d.grow(f, list, count)
+		}
+		list.len++
+		return unsafe.Add(list.data, uintptr(list.len-1)*f.size)
+	}
+	return p
+}
+
+// varint returns the varint at b[i:] and the index after it, which is negative if it is invalid
+// or cut short.
 func varint(b []byte, i int) (v uint64, next int) {
 	if i+1 < len(b) && b[i] >= 0x80 && b[i+1] < 0x80 {
 		return uint64(b[i]&0x7f) | uint64(b[i+1])<<7, i + 2
+	}
+	if len(b)-i >= 8 {
+		if v, n := varintInWord(binary.LittleEndian.Uint64(b[i:])); n <= 8 {
+			return v, i + n
+		}
 	}
 	v, n := protowire.ConsumeVarint(b[i:])
 	if n < 0 {
@@ -229,67 +207,79 @@ func storeNumber(k kind, p unsafe.Pointer, v uint64) {
 	}
 }
 
+// empty is the value of bytes that are present and have no contents.
+var empty = []byte{}
+
 // bytes returns the value of a bytes field whose contents are b.
-func (a *Arena) bytes(f *field, b []byte) []byte {
-	switch {
-	case len(b) == 0 && f.explicit:
-		return empty
-	case len(b) == 0:
-		return nil
-	case len(b) == a.asks.Exactly || len(b) >= a.asks.From:
-		if payload := a.payloads.Resolve(b); payload != nil {
-			return payload
+func (d *decoder) bytes(f *field, b []byte) []byte {
+	if len(b) == 0 {
+		if f.explicit {
+			return empty
 		}
+		return nil
 	}
-	a.inputIsShared = true
-	return b
+	if room := d.roomForBytes(len(b)); room != nil {
+		copy(room, b)
+		return room
+	}
+	own := make([]byte, len(b))
+	copy(own, b) // straight after make, so that the compiler leaves out the zeroing
+	d.noteOrdinary(unsafe.Pointer(&own[0]), len(b))
+	return own
 }
 
-// mapEntry adds the entry in b[i:] to the map at p.
-func (a *Arena) mapEntry(f *field, p unsafe.Pointer, b []byte, i int) bool {
-	e := a.entries.push()
-	ok := a.message(f.message, unsafe.Pointer(e), b, i)
-	if value := &f.message.fields[1]; value.kind == messageKind && e.valueMessage == nil {
-		e.valueMessage = a.take(value.message.slab, value.message.size)
-		a.mayLack = a.mayLack || value.message.hasRequired
+// roomForBytes returns n bytes for a bytes field, which the caller overwrites. It returns nil if
+// they should be an allocation of their own, which the caller can make without zeroing it.
+func (d *decoder) roomForBytes(n int) []byte {
+	if d.Payloads != nil && n >= d.PayloadFrom {
+		return d.Payloads.Allocate(n)
 	}
-	ok = ok && f.maps.put(p, e)
-	a.entries.pop()
-	return ok
+	if d.Arena != nil || d.Bulk && n <= maxLeaf {
+		return unsafe.Slice((*byte)(d.take(bytesShape, uintptr(n))), n)
+	}
+	return nil
 }
 
-// otherFields deals with the run of fields at b[i:] that t has no entry for. It returns the
-// index after them, which is negative if the library must decode the whole input.
-func (a *Arena) otherFields(t *Table, base unsafe.Pointer, b []byte, i int) (next int) {
+// otherFields is fields for the run at b[i:] that t has no entries for.
+func (d *decoder) otherFields(t *Table, base unsafe.Pointer, b []byte, i, depth int) (next int) {
 	start := i
+	keeps := !t.needsLibrary && !d.DiscardUnknown && t.goType != nil // a map's entry drops them
 	for i < len(b) {
 		tag, valueAt := varint(b, i)
-		if valueAt < 0 || tag>>3 < uint64(protowire.MinValidNumber) || tag>>3 > uint64(protowire.MaxValidNumber) {
-			return -1
-		}
-		if t.find(tag) != nil {
+		if valueAt < 0 || t.find(tag) != nil {
 			break
+		}
+		if tag>>3 < uint64(protowire.MinValidNumber) || tag>>3 > uint64(protowire.MaxValidNumber) {
+			return giveUp
 		}
 		size := protowire.ConsumeFieldValue(protowire.Number(tag>>3), protowire.Type(tag&7), b[valueAt:])
 		if size < 0 {
-			return -1
+			break
 		}
 		i = valueAt + size
-		if !t.needsLibrary && t.goType != nil { // a map's entry drops them
+		if keeps {
 			unknown := (*[]byte)(unsafe.Add(base, t.unknownOffset))
 			*unknown = append(protowire.AppendVarint(*unknown, tag), b[valueAt:i]...)
+			d.noteOrdinary(unsafe.Pointer(&(*unknown)[0]), size+1)
 		}
 	}
-	if !t.needsLibrary {
-		return i
+	if t.needsLibrary && i > start && !d.mergeByLibrary(t, base, b[start:i], depth) {
+		return giveUp
 	}
-	a.libraryCalls--
-	options := proto.UnmarshalOptions{Merge: true, AllowPartial: true}
-	options.RecursionLimit = protowire.DefaultRecursionLimit - a.depth + 1
-	result, err := options.UnmarshalState(protoiface.UnmarshalInput{Buf: b[start:i], Message: t.messageAt(base).ProtoReflect()})
-	if err != nil || a.libraryCalls < 0 {
-		return -1
-	}
-	a.mayLack = a.mayLack || result.Flags&protoiface.UnmarshalInitialized == 0
 	return i
+}
+
+// mergeByLibrary decodes fields that may be groups or extensions into the struct at base.
+func (d *decoder) mergeByLibrary(t *Table, base unsafe.Pointer, b []byte, depth int) bool {
+	// The library does not say what it allocates. This is about what OTLP's many small messages take.
+	const memoryPerByte = 8
+	d.noteOrdinary(base, memoryPerByte*len(b))
+	d.libraryCalls--
+	options := proto.UnmarshalOptions{
+		Merge: true, AllowPartial: true, DiscardUnknown: d.DiscardUnknown,
+		RecursionLimit: protowire.DefaultRecursionLimit - depth,
+	}
+	result, err := options.UnmarshalState(protoiface.UnmarshalInput{Buf: b, Message: t.messageAt(base).ProtoReflect()})
+	d.mayLack = d.mayLack || result.Flags&protoiface.UnmarshalInitialized == 0
+	return err == nil && d.libraryCalls >= 0
 }

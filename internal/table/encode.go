@@ -3,6 +3,7 @@ package table
 import (
 	"encoding/binary"
 	"reflect"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -10,36 +11,214 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
+// EncodeOptions are as in proto.MarshalOptions.
+type EncodeOptions struct{ AllowPartial, Deterministic bool }
+
 // An Encoder holds one message's encoding, which equals proto.Marshal's but for the order
-// of map entries.
+// of map entries, unless that is deterministic.
 type Encoder struct {
 	writer
+	options EncodeOptions
+	size    int
+
 	entries entryStack
-	depth   int
+	writing mapWriting
+	sorted  []entry // those of the maps that are being written in order, one inside another
+	// These are writeEntry and listEntry, bound once.
+	visitToWrite, visitToList func() bool
 }
 
-var encoders = sync.Pool{New: func() any { return new(Encoder) }}
+var encoders sync.Pool
+
+func newEncoder() *Encoder {
+	e := new(Encoder)
+	e.visitToWrite, e.visitToList = e.writeEntry, e.listEntry
+	return e
+}
 
 // Encode returns m's encoding, which the caller releases, or nil if the library must make
-// it. M is of t's type, and is only read.
-func (t *Table) Encode(m proto.Message, pool Pool) *Encoder {
+// it. M is of type t, and is only read.
+func (t *Type) Encode(m proto.Message, pool Pool, options EncodeOptions) *Encoder {
 	base := addressOf(m)
-	if base == nil || t.hasExtensions(base) {
+	if base == nil || t.table == nil {
 		return nil
 	}
-	e := encoders.Get().(*Encoder)
-	e.scratch, e.at, e.pool, e.depth = e.first[:], len(e.first), pool, 0
-	if !e.fields(t, base) {
+	e, _ := encoders.Get().(*Encoder)
+	if e == nil {
+		e = newEncoder()
+	}
+	e.options = options
+	at := e.fields(t.table, base, e.begin(pool), 0)
+	if at == giveUp {
 		e.Release()
 		return nil
 	}
+	e.size = e.top - at
+	e.endPart(at, true)
+	slices.Reverse(e.parts)
 	return e
+}
+
+// Size returns the length of the encoding.
+func (e *Encoder) Size() int { return e.size }
+
+// AppendTo appends the encoding to dst.
+func (e *Encoder) AppendTo(dst []byte) []byte {
+	for _, part := range e.parts {
+		dst = append(dst, part.Data...)
+	}
+	return dst
 }
 
 // Release ends the caller's use of e.
 func (e *Encoder) Release() {
 	e.reset()
+	e.sorted = emptied(e.sorted)
 	encoders.Put(e)
+}
+
+// fields writes the struct at base, from its last field to its first, and returns where that
+// starts, or giveUp. It is the inner loop, so it has the commonest values in line.
+//
+// It reads each pointer and slice header once. So if another goroutine changes the message,
+// which is the program's fault, the result is still some valid encoding.
+func (e *Encoder) fields(t *Table, base unsafe.Pointer, at, depth int) int {
+	if !t.plain || base == nil || depth >= maxDepth || len(*(*[]byte)(unsafe.Add(base, t.unknownOffset))) > 0 {
+		var done bool
+		at, done = e.beforeUnusualFields(t, base, at, depth)
+		if done {
+			return at
+		}
+	}
+	for i := range t.steps {
+		s := &t.steps[i]
+		if *(*uint64)(unsafe.Add(base, s.testOffset))&s.testMask == 0 {
+			continue
+		}
+		p := unsafe.Add(base, s.offset)
+		if s.action == writeOneof {
+			s, p = s.member(*(*interfaceHeader)(p))
+			if p == nil {
+				return giveUp
+			}
+		}
+		if at < shortField {
+			at = e.nextScratch(at)
+		}
+
+		// Write the field's contents, and find the number or the length that goes before them.
+		var v uint64
+		switch s.action {
+		case writeMessage:
+			after := e.top - at
+			at = e.fields(s.message, *(*unsafe.Pointer)(p), at, depth+1)
+			if at == giveUp {
+				return giveUp
+			}
+			v = uint64(e.top - at - after)
+			at = e.reserve(maxHead, at)
+		case writeMessages:
+			list := *(*[]unsafe.Pointer)(p)
+			for j := len(list) - 1; j >= 0; j-- {
+				after := e.top - at
+				at = e.fields(s.message, list[j], at, depth+1)
+				if at == giveUp {
+					return giveUp
+				}
+				v = uint64(e.top - at - after)
+				if v|s.tag < 0x80 && at >= 2 {
+					at -= 2
+					*(*[2]byte)(e.scratchAt(at)) = [2]byte{byte(s.tag), byte(v)}
+				} else {
+					at = e.head(s.tag, v, at)
+				}
+			}
+			continue
+		case writeOptionalString:
+			p = *(*unsafe.Pointer)(p)
+			if p == nil {
+				return giveUp
+			}
+			fallthrough
+		case writeString:
+			text := *(*string)(p)
+			v = uint64(len(text))
+			if v < shortField-maxHead && copyASCII(e.scratchAt(at-len(text)), unsafe.Pointer(unsafe.StringData(text)), len(text)) {
+				at -= len(text)
+			} else {
+				at = e.text(s.field, text, at)
+			}
+			if at == giveUp {
+				return giveUp
+			}
+		case writeBytes:
+			b := *(*[]byte)(p)
+			v, at = uint64(len(b)), e.contents(b, at)
+		case writeInt64:
+			v = *(*uint64)(p)
+		case writeOptionalInt32:
+			p = *(*unsafe.Pointer)(p)
+			if p == nil {
+				return giveUp
+			}
+			fallthrough
+		case writeInt32:
+			v = uint64(*(*int32)(p))
+		case writeFixed64:
+			binary.LittleEndian.PutUint64(e.scratch[at-8:], *(*uint64)(p))
+			at = e.varint(s.tag, at-8)
+			continue
+		default:
+			at = e.otherField(s.field, p, at, depth)
+			if at == giveUp {
+				return giveUp
+			}
+			continue
+		}
+		if v|s.tag < 0x80 {
+			at -= 2
+			*(*[2]byte)(e.scratchAt(at)) = [2]byte{byte(s.tag), byte(v)}
+		} else {
+			at = e.varint(s.tag, e.varint(v, at))
+		}
+	}
+	return at
+}
+
+// shortField is the room that fields makes before each field. It fits a short string and its head.
+const shortField = 128
+
+// scratchAt returns the address of e.scratch[at], which the caller knows to be in range.
+func (e *Encoder) scratchAt(at int) unsafe.Pointer {
+	return unsafe.Add(unsafe.Pointer(unsafe.SliceData(e.scratch)), at)
+}
+
+// beforeUnusualFields deals with what most messages lack: unknown fields, required fields and
+// extensions. Base may be nil. It reports whether that leaves nothing to write.
+func (e *Encoder) beforeUnusualFields(t *Table, base unsafe.Pointer, at, depth int) (_ int, done bool) {
+	needsRequired := t.hasRequired && !e.options.AllowPartial
+	switch {
+	case depth >= maxDepth || base == nil && (needsRequired || t.unsupported):
+		return giveUp, true
+	case base == nil:
+		return at, true
+	case t.unsupported || t.hasExtensions(base):
+		if depth == 0 {
+			return giveUp, true
+		}
+		options := proto.MarshalOptions{AllowPartial: e.options.AllowPartial, Deterministic: e.options.Deterministic}
+		encoded, err := options.Marshal(t.messageAt(base))
+		if err != nil {
+			return giveUp, true
+		}
+		return e.contents(encoded, at), true
+	}
+	for i := 0; needsRequired && i < len(t.steps); i++ {
+		if s := &t.steps[i]; s.field.required && s.isUnset(base) {
+			return giveUp, true
+		}
+	}
+	return e.contents(*(*[]byte)(unsafe.Add(base, t.unknownOffset)), at), false
 }
 
 func (t *Table) hasExtensions(base unsafe.Pointer) bool {
@@ -49,181 +228,73 @@ func (t *Table) hasExtensions(base unsafe.Pointer) bool {
 	return reflect.NewAt(t.extensionsType, unsafe.Add(base, t.extensionsOffset)).Elem().Len() > 0
 }
 
-// isOrdinary reports whether fields can write the struct at base.
-func (t *Table) isOrdinary(base unsafe.Pointer) bool {
-	return base != nil && !t.unsupported && t.extensionsOffset == 0
-}
-
-// message writes the contents of the struct at base, which may be nil.
-func (e *Encoder) message(t *Table, base unsafe.Pointer) bool {
-	switch {
-	case base == nil:
-		return !t.hasRequired && !t.unsupported
-	case t.unsupported || t.hasExtensions(base):
-		encoded, err := proto.Marshal(t.messageAt(base))
-		e.contents(encoded)
-		return err == nil
-	}
-	return e.fields(t, base)
-}
-
-// fields writes the struct at base, from its last field to its first. It is the inner loop,
-// so it has the commonest values in line: messages and short strings.
-//
-// It reads each pointer and slice header once. So if another goroutine changes the message,
-// which is the program's fault, the result is still some valid encoding.
-func (e *Encoder) fields(t *Table, base unsafe.Pointer) bool {
-	if e.depth >= protowire.DefaultRecursionLimit { // as in a message that holds itself
-		return false
-	}
-	e.depth++
-	if unknown := *(*[]byte)(unsafe.Add(base, t.unknownOffset)); len(unknown) > 0 {
-		e.contents(unknown)
-	}
-	fields := t.fields
-	for i := len(fields) - 1; i >= 0; i-- {
-		f := &fields[i]
-		p := unsafe.Add(base, f.offset)
-		if f.isUnset(base, p) {
-			if f.required {
-				return false
-			}
-			continue
-		}
-
-		// Find its values.
-		count := 1
-		switch f.place {
-		case inStruct:
-			if f.kind == oneofKind {
-				f, p = f.member(*(*interfaceHeader)(p))
-			}
-		case behindPointer:
-			p = *(*unsafe.Pointer)(p)
-		case inListBehindPointer:
-			p = *(*unsafe.Pointer)(p)
-			if p == nil {
-				return false
-			}
-			fallthrough
-		default:
-			list := (*sliceHeader)(p)
-			p, count = list.data, list.len
-		}
-		if p == nil && count > 0 {
-			return false
-		}
-
-		// Write them.
-		for count--; count >= 0; count-- {
-			p := unsafe.Add(p, uintptr(count)*f.size)
-			switch f.kind {
-			case messageKind:
-				if inner := *(*unsafe.Pointer)(p); f.message.isOrdinary(inner) {
-					after := e.Size()
-					if !e.fields(f.message, inner) {
-						return false
-					}
-					if size := e.Size() - after; !e.shortHead(f.tag, size) {
-						e.head(f.tag, size)
-					}
-					continue
-				}
-			case utf8Kind:
-				if text := *(*string)(p); e.shortText(f.tag, text) {
-					continue
-				}
-			default:
-			}
-			if !e.value(f, p) {
-				return false
-			}
+// otherField writes all the values of the field at p, with their tags.
+func (e *Encoder) otherField(f *field, p unsafe.Pointer, at, depth int) int {
+	if f.place == behindPointer || f.place == inListBehindPointer {
+		p = *(*unsafe.Pointer)(p)
+		if p == nil {
+			return giveUp
 		}
 	}
-	e.depth--
-	return true
-}
-
-// isUnset reports whether the field at p, in the struct at base, is left out.
-func (f *field) isUnset(base, p unsafe.Pointer) bool {
-	switch f.test {
-	case wordIsZero:
-		return *(*uintptr)(unsafe.Add(p, f.testOffset)) == 0
-	case is32BitZero:
-		return *(*uint32)(p) == 0
-	case is64BitZero:
-		return *(*uint64)(p) == 0
-	case isFalse:
-		return !*(*bool)(p)
+	if f.place != inList && f.place != inListBehindPointer {
+		return e.value(f, p, at, depth)
 	}
-	return *(*uint32)(unsafe.Add(base, f.presenceOffset))&f.presenceBit == 0
-}
-
-// member returns the member of a oneof that is set and its address, or nil for both.
-func (f *field) member(oneof interfaceHeader) (*field, unsafe.Pointer) {
-	for i := range f.members {
-		if f.members[i].wrapper == oneof.typeWord {
-			return &f.members[i], oneof.data
-		}
+	list := *(*sliceHeader)(p)
+	for i := list.len - 1; i >= 0 && at != giveUp; i-- {
+		at = e.value(f, unsafe.Add(list.data, uintptr(i)*f.size), at, depth)
 	}
-	return nil, nil
+	return at
 }
 
 // value writes the value at p, with its tag.
-func (e *Encoder) value(f *field, p unsafe.Pointer) bool {
+func (e *Encoder) value(f *field, p unsafe.Pointer, at, depth int) int {
+	after := e.top - at
 	switch f.kind {
 	case messageKind:
-		after := e.Size()
-		if !e.message(f.message, *(*unsafe.Pointer)(p)) {
-			return false
-		}
-		e.head(f.tag, e.Size()-after)
-		return true
+		at = e.fields(f.message, *(*unsafe.Pointer)(p), at, depth+1)
 	case stringKind, utf8Kind:
-		text := *(*string)(p)
-		b := unsafe.Slice(unsafe.StringData(text), len(text))
-		if f.kind == utf8Kind && !isUTF8(b) {
-			return false
-		}
-		e.contents(b)
-		e.varint(uint64(len(b)))
+		at = e.text(f, *(*string)(p), at)
 	case bytesKind:
-		b := *(*[]byte)(p)
-		e.contents(b)
-		e.varint(uint64(len(b)))
+		at = e.contents(*(*[]byte)(p), at)
 	case packedKind:
-		e.packed(f, *(*sliceHeader)(p))
-	case groupKind:
-		e.reserve(maxHead)
-		e.varint(f.tag&^7 | uint64(protowire.EndGroupType))
-		if !e.message(f.message, *(*unsafe.Pointer)(p)) {
-			return false
-		}
-		e.reserve(maxHead)
+		at = e.packed(f, *(*sliceHeader)(p), at)
 	case mapKind:
-		ok := f.maps.encode(p, e, f, e.entries.push())
-		e.entries.pop()
-		return ok
+		return e.mapEntries(f, p, at, depth)
+	case groupKind:
+		at = e.varint(f.tag&^7|uint64(protowire.EndGroupType), e.reserve(maxHead, at))
+		at = e.fields(f.message, *(*unsafe.Pointer)(p), at, depth+1)
+		if at == giveUp {
+			return giveUp
+		}
+		return e.varint(f.tag, e.reserve(maxHead, at))
 	default:
-		e.reserve(maxHead)
-		e.number(f.kind, p)
+		return e.varint(f.tag, e.number(f.kind, p, e.reserve(maxHead, at)))
 	}
-	e.varint(f.tag)
-	return true
+	if at == giveUp {
+		return giveUp
+	}
+	return e.head(f.tag, uint64(e.top-at-after), at)
+}
+
+// text writes the contents of a string, and leaves room for its head.
+func (e *Encoder) text(f *field, text string, at int) int {
+	b := unsafe.Slice(unsafe.StringData(text), len(text))
+	if f.kind == utf8Kind && !isUTF8(b) {
+		return giveUp
+	}
+	return e.contents(b, at)
 }
 
 // number writes the number at p, for which there is room.
-func (e *Encoder) number(k kind, p unsafe.Pointer) {
+func (e *Encoder) number(k kind, p unsafe.Pointer, at int) int {
 	var v uint64
 	switch k {
 	case fixed64Kind:
-		e.at -= 8
-		binary.LittleEndian.PutUint64(e.scratch[e.at:], *(*uint64)(p))
-		return
+		binary.LittleEndian.PutUint64(e.scratch[at-8:], *(*uint64)(p))
+		return at - 8
 	case fixed32Kind:
-		e.at -= 4
-		binary.LittleEndian.PutUint32(e.scratch[e.at:], *(*uint32)(p))
-		return
+		binary.LittleEndian.PutUint32(e.scratch[at-4:], *(*uint32)(p))
+		return at - 4
 	case boolKind:
 		v = protowire.EncodeBool(*(*bool)(p))
 	case int32Kind:
@@ -237,32 +308,5 @@ func (e *Encoder) number(k kind, p unsafe.Pointer) {
 	default:
 		v = *(*uint64)(p)
 	}
-	e.varint(v)
-}
-
-// packed writes a list of numbers and its length, and leaves room for its tag.
-func (e *Encoder) packed(f *field, list sliceHeader) {
-	after := e.Size()
-	if littleEndian && (f.element == fixed32Kind || f.element == fixed64Kind) {
-		e.contents(unsafe.Slice((*byte)(list.data), list.len*int(f.size)))
-	} else {
-		for i := list.len - 1; i >= 0; i-- {
-			e.reserve(maxHead)
-			e.number(f.element, unsafe.Add(list.data, uintptr(i)*f.size))
-		}
-	}
-	e.reserve(maxHead)
-	e.varint(uint64(e.Size() - after))
-}
-
-// entry writes one entry of the map f. Its key and its value are sent even if they are zero.
-func (e *Encoder) entry(f *field, current *entry) bool {
-	after := e.Size()
-	key, value := &f.message.fields[0], &f.message.fields[1]
-	base := unsafe.Pointer(current)
-	if !e.value(value, unsafe.Add(base, value.offset)) || !e.value(key, unsafe.Add(base, key.offset)) {
-		return false
-	}
-	e.head(f.tag, e.Size()-after)
-	return true
+	return e.varint(v, at)
 }

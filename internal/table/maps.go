@@ -5,7 +5,9 @@ import (
 	"reflect"
 	"unsafe"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/structpb"
 )
 
@@ -18,16 +20,19 @@ type entry struct {
 	keyString, valueString string
 	valueBytes             []byte
 	valueMessage           unsafe.Pointer
+	// rank orders the keys that are numbers. Only each sets it.
+	rank uint64
 }
 
 // A mapAccess reaches the maps of one Go type. Each method is given the address of a map.
 type mapAccess interface {
-	// make creates the map. It gets no size, or repeating one key would buy a huge empty map.
-	make(at unsafe.Pointer)
+	// make creates the map, with room for so many entries.
+	make(p unsafe.Pointer, room int)
 	// put adds e, and reports false if the library must.
-	put(at unsafe.Pointer, e *entry) bool
-	// encode passes each entry, by way of e, to the Encoder's entry method.
-	encode(at unsafe.Pointer, enc *Encoder, f *field, e *entry) bool
+	put(p unsafe.Pointer, e *entry) bool
+	// each puts each entry in e, and calls visit. It reports false if visit does, or if the library
+	// must read the map.
+	each(p unsafe.Pointer, e *entry, visit func() bool) bool
 }
 
 // describeMap returns the Table of a map's entries, and the way to reach the map.
@@ -60,6 +65,10 @@ func describeMap(fd protoreflect.FieldDescriptor, goType reflect.Type) (*Table, 
 		return entries, stringKeyed[[]byte]{value.offset}
 	case reflect.TypeFor[map[string]*structpb.Value]():
 		return entries, stringKeyed[*structpb.Value]{value.offset}
+	case reflect.TypeFor[map[string]*structpb.Struct]():
+		return entries, stringKeyed[*structpb.Struct]{value.offset}
+	case reflect.TypeFor[map[string]*anypb.Any]():
+		return entries, stringKeyed[*anypb.Any]{value.offset}
 	}
 	return entries, &anyMap{goType, key.offset, value.offset}
 }
@@ -69,17 +78,19 @@ type stringKeyed[V any] struct{ valueOffset uintptr }
 
 func (m stringKeyed[V]) value(e *entry) *V { return (*V)(unsafe.Add(unsafe.Pointer(e), m.valueOffset)) }
 
-func (stringKeyed[V]) make(at unsafe.Pointer) { *(*map[string]V)(at) = make(map[string]V) }
+func (stringKeyed[V]) make(p unsafe.Pointer, room int) {
+	*(*map[string]V)(p) = make(map[string]V, room)
+}
 
-func (m stringKeyed[V]) put(at unsafe.Pointer, e *entry) bool {
-	(*(*map[string]V)(at))[e.keyString] = *m.value(e)
+func (m stringKeyed[V]) put(p unsafe.Pointer, e *entry) bool {
+	(*(*map[string]V)(p))[e.keyString] = *m.value(e)
 	return true
 }
 
-func (m stringKeyed[V]) encode(at unsafe.Pointer, enc *Encoder, f *field, e *entry) bool {
-	for key, value := range *(*map[string]V)(at) {
+func (m stringKeyed[V]) each(p unsafe.Pointer, e *entry, visit func() bool) bool {
+	for key, value := range *(*map[string]V)(p) {
 		e.keyString, *m.value(e) = key, value
-		if !enc.entry(f, e) {
+		if !visit() {
 			return false
 		}
 	}
@@ -104,45 +115,33 @@ func isOddFloat(value reflect.Value) bool {
 	return value.Kind() == reflect.Float32 && math.IsNaN(value.Float())
 }
 
-func (m *anyMap) make(at unsafe.Pointer) {
-	reflect.NewAt(m.goType, at).Elem().Set(reflect.MakeMap(m.goType))
+func (m *anyMap) make(p unsafe.Pointer, room int) {
+	reflect.NewAt(m.goType, p).Elem().Set(reflect.MakeMapWithSize(m.goType, room))
 }
 
-func (m *anyMap) put(at unsafe.Pointer, e *entry) bool {
+func (m *anyMap) put(p unsafe.Pointer, e *entry) bool {
 	key, value := m.parts(e)
-	reflect.NewAt(m.goType, at).Elem().SetMapIndex(key, value)
+	reflect.NewAt(m.goType, p).Elem().SetMapIndex(key, value)
 	return !isOddFloat(value)
 }
 
-func (m *anyMap) encode(at unsafe.Pointer, enc *Encoder, f *field, e *entry) bool {
+func (m *anyMap) each(p unsafe.Pointer, e *entry, visit func() bool) bool {
 	key, value := m.parts(e)
 	var iter reflect.MapIter
-	for iter.Reset(reflect.NewAt(m.goType, at).Elem()); iter.Next(); {
+	for iter.Reset(reflect.NewAt(m.goType, p).Elem()); iter.Next(); {
 		key.SetIterKey(&iter)
 		value.SetIterValue(&iter)
-		if isOddFloat(value) || !enc.entry(f, e) {
+		switch {
+		case key.CanInt():
+			e.rank = uint64(key.Int()) ^ 1<<63
+		case key.CanUint():
+			e.rank = key.Uint()
+		case key.Kind() == reflect.Bool:
+			e.rank = protowire.EncodeBool(key.Bool())
+		}
+		if isOddFloat(value) || !visit() {
 			return false
 		}
 	}
 	return true
-}
-
-// An entryStack has an entry for each map that is being worked on, one inside another.
-type entryStack struct {
-	entries []*entry
-	depth   int
-}
-
-// push returns an empty entry.
-func (s *entryStack) push() *entry {
-	if s.depth == len(s.entries) {
-		s.entries = append(s.entries, new(entry))
-	}
-	s.depth++
-	return s.entries[s.depth-1]
-}
-
-func (s *entryStack) pop() {
-	s.depth--
-	*s.entries[s.depth] = entry{}
 }

@@ -5,62 +5,26 @@ import (
 	"slices"
 )
 
-// decoding is the part of a Table that only decoding needs. Most types are only ever
+// decoding is the part of a Table that only decoding and cloning need. Most types are only ever
 // encoded, so it is added at first need.
 type decoding struct {
 	// short has the fields by tag, for tags of one byte, and long has the others.
 	short *[shortTags]*field
 	long  []*field // sorted by tag
-	slab  int32    // that holds the struct itself
+	shape *shape   // of the struct itself
 }
 
 const shortTags = 128
 
-// rawSlab holds everything that has no pointers. The others each hold one Go type, so that
-// even a slice which was kept too long points at values of its own type.
-const rawSlab = 0
-
-// slabTypes has the type of each slab, by its number. The tables' lock guards it, but an
-// element never changes.
-var (
-	slabTypes   = []reflect.Type{rawSlab: reflect.TypeFor[uint64]()}
-	slabNumbers = make(map[reflect.Type]int32)
-)
-
-func slabFor(t reflect.Type) int32 {
-	if !startsWithPointer(t) {
-		return rawSlab
-	}
-	number, known := slabNumbers[t]
-	if !known {
-		number = int32(len(slabTypes))
-		slabNumbers[t] = number
-		slabTypes = append(slabTypes, t)
-	}
-	return number
-}
-
-// startsWithPointer reports whether a message, a wrapper or a field's value has pointers.
-// Each that does starts with one.
-func startsWithPointer(t reflect.Type) bool {
-	switch t.Kind() {
-	case reflect.Struct:
-		return t == stateType || startsWithPointer(t.Field(0).Type)
-	case reflect.Pointer, reflect.Slice, reflect.String:
-		return true
-	}
-	return false
-}
-
-// prepare readies t and the tables that it reaches for decoding. It returns the types of
-// enough slabs for them, or nil if only the library can decode one of them.
-func (t *Table) prepare() []reflect.Type {
+// prepare readies t and the tables that it reaches for decoding. It reports false if only the
+// library can decode one of them.
+func (t *Table) prepare() bool {
 	tables.mu.Lock()
 	defer tables.mu.Unlock()
 	reached, order := map[*Table]bool{t: true}, []*Table{t}
 	for i := 0; i < len(order); i++ {
 		if order[i].unsupported {
-			return nil
+			return false
 		}
 		for f := range order[i].allFields {
 			if f.message != nil && !reached[f.message] {
@@ -69,30 +33,23 @@ func (t *Table) prepare() []reflect.Type {
 			}
 		}
 	}
-	highest := int32(rawSlab)
 	for _, inner := range order {
 		if inner.short == nil {
 			inner.index()
 		}
-		highest = max(highest, inner.slab)
-		for _, f := range slices.Concat(inner.short[:], inner.long) {
-			if f != nil {
-				highest = max(highest, f.slab, f.headerSlab)
-			}
-		}
 	}
-	return slabTypes[:highest+1]
+	return true
 }
 
-// allFields yields a copy of each field, with each oneof's members in its place.
-func (t *Table) allFields(yield func(field) bool) {
-	for _, f := range t.fields {
-		members := f.members
+// allFields yields each field, with each oneof's members in its place.
+func (t *Table) allFields(yield func(*field) bool) {
+	for i := range t.fields {
+		members := t.fields[i].members
 		if members == nil {
-			members = []field{f}
+			members = t.fields[i : i+1]
 		}
-		for _, member := range members {
-			if !yield(member) {
+		for j := range members {
+			if !yield(&members[j]) {
 				return
 			}
 		}
@@ -103,14 +60,14 @@ func (t *Table) allFields(yield func(field) bool) {
 func (t *Table) index() {
 	t.short = new([shortTags]*field)
 	if t.goType != nil {
-		t.slab = slabFor(t.goType)
+		t.shape = shapeOf(t.goType)
 	}
 	for f := range t.allFields {
-		if f.place != inStruct {
-			f.slab = slabFor(f.stored)
+		if f.place != inStruct || f.kind == packedKind {
+			f.shape = shapeOf(f.stored)
 		}
 		if f.place == inListBehindPointer {
-			f.headerSlab = slabFor(f.goType.Elem())
+			f.headerShape = shapeOf(reflect.SliceOf(f.stored))
 		}
 		// A list of numbers may arrive in either form.
 		switch {
@@ -121,7 +78,7 @@ func (t *Table) index() {
 		case f.place == inList && f.kind.isNumber():
 			t.addTag(f.packed())
 		}
-		t.addTag(f)
+		t.addTag(*f)
 	}
 }
 

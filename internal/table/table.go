@@ -10,8 +10,10 @@
 // leave groups and extensions to the library when decoding, and messages that have
 // extensions or lazy fields when encoding.
 //
-// Decoding takes its memory from an [Arena]. Encoding needs none of the message's, and
-// only reads it.
+// There is one decoder, with three sources of memory. Exact objects are allocations of their
+// own, as under the library. In bulk, small parts share chunks that the collector owns, and
+// package guard bounds what that can pin. An [Arena] is recycled when its messages expire.
+// Encoding only reads a message.
 package table
 
 import (
@@ -20,8 +22,6 @@ import (
 	"unsafe"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/known/emptypb"
 )
 
 // A kind is how one value is encoded, and what Go type holds it.
@@ -59,50 +59,45 @@ const (
 	inListBehindPointer // the opaque API's lists of messages
 )
 
-// An unsetTest is how the encoder sees that a field is to be left out.
-type unsetTest uint8
-
-const (
-	wordIsZero unsetTest = iota // a pointer, or a length
-	is32BitZero
-	is64BitZero
-	isFalse
-	bitIsClear
-)
-
 type field struct {
 	kind    kind
 	element kind // of a packed list
 	place   place
+	// direct means that storing a value at offset is all that it takes to set the field.
+	direct bool
 	// explicit means that a zero value is sent too, and that empty bytes are not nil.
 	explicit bool
 	required bool
-	test     unsetTest
 	// presenceBit, unless it is 0, is the opaque API's mark that the field is set.
 	presenceBit uint32
-	// slab holds the value, wrapper or elements, and headerSlab the header of a list behind
-	// a pointer. They are set in the copies that decoding uses.
-	slab, headerSlab int32
 
-	offset         uintptr
-	testOffset     uintptr // of the word that the test looks at, within the field
+	offset  uintptr
+	size    uintptr        // of one Go value
+	message *Table         // of a message, a group, or a map's entry
+	wrapper unsafe.Pointer // the interface's type word, for a member of a oneof
+	// shape is that of stored, and headerShape that of the header of a list behind a pointer.
+	// Prepare sets them.
+	shape, headerShape *shape
+
 	presenceOffset uintptr
-	size           uintptr // of one Go value
 	tag            uint64
-	message        *Table         // of a message, a group, or a map's entry
-	wrapper        unsafe.Pointer // the interface's type word, for a member of a oneof
+	members        []field // of a oneof
+	maps           mapAccess
+	// stored is the type of the wrapper, the optional value, the list's elements or the map.
+	stored reflect.Type
+}
 
-	members []field // of a oneof
-	maps    mapAccess
-	// stored is the type that the field's slab holds, and goType that of the struct's field.
-	stored, goType reflect.Type
+// isList reports whether f is a list, packed or not.
+func (f *field) isList() bool {
+	return f.place == inList || f.place == inListBehindPointer || f.kind == packedKind
 }
 
 // A Table describes one generated struct, or the entries of one map. It is constant, but
 // for what prepare adds before any decoding.
 type Table struct {
-	// fields are in the order in which they are encoded.
+	// fields are in the order of their encoding, and steps in the reverse.
 	fields []field
+	steps  []step
 	goType reflect.Type // the struct; nil for a map's entry
 	size   uintptr
 
@@ -112,6 +107,8 @@ type Table struct {
 	// unsupported means that only the library can handle the type. The rest is then unset.
 	unsupported bool
 	hasRequired bool
+	// plain means that the type is supported, and has no required field or extension range.
+	plain bool
 	// needsLibrary means that a field which has no entry may be a group or an extension.
 	needsLibrary bool
 
@@ -134,33 +131,14 @@ var tables struct {
 	byType map[reflect.Type]*Table
 }
 
-// For returns the Table of m's type, or nil if it has none.
-func For(m proto.Message) *Table {
+// tableOf returns the Table of a generated pointer type, or nil if it has none.
+func tableOf(pointer reflect.Type) *Table {
 	tables.mu.Lock()
 	defer tables.mu.Unlock()
-	if t := compile(reflect.TypeOf(m)); !t.unsupported {
+	if t := compile(pointer); !t.unsupported {
 		return t
 	}
 	return nil
-}
-
-var (
-	stateType      = reflect.TypeFor[emptypb.Empty]().Field(0).Type
-	reflectionType = reflect.TypeOf(new(emptypb.Empty).ProtoReflect())
-)
-
-// NewGenerated returns an empty message of type t if protoc-gen-go generated that, and nil
-// for anything else, wrappers included.
-func NewGenerated(t reflect.Type) protoreflect.Message {
-	if t.Kind() != reflect.Pointer || t.Elem().Kind() != reflect.Struct ||
-		t.Elem().NumField() == 0 || t.Elem().Field(0).Type != stateType {
-		return nil
-	}
-	m, ok := reflect.New(t.Elem()).Interface().(proto.Message)
-	if !ok || reflect.TypeOf(m.ProtoReflect()) != reflectionType {
-		return nil
-	}
-	return m.ProtoReflect()
 }
 
 // addressOf returns what m, which is a pointer, points to.

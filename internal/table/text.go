@@ -6,87 +6,81 @@ import (
 	"unsafe"
 )
 
-const (
-	// Strings are copied into chunks of this size, which are never written again and never
-	// recycled. A string that is kept pins no more than its chunk.
-	stringChunk = 2 << 10
-	// A string longer than this is an allocation of its own.
-	maxSharedString = stringChunk / 4
+// Strings are never recycled: proto.Clone shares them, so nothing could be kept safely.
 
-	// Keys repeat, so a message remembers recent short strings, if it is long enough to gain.
-	minCachingInput = 2 << 10
-	maxCachedString = 64
-	cacheBits       = 8
+const (
+	// In bulk and in an arena, short strings share leaf chunks of this size with those of the
+	// type's next messages. In bulk, so do bytes and numbers. A leaf chunk has no pointers, so a
+	// kept value pins no more than its own chunk.
+	leafChunk = 2 << 10
+	// A value longer than this is an allocation of its own.
+	maxLeaf = leafChunk / 4
+
+	// Keys and names repeat, so a decoder remembers short strings, in messages long enough to gain.
+	minRememberingInput = 256
+	maxRemembered       = 128
+	rememberedBits      = 9
 )
 
-// A stringMaker makes the strings of an arena's messages.
-type stringMaker struct {
-	chunk  []byte // its length is the part that has been used
-	cache  *[1 << cacheBits]string
-	caches bool // whether this message uses the cache
+// takeLeaf returns n zero bytes of a leaf chunk, from start if they fit there.
+func (d *decoder) takeLeaf(n, start uintptr) unsafe.Pointer {
+	if start+n > d.leaves.limit {
+		d.leaves, start = slab{base: allocateLike[byte](leafChunk), limit: leafChunk}, 0
+		d.meter.Note((*byte)(d.leaves.base), leafChunk)
+	}
+	d.leaves.used = start + n
+	d.inLeaves += int(n)
+	return unsafe.Add(d.leaves.base, start)
 }
 
-// begin comes before a message of the given size. It returns the bytes that it added.
-func (m *stringMaker) begin(size int) (added int) {
-	if m.chunk == nil {
-		m.chunk = make([]byte, 0, min(size, stringChunk)) // the arena may never be reused
-	}
-	m.caches = size >= minCachingInput
-	if m.caches && m.cache == nil {
-		m.cache = new([1 << cacheBits]string)
-		return int(unsafe.Sizeof(*m.cache))
-	}
-	return 0
-}
-
-// end follows a message. An idle arena must not pin the chunks of its strings.
-func (m *stringMaker) end() {
-	if m.caches {
-		clear(m.cache[:])
-	}
+// A rememberedString is one place in a decoder's cache. It takes a string that it meets twice in
+// a row, so unique ones evict nothing. That string is an allocation of its own, since the cache
+// outlives the message and must pin no chunk.
+type rememberedString struct {
+	text     string // valid UTF-8
+	lastMiss uint32 // part of the hash of the last string that was not text
 }
 
 // text returns a string of b, which is not empty, and reports whether that is valid UTF-8.
-func (m *stringMaker) text(b []byte) (_ string, valid bool) {
-	if !m.caches || len(b) > maxCachedString {
-		return m.copy(b), isUTF8(b)
+func (d *decoder) text(b []byte) (_ string, valid bool) {
+	if d.remembers && len(b) <= maxRemembered {
+		sum := hash(b)
+		place := &d.remembered[sum>>(64-rememberedBits)]
+		if place.text == string(b) {
+			place.lastMiss = 0
+			return place.text, true
+		}
+		if place.lastMiss == uint32(sum>>20) && isUTF8(b) {
+			place.text = string(b)
+			d.ordinary += len(b)
+			return place.text, true
+		}
+		place.lastMiss = uint32(sum >> 20)
 	}
-	// Only valid strings are cached.
-	cached := &m.cache[hash(b)]
-	if *cached == string(b) {
-		return *cached, true
+	if d.usesLeaves && len(b) <= maxLeaf {
+		p := (*byte)(d.takeLeaf(uintptr(len(b)), d.leaves.used))
+		copy(unsafe.Slice(p, len(b)), b)
+		return unsafe.String(p, len(b)), isUTF8(b)
 	}
-	if !isUTF8(b) {
-		return m.copy(b), false
-	}
-	*cached = m.copy(b)
-	return *cached, true
+	text := string(b)
+	d.noteOrdinary(unsafe.Pointer(unsafe.StringData(text)), len(b))
+	return text, isUTF8(b)
 }
 
 // hash looks at both ends of b, which is not empty.
-func hash(b []byte) uint8 {
+func hash(b []byte) uint64 {
 	const goldenRatio = 0x9e3779b97f4a7c15
 	var word uint64
-	if len(b) >= 8 {
-		word = binary.LittleEndian.Uint64(b)*goldenRatio ^ binary.LittleEndian.Uint64(b[len(b)-8:])
-	} else {
-		word = uint64(b[0]) | uint64(b[len(b)/2])<<8 | uint64(b[len(b)-1])<<16
+	switch n := len(b); {
+	case n >= 8:
+		word = binary.LittleEndian.Uint64(b)*goldenRatio ^ binary.LittleEndian.Uint64(b[n-8:])
+		word ^= word >> 32
+	case n >= 4:
+		word = uint64(binary.LittleEndian.Uint32(b))<<24 ^ uint64(binary.LittleEndian.Uint32(b[n-4:]))
+	default:
+		word = uint64(b[0]) | uint64(b[n/2])<<8 | uint64(b[n-1])<<16
 	}
-	return uint8((word + uint64(len(b))<<24) * goldenRatio >> (64 - cacheBits))
-}
-
-// copy returns a string of b, which is not empty.
-func (m *stringMaker) copy(b []byte) string {
-	if len(b) > maxSharedString {
-		return string(b)
-	}
-	start := len(m.chunk)
-	if cap(m.chunk)-start < len(b) {
-		m.chunk, start = make([]byte, 0, stringChunk), 0
-	}
-	m.chunk = m.chunk[:start+len(b)]
-	copy(m.chunk[start:], b)
-	return unsafe.String(&m.chunk[start], len(b))
+	return (word + uint64(len(b))<<24) * goldenRatio
 }
 
 // highBits are clear in a word of ASCII.

@@ -15,8 +15,7 @@ import (
 // And to catch a late use, expired values can be made to point there too.
 type watch struct {
 	memory  []byte
-	rawFrom int // where in memory the raw slab starts
-	rawUsed int
+	used    int // of memory, after the poisonTarget
 	poisons bool
 	// sum is that of the poisoned values, or 0 until there are any.
 	sum atomic.Uint64
@@ -28,41 +27,40 @@ const (
 	poisonByte   = 0xDB
 )
 
-// WatchedSize returns how much memory Watched needs for an encoding of the given size.
-func WatchedSize(size int) int {
-	// Numbers take up to eight times their encoding. Any beyond this go unwatched.
-	return poisonTarget + size + min(8*min(size, 1<<20), size+64<<10)
-}
+// WatchedSize returns how much memory Watched needs to have the given room.
+func WatchedSize(room int) int { return poisonTarget + room }
 
-// Watched returns an arena that uses memory, which is zeroed and of WatchedSize(size).
-// If poison is set, Recycle ruins the message, so that using it touches memory.
-func (s *Arenas) Watched(memory []byte, size int, poison bool) *Arena {
-	a := s.newArena(classOf(size))
-	inputEnd := poisonTarget + size
-	a.input = memory[poisonTarget:inputEnd:inputEnd]
-	a.watch = &watch{memory: memory, rawFrom: (inputEnd + 7) &^ 7, poisons: poison}
+// RoomFor returns how much watched memory a message may take, given the size of its encoding. Numbers
+// take up to eight times their encoding, and any beyond this go unwatched.
+func RoomFor(size int) int { return size + min(8*min(size, 1<<20), size+64<<10) }
+
+// Watched returns an arena that uses memory, which is zeroed and of a WatchedSize.
+// If poison is set, Recycle ruins what is in it, so that using that touches memory.
+func Watched(memory []byte, poison bool) *Arena {
+	a := newArena(nil, 0)
+	a.watch = &watch{memory: memory, poisons: poison}
 	return a
 }
 
-// takeRaw returns n bytes of the watched memory, or nil if there is no room.
-func (w *watch) takeRaw(n uintptr) unsafe.Pointer {
-	start := w.rawFrom + w.rawUsed
-	if start+int(n) > len(w.memory) {
+// take returns n bytes of the watched memory, or nil if there is no room. W may be nil.
+func (w *watch) take(n uintptr) unsafe.Pointer {
+	if w == nil || n > uintptr(w.room()) {
 		return nil
 	}
-	w.rawUsed += int(n)
-	return unsafe.Pointer(&w.memory[start])
+	w.used += int(n)
+	return unsafe.Pointer(&w.memory[poisonTarget+w.used-int(n)])
 }
+
+func (w *watch) room() int { return len(w.memory) - poisonTarget - w.used }
 
 func (w *watch) target() unsafe.Pointer { return unsafe.Pointer(&w.memory[0]) }
 
-// allocate gives the slice values room for count elements, and a hidden one after those.
+// allocate gives the slice values room for count elements, and a hidden one after those, which
+// points to the watched memory.
 func (w *watch) allocate(values reflect.Value, count int) {
 	values.Grow(count + 1)
-	if element := values.Type().Elem(); startsWithPointer(element) {
-		hidden := unsafe.Add(values.UnsafePointer(), uintptr(count)*element.Size())
-		*(*unsafe.Pointer)(hidden) = w.target()
-	}
+	element := values.Type().Elem()
+	w.poison(unsafe.Add(values.UnsafePointer(), uintptr(count)*element.Size()), element)
 }
 
 func (w *watch) expire(a *Arena) {
@@ -106,16 +104,14 @@ func (w *watch) poison(p unsafe.Pointer, t reflect.Type) {
 		for i := range t.Len() {
 			w.poison(unsafe.Add(p, uintptr(i)*t.Elem().Size()), t.Elem())
 		}
-	case reflect.Pointer, reflect.Map:
+	case reflect.Pointer, reflect.Map, reflect.Chan, reflect.Func, reflect.UnsafePointer:
 		*(*unsafe.Pointer)(p) = w.target()
 	case reflect.Slice:
 		*(*sliceHeader)(p) = sliceHeader{w.target(), 1, 1}
 	case reflect.String:
 		*(*string)(p) = unsafe.String(&w.memory[0], 1)
 	case reflect.Interface:
-		if header := (*interfaceHeader)(p); header.typeWord != nil {
-			header.data = w.target()
-		}
+		(*interfaceHeader)(p).data = w.target() // one that has no type is still nil
 	case reflect.Bool:
 		*(*bool)(p) = !*(*bool)(p)
 	default:

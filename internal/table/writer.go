@@ -2,180 +2,183 @@ package table
 
 import (
 	"encoding/binary"
-	"math/bits"
 	"unsafe"
 )
 
-// A Pool is where an Encoder gets more scratch space. Its buffers need not be cleared.
+// A Pool is where scratch space comes from. Its buffers need not be cleared.
 type Pool interface {
 	Get(n int) *[]byte
 	Put(buf *[]byte)
 }
 
 const (
-	// minGap is the length from which contents are not copied into the scratch space.
-	minGap = 1 << 10
-	// maxHead is the most that a tag and a number or a length take.
-	maxHead = 5 + binary.MaxVarintLen64
+	// minBorrowed is the length from which contents are not copied into the scratch space.
+	minBorrowed = 1 << 10
+	// maxHead is the room that a tag and a number or a length take, while they are written.
+	maxHead = 24
+	// Scratch buffers double in size between these.
+	minScratch, maxScratch = 32 << 10, 256 << 10
 )
 
 // A writer builds an encoding from its end. Each length is then known by the time that it is
 // written, so no pass is needed to measure, and none can disagree with another.
+//
+// Its methods pass along the index in the scratch space at which the encoding so far starts, which
+// keeps that in a register. They may overwrite what comes before it.
 type writer struct {
-	scratch []byte // the encoding so far is scratch[at:], with the gaps put in
-	at      int
-	gaps    []gap // the last of the encoding first
-	inGaps  int   // their total length
+	scratch []byte
+	// top is such that the encoding so far has top-at bytes.
+	top int
+	// partEnd is where the scratch space that is in no Part yet ends.
+	partEnd int
+	parts   []Part // the last of the encoding first
 
-	pool   Pool
-	pooled *[]byte // nil while the scratch space is first
-	first  [4 << 10]byte
+	pool    Pool
+	buffers []*[]byte // the scratch space after first; an entry is nil once it has been taken
+	first   [8 << 10]byte
 }
 
-// A gap is long contents, which stay in the message until the encoding's size is known.
-type gap struct {
-	contents []byte
-	fromEnd  int // how many bytes of scratch space come after it
+// A Part is a run of an encoding. Nobody may write to it.
+type Part struct {
+	Data []byte
+	// Borrowed means that Data is the message's own memory. Otherwise it is valid until Release.
+	Borrowed bool
+	// buffer is one more than the index of the scratch buffer that only this Part uses, or 0.
+	buffer int
 }
 
-// Size returns the length of the encoding so far.
-func (w *writer) Size() int { return len(w.scratch) - w.at + w.inGaps }
+func (w *writer) begin(pool Pool) (at int) {
+	w.scratch, w.top, w.partEnd, w.pool = w.first[:], len(w.first), len(w.first), pool
+	return len(w.first)
+}
 
-// reserve makes room for n more bytes.
-func (w *writer) reserve(n int) {
-	if w.at < n {
-		w.growScratch(n)
+// endPart makes a Part of the scratch space that has been written since the last one. If last,
+// nothing more will be written to this scratch space.
+func (w *writer) endPart(at int, last bool) {
+	if at == w.partEnd {
+		return
 	}
+	part := Part{Data: w.scratch[at:w.partEnd:w.partEnd]}
+	if last && w.partEnd == len(w.scratch) {
+		part.buffer = len(w.buffers)
+	}
+	w.parts = append(w.parts, part)
+	w.partEnd = at
 }
 
-func (w *writer) growScratch(n int) {
-	written := w.scratch[w.at:]
-	const growth = 4
-	larger := w.pool.Get(max(growth*min(len(w.scratch), 16<<20), 2*len(written)+n))
-	w.at = len(*larger) - len(written)
-	copy((*larger)[w.at:], written)
-	if w.pooled != nil {
-		w.pool.Put(w.pooled)
+// reserve makes room for n more bytes, which is far less than minScratch.
+func (w *writer) reserve(n, at int) int {
+	if at < n {
+		return w.nextScratch(at)
 	}
-	w.scratch, w.pooled = *larger, larger
+	return at
+}
+
+// nextScratch goes on in another buffer. Growing one instead would copy all that has been written.
+func (w *writer) nextScratch(at int) int {
+	w.endPart(at, true)
+	next := w.pool.Get(min(max(2*len(w.scratch), minScratch), maxScratch))
+	w.buffers = append(w.buffers, next)
+	w.top += len(*next) - at
+	w.scratch, w.partEnd = *next, len(*next)
+	return len(*next)
 }
 
 // varint writes v, for which there is room.
-func (w *writer) varint(v uint64) {
-	if v < 0x80 {
-		w.at--
-		w.scratch[w.at] = byte(v)
-		return
+func (w *writer) varint(v uint64, at int) int {
+	if v >= 0x80 {
+		return putLongVarint(w.scratch, at, v)
 	}
-	w.longVarint(v)
+	w.scratch[at-1] = byte(v)
+	return at - 1
 }
 
-func (w *writer) longVarint(v uint64) {
-	w.at -= (bits.Len64(v) + 6) / 7
-	binary.PutUvarint(w.scratch[w.at:], v)
+// head writes a tag, and a length or a number.
+func (w *writer) head(tag, v uint64, at int) int {
+	return w.varint(tag, w.varint(v, w.reserve(maxHead, at)))
 }
 
-// head writes a tag and a length.
-func (w *writer) head(tag uint64, length int) {
-	w.reserve(maxHead)
-	w.varint(uint64(length))
-	w.varint(tag)
-}
-
-// shortHead is head, if each takes one byte and there is room. Otherwise it reports false.
-func (w *writer) shortHead(tag uint64, length int) bool {
-	at := w.at - 2
-	if tag|uint64(length) >= 0x80 || at < 0 {
-		return false
+// contents writes b, or borrows it if it is long, and leaves room for its head.
+func (w *writer) contents(b []byte, at int) int {
+	if len(b) >= minBorrowed {
+		w.endPart(at, false)
+		w.parts = append(w.parts, Part{Data: b, Borrowed: true})
+		w.top += len(b)
+		return w.reserve(maxHead, at)
 	}
-	w.scratch[at+1], w.scratch[at], w.at = byte(length), byte(tag), at
-	return true
+	at = w.reserve(len(b)+maxHead, at) - len(b)
+	copy(w.scratch[at:], b)
+	return at
 }
 
-// shortText writes a string and its head, if it is short ASCII and there is room. Otherwise
-// it reports false. It checks the words as it copies them.
-func (w *writer) shortText(tag uint64, text string) bool {
-	n, at := len(text), w.at-len(text)-2
-	if tag|uint64(n) >= 0x80 || at < 0 {
-		return false
-	}
-	out := w.scratch[at:w.at]
-	out[0], out[1] = byte(tag), byte(n)
-	if !copyASCII(out[2:], unsafe.Slice(unsafe.StringData(text), n)) {
-		return false
-	}
-	w.at = at
-	return true
-}
-
-// copyASCII copies src to dst, which is as long, and reports whether it is all ASCII.
-func copyASCII(dst, src []byte) bool {
+// copyASCII copies n bytes from src to dst, and reports whether they are all ASCII.
+func copyASCII(dst, src unsafe.Pointer, n int) bool {
 	var seen uint64
-	order := binary.LittleEndian
-	switch n := len(src); {
+	switch {
 	case n >= 8:
 		for i := 0; i < n-8; i += 8 {
-			word := order.Uint64(src[i:])
-			order.PutUint64(dst[i:], word)
-			seen |= word
+			seen |= copyWord(dst, src, i)
 		}
-		last := order.Uint64(src[n-8:])
-		order.PutUint64(dst[n-8:], last)
-		seen |= last
+		seen |= copyWord(dst, src, n-8)
 	case n >= 4:
-		first, last := order.Uint32(src), order.Uint32(src[n-4:])
-		order.PutUint32(dst, first)
-		order.PutUint32(dst[n-4:], last)
-		seen = uint64(first | last)
+		seen = uint64(copyHalfWord(dst, src, 0) | copyHalfWord(dst, src, n-4))
 	case n > 0:
-		dst[0], dst[n/2], dst[n-1] = src[0], src[n/2], src[n-1]
-		seen = uint64(src[0] | src[n/2] | src[n-1])
+		seen = uint64(copyByte(dst, src, 0) | copyByte(dst, src, n/2) | copyByte(dst, src, n-1))
 	}
 	return seen&highBits == 0
 }
 
-// contents writes b, or notes it as a gap, and leaves room for its head.
-func (w *writer) contents(b []byte) {
-	if len(b) >= minGap {
-		w.gaps = append(w.gaps, gap{b, len(w.scratch) - w.at})
-		w.inGaps += len(b)
-		w.reserve(maxHead)
-		return
-	}
-	w.reserve(len(b) + maxHead)
-	w.at -= len(b)
-	copy(w.scratch[w.at:], b)
+func copyWord(dst, src unsafe.Pointer, i int) uint64 {
+	word := binary.LittleEndian.Uint64((*[8]byte)(unsafe.Add(src, i))[:])
+	binary.LittleEndian.PutUint64((*[8]byte)(unsafe.Add(dst, i))[:], word)
+	return word
 }
 
-// Parts returns how many parts the encoding has.
-func (w *writer) Parts() int { return 2*len(w.gaps) + 1 }
+func copyHalfWord(dst, src unsafe.Pointer, i int) uint32 {
+	half := binary.LittleEndian.Uint32((*[4]byte)(unsafe.Add(src, i))[:])
+	binary.LittleEndian.PutUint32((*[4]byte)(unsafe.Add(dst, i))[:], half)
+	return half
+}
 
-// Part returns a part of the encoding, and says whether it is the message's own memory.
-// Nobody may write to it. The others are valid until Release.
-func (w *writer) Part(i int) (part []byte, own bool) {
-	next := len(w.gaps) - 1 - i/2 // the gap that is, or follows, this part
-	if i%2 == 1 {
-		return w.gaps[next].contents, true
+func copyByte(dst, src unsafe.Pointer, i int) byte {
+	c := *(*byte)(unsafe.Add(src, i))
+	*(*byte)(unsafe.Add(dst, i)) = c
+	return c
+}
+
+// Parts returns the encoding, which is valid until Release.
+func (w *writer) Parts() []Part { return w.parts }
+
+// TakeBuffer returns the pool's buffer that part has to itself, which the caller then owns. It
+// returns nil if there is none, or if part would pin one of more than twice its size.
+func (w *writer) TakeBuffer(part Part) *[]byte {
+	if part.buffer == 0 {
+		return nil
 	}
-	from, to := w.at, len(w.scratch)
-	if i > 0 {
-		from = len(w.scratch) - w.gaps[next+1].fromEnd
+	buf := w.buffers[part.buffer-1]
+	if len(part.Data) < len(*buf)/2 {
+		return nil
 	}
-	if next >= 0 {
-		to -= w.gaps[next].fromEnd
-	}
-	return w.scratch[from:to], false
+	w.buffers[part.buffer-1] = nil
+	return buf
 }
 
 func (w *writer) reset() {
-	const maxIdleGaps = 4096
-	if w.pooled != nil {
-		w.pool.Put(w.pooled)
+	for _, buf := range w.buffers {
+		if buf != nil {
+			w.pool.Put(buf)
+		}
 	}
-	clear(w.gaps)
-	w.gaps = w.gaps[:0]
-	if cap(w.gaps) > maxIdleGaps {
-		w.gaps = nil
+	w.parts, w.buffers = emptied(w.parts), emptied(w.buffers)
+	w.scratch, w.pool = nil, nil
+}
+
+// emptied clears s for reuse, unless an unusual message has made it large.
+func emptied[T any](s []T) []T {
+	const maxIdleEntries = 4096
+	if cap(s) > maxIdleEntries {
+		return nil
 	}
-	w.scratch, w.pool, w.pooled, w.inGaps = nil, nil, nil, 0
+	clear(s)
+	return s[:0]
 }

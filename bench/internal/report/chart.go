@@ -27,7 +27,7 @@ func colour(contender string) string {
 	switch contender {
 	case "scoped":
 		return "#0060a8"
-	case "no-rules":
+	case "exact":
 		return "#7db9e3"
 	}
 	return "#9a9a9a"

@@ -18,7 +18,7 @@ func Title(c trial.Case) string {
 
 // plainNames are for readers who have not met the contenders, the shapes or the sizes.
 var plainNames = map[string]string{
-	trial.Baseline: "Stock gRPC", "no-rules": "rebuf, options alone", "scoped": "rebuf, method scoped",
+	trial.Baseline: "Stock gRPC", "exact": "rebuf, exact", "bulk": "rebuf, bulk", "scoped": "rebuf, scoped",
 	"vtproto": "vtprotobuf with pools", "floor": "gRPC with no codec", "tcp": "TCP with no gRPC",
 	"otlp-500k": "500 KiB of OTLP traces", "otlp-5k": "5 KiB of OTLP traces", "etcd-range": "1,000 etcd values",
 	"33000B": "33 KB", "1MiB": "1 MiB",

@@ -216,8 +216,8 @@ func TestChart(t *testing.T) {
 }
 
 func TestCostOverControl(t *testing.T) {
-	c := Comparison{Entries: []Entry{entry("no-rules", 1000, 2000, 1000), entry("survey", 1010, 1980, 1050)}}
-	const want = "  survey takes +1.0% CPU/op over no-rules; its rounds range from -1.0% to +5.0%\n"
+	c := Comparison{Entries: []Entry{entry("options", 1000, 2000, 1000), entry("survey", 1010, 1980, 1050)}}
+	const want = "  survey takes +1.0% CPU/op over options; its rounds range from -1.0% to +5.0%\n"
 	if got := c.costOverControl(c.Entries[1]); got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

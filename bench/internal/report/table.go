@@ -96,8 +96,8 @@ func WriteTable(w io.Writer, run Run) error {
 	}
 	fmt.Fprintf(&out, "\nMedians of %s of about %v; ± is half their range. \"vs %s\" is %[3]s's CPU/op over the row's, round by round: higher is better.\n",
 		plural(len(run.Cases[0].Entries[0].Samples), "trial"), run.Settings.Duration, trial.Baseline)
-	if slices.ContainsFunc(run.Cases[0].Entries, func(e Entry) bool { return e.Contender == "no-rules" }) {
-		out.WriteString("no-rules is rebuf's options alone, which ask nothing of your code. scoped names the method too.\n")
+	if slices.ContainsFunc(run.Cases[0].Entries, func(e Entry) bool { return e.Contender == "exact" }) {
+		out.WriteString("exact is Install alone, which asks nothing of your code. bulk adds WithBulkAllocation, and scoped names the method.\n")
 	}
 	if slice := run.Settings.Slice; slice != 0 {
 		fmt.Fprintf(&out, "The trials of a round ran together, each for %v in turn.\n", slice)

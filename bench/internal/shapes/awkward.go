@@ -2,6 +2,7 @@ package shapes
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -13,7 +14,7 @@ import (
 
 const kib = 1 << 10
 
-// Awkward are the shapes on which looking for payloads could cost more than it saves.
+// Awkward are the shapes that are mostly lists, maps, strings or nesting.
 var Awkward = []Shape{
 	{Name: "list-1k", Make: one(func() proto.Message { return list(500, 1100) })},
 	{Name: "list-2k", Make: one(func() proto.Message { return list(500, 2000) })},
@@ -27,6 +28,8 @@ var Awkward = []Shape{
 	{Name: "map-17k", Make: one(func() proto.Message { return table(32, 17*kib) })},
 	{Name: "string-512k", Make: one(func() proto.Message { return text(512 * kib) })},
 	{Name: "string-20k", Make: one(func() proto.Message { return text(20 * kib) })},
+	{Name: "packed-small", Make: one(func() proto.Message { return packed(7) })},
+	{Name: "packed-mixed", Make: one(func() proto.Message { return packed(40) })},
 	{Name: "deep", Make: one(func() proto.Message { return nested(1000, 20*kib) })},
 	{Name: "deep-30", Make: one(func() proto.Message { return nested(30, 20*kib) })},
 }
@@ -47,6 +50,15 @@ func table(count, size int) proto.Message {
 	m := &testpb.Proto3{ByName: make(map[string][]byte)}
 	for i := range count {
 		m.ByName[fmt.Sprint("key", i)] = testutil.Pattern(i, size)
+	}
+	return m
+}
+
+// packed returns 50,000 varints, each of a random length up to so many bits.
+func packed(maxBits int) proto.Message {
+	m, random := new(testpb.Kinds), rand.New(rand.NewPCG(1, 2))
+	for range 50_000 {
+		m.ListInt64 = append(m.ListInt64, random.Int64N(2<<random.IntN(maxBits)))
 	}
 	return m
 }

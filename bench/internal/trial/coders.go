@@ -7,16 +7,17 @@ import (
 
 	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/bench/internal/shapes"
-	"github.com/rebuf/rebuf/internal/block"
-	"github.com/rebuf/rebuf/internal/codec"
-	"github.com/rebuf/rebuf/internal/payload"
-	"github.com/rebuf/rebuf/internal/poolconfig"
-	"github.com/rebuf/rebuf/pool"
+	"github.com/rebuf/rebuf/internal/core"
+	messages "github.com/rebuf/rebuf/internal/message"
 )
 
 func stockCoder(job coding) coder { return codecCoder(job, encoding.GetCodecV2("proto")) }
 
-func noRulesCoder(job coding) coder { return codecCoder(job, rebuf.New().Codec()) }
+func exactCoder(job coding) coder { return codecCoder(job, rebuf.New().Codec()) }
+
+func bulkCoder(job coding) coder {
+	return codecCoder(job, rebuf.New(rebuf.WithBulkAllocation()).Codec())
+}
 
 func codecCoder(job coding, c encoding.CodecV2) coder {
 	blank := job.blank()
@@ -36,14 +37,13 @@ func onlyDecodes(w Workload, _ shapes.Shape) bool { return w != Encode }
 
 // scopedCoder does what a stream with a message scope does for each message.
 func scopedCoder(job coding) coder {
-	p, _ := pool.New() // only options can be wrong
-	config := payload.Config{Heap: block.NewHeap(p, nil, nil), Budget: poolconfig.BudgetOf(p)}
-	c, blank := codec.NewEngine(codec.Config{Config: config, Lends: true}).Codec(codec.Server), job.blank()
+	r, blank := rebuf.New(rebuf.WithMessageScopes(exportMethod)), job.blank()
+	c, state := r.Codec(), (*core.Recycler)(r)
 	return coder{decode: func(pieces mem.BufferSlice, use func(proto.Message)) error {
 		m := blank()
-		c.Expect(m, codec.LendWhole)
+		state.Expect(m, messages.LendWhole)
 		err := c.Unmarshal(pieces, m)
-		loan, _ := c.Collect(m)
+		loan, _ := state.Collect(m)
 		use(m)
 		loan.Release()
 		return err

@@ -53,16 +53,19 @@ var contenders = []contender{
 	{name: "vtproto-stats", setUp: withStatsHandler(vtprotoStack), echoOnly: true},
 	{name: "vtproto-unpooled", coder: unpooledTwinCoder, codes: hasTwin, codesOnly: true},
 	{name: "hyperpb", coder: hyperpbCoder, codes: hyperpbCodes, codesOnly: true},
-	{name: "no-reclaim", setUp: func(Settings) stack { return noRulesStack(rebuf.WithReclaim(0)) }},
-	{name: "no-rules", setUp: func(Settings) stack { return noRulesStack() }, coder: noRulesCoder, exports: plainRecycler},
-	{name: "no-rules-again", control: "no-rules", setUp: func(Settings) stack { return noRulesStack() }},
-	{name: "survey", control: "no-rules", setUp: func(Settings) stack { return noRulesStack(rebuf.WithSurvey()) }},
-	{name: "dry-run", control: "no-rules", setUp: dryRunStack},
+	{name: "exact", setUp: exactStack, coder: exactCoder, exports: exactRecycler},
+	{name: "bulk", setUp: bulkStack, coder: bulkCoder, codes: onlyDecodes, exports: bulkRecycler},
+	{name: "options", setUp: func(Settings) stack { return optionsStack() }},
+	{name: "options-again", control: "options", setUp: func(Settings) stack { return optionsStack() }},
+	{name: "survey", control: "options", setUp: func(Settings) stack { return optionsStack(rebuf.WithSurvey()) }},
+	{name: "dry-run", control: "options", setUp: dryRunStack},
+	{name: "make", setUp: func(Settings) stack { return makeStack() }},
 	{name: "off", setUp: func(Settings) stack { return offStack() }},
 	{name: "scoped-off", setUp: func(Settings) stack { return offStack(rebuf.WithScopes(unaryMethod, streamMethod)) }},
-	{name: Reclaim, setUp: func(s Settings) stack { return noRulesStack(rebuf.WithReclaim(s.ReclaimBudget)) }},
-	{name: "scoped-zeroed", setUp: func(Settings) stack { return scopedStack((*rebuf.Recycler).NewBuffer, (*rebuf.Scope).Alloc) }},
+	{name: Reclaim, setUp: func(s Settings) stack { return makeStack(rebuf.WithReclaim(s.ReclaimBudget)) }},
+	{name: "scoped-zeroed", setUp: func(Settings) stack { return scopedStack(installed, (*rebuf.Recycler).NewBuffer, (*rebuf.Scope).Alloc) }},
 	{name: "scoped", setUp: dirtyScopedStack, coder: scopedCoder, codes: onlyDecodes, exports: wholeMessageRecycler},
+	{name: "scoped-forced", control: "scoped", setUp: forcedScopedStack},
 	{name: "scoped-stats", setUp: withStatsHandler(dirtyScopedStack)},
 	{name: "scoped-survey", control: "scoped", setUp: scopedSurveyStack},
 	{name: "one-copy", setUp: func(Settings) stack { return floorStack(true) }, echoOnly: true, uncompressed: true},
@@ -147,34 +150,60 @@ func floorStack(contiguous bool) stack {
 	return pooledStack(pool, floorStyle{pool: pool})
 }
 
-func noRulesStack(opts ...rebuf.Option) stack {
+// installed returns a Recycler that it has installed. Each trial is a process of its own.
+func installed(opts ...rebuf.Option) *rebuf.Recycler {
 	r := rebuf.New(opts...)
-	return stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions(), style: plainStyle{allocate: r.Make}, ownCompressors: true}
+	r.Install()
+	return r
+}
+
+func exactStack(s Settings) stack {
+	installed()
+	return compressorsStack(s)
+}
+
+func bulkStack(s Settings) stack {
+	installed(rebuf.WithBulkAllocation())
+	return compressorsStack(s)
+}
+
+func optionsStack(opts ...rebuf.Option) stack {
+	r := installed(opts...)
+	return stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions(), style: plainStyle{allocate: makeBytes}, ownCompressors: true}
+}
+
+func makeStack(opts ...rebuf.Option) stack {
+	return stack{style: plainStyle{allocate: installed(opts...).Make}, ownCompressors: true}
 }
 
 func dryRunStack(Settings) stack {
-	return noRulesStack(rebuf.WithSurvey(), rebuf.WithSampling(1000, func(rebuf.Fault) {}))
+	return optionsStack(rebuf.WithSurvey(), rebuf.WithSampling(1000, func(rebuf.Fault) {}))
 }
 
 // offStack is stock's application code, with rebuf's options and its kill switch off.
 func offStack(opts ...rebuf.Option) stack {
-	r := rebuf.New(opts...)
+	r := installed(opts...)
 	_ = r.Disable() // only names can be wrong
 	return stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions(), style: plainStyle{allocate: makeBytes}}
 }
 
 func dirtyScopedStack(Settings) stack {
-	return scopedStack((*rebuf.Recycler).NewDirtyBuffer, (*rebuf.Scope).AllocDirty)
+	return scopedStack(installed, (*rebuf.Recycler).NewDirtyBuffer, (*rebuf.Scope).AllocDirty)
+}
+
+func forcedScopedStack(Settings) stack {
+	return scopedStack(rebuf.New, (*rebuf.Recycler).NewDirtyBuffer, (*rebuf.Scope).AllocDirty)
 }
 
 func scopedSurveyStack(Settings) stack {
-	return scopedStack((*rebuf.Recycler).NewDirtyBuffer, (*rebuf.Scope).AllocDirty, rebuf.WithSurvey())
+	return scopedStack(installed, (*rebuf.Recycler).NewDirtyBuffer, (*rebuf.Scope).AllocDirty, rebuf.WithSurvey())
 }
 
 func scopedStack(
+	newRecycler func(...rebuf.Option) *rebuf.Recycler,
 	newBuffer func(*rebuf.Recycler, int) rebuf.Buffer, alloc func(*rebuf.Scope, int) []byte, opts ...rebuf.Option,
 ) stack {
-	r := rebuf.New(append(opts, rebuf.WithScopes(append(blobs.ScopedMethods(), unaryMethod, streamMethod)...))...)
+	r := newRecycler(append(opts, rebuf.WithScopes(append(blobs.ScopedMethods(), unaryMethod, streamMethod)...))...)
 	style := &scopedStyle{recycler: r, newBuffer: newBuffer, alloc: alloc}
 	return stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions(), style: style, recycler: r, ownCompressors: true}
 }

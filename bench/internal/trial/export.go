@@ -26,13 +26,17 @@ import (
 const exportMethod = "/" + serviceName + "/Export"
 
 func noRecycler() *rebuf.Recycler           { return nil }
-func plainRecycler() *rebuf.Recycler        { return rebuf.New() }
-func wholeMessageRecycler() *rebuf.Recycler { return rebuf.New(rebuf.WithMessageScopes(exportMethod)) }
+func exactRecycler() *rebuf.Recycler        { return installed() }
+func bulkRecycler() *rebuf.Recycler         { return installed(rebuf.WithBulkAllocation()) }
+func wholeMessageRecycler() *rebuf.Recycler { return installed(rebuf.WithMessageScopes(exportMethod)) }
 
 // runExport plays whichever side spec is for.
 func runExport(ctx context.Context, spec Spec, network *loopback, entrant contender) (Sample, error) {
 	r := entrant.exports()
-	st := stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions()}
+	var st stack
+	if len(r.Stats().Methods) > 0 { // the other levels need only Install
+		st = stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions()}
+	}
 	st.ownCompressors = r != nil || entrant.name == compressorsAlone
 	if err := st.compressWith(spec.Compression); err != nil {
 		return Sample{}, err

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
 
+	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/bench/internal/sizes"
 	"github.com/rebuf/rebuf/internal/usage"
 )
@@ -70,7 +71,7 @@ func TestOnlyRebufReplacesThePeerCompressors(t *testing.T) {
 	for _, format := range []Compression{Gzip, Zstd, Snappy} {
 		peer := encoding.GetCompressor(format.String())
 		defer encoding.RegisterCompressor(peer)
-		for _, st := range []stack{stockStack(Settings{}), noRulesStack(), scopedStack(nil, nil)} {
+		for _, st := range []stack{stockStack(Settings{}), compressorsStack(Settings{}), scopedStack(rebuf.New, nil, nil)} {
 			encoding.RegisterCompressor(peer)
 			if err := st.compressWith(format); err != nil {
 				t.Fatal(err)

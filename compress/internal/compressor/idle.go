@@ -31,3 +31,5 @@ func (b *budget) Reserve(bytes int64) idle.Verdict {
 func (b *budget) Release(bytes int64) { b.used.Add(-bytes) }
 
 func (*budget) FollowsLimit() bool { return true }
+
+func (b *budget) Reserved() *atomic.Int64 { return &b.used }

@@ -1,0 +1,67 @@
+package core
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+
+	"github.com/rebuf/rebuf/internal/scope"
+)
+
+// otherTransports are those beside grpc-go that the program links.
+var otherTransports []scope.Transport
+
+// AddTransport has Served ask t too. It is only safe during init.
+func AddTransport(t scope.Transport) { otherTransports = append(otherTransports, t) }
+
+// Served is the scope.Transport that covers all of them. Where one transport's call is
+// tunnelled through another's, it cannot tell the inner, and returns no name.
+func Served(ctx context.Context) (method string, served bool) {
+	method, served = grpc.Method(ctx)
+	for _, transport := range otherTransports {
+		other, found := transport(ctx)
+		if found && served {
+			return "", true
+		}
+		if found {
+			method, served = other, true
+		}
+	}
+	return method, served
+}
+
+// Enter starts run, and reports false if the handler gets no scope. Otherwise RunHandler must follow.
+func (r *Recycler) Enter(ctx context.Context, run *scope.Run, m *scope.Method) bool {
+	call := scope.CallOf(ctx)
+	if call == nil { // recycling was off, or an interceptor has dropped the context's values
+		return m.Admit(nil)
+	}
+	return call.Enter(ctx, run, m, r)
+}
+
+// RunHandler runs handle, and ends run however that ends. It reports whether memory
+// waits for the response.
+func RunHandler(run *scope.Run, handle func() error) (waits bool, err error) {
+	outcome := scope.Failed // if the handler panics
+	defer func() { waits = run.Return(outcome) }()
+	err = handle()
+	outcome = scope.Judge(run.Context(), err)
+	return false, err
+}
+
+// Admit counts a client's call of the named method, made with ctx, which carries s or nil. It
+// returns a nil Method unless the call may borrow.
+func (r *Recycler) Admit(ctx context.Context, s *scope.Scope, name string) (*scope.Method, scope.Lender) {
+	if s == nil {
+		return nil, scope.Lender{}
+	}
+	m := r.methods[name]
+	if m == nil {
+		return nil, scope.Lender{}
+	}
+	lender, found := s.LenderFor(ctx, Served)
+	if !found || !m.Admit(r.UserHeap()) {
+		return nil, scope.Lender{}
+	}
+	return m, lender
+}

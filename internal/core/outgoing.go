@@ -1,0 +1,42 @@
+package core
+
+// outgoing has the messages that are being sent, for those senders that need to know what became
+// of them. It covers the whole process, since one Recycler's options may meet another's codec.
+var outgoing linkTable[sending]
+
+type sending struct {
+	sharesWraps bool
+	// shared means that another sender has had the same message meanwhile, perhaps with another codec.
+	shared  bool
+	encoded bool
+	size    int
+}
+
+// WatchSend runs send, which has a transport encode v. If sharesWraps, the bytes of a Wrap may go by
+// reference. It reports whether a codec of rebuf's has certainly encoded v, and if so to what size.
+func WatchSend(v any, sharesWraps bool, send func() error) (size int, encoded bool, err error) {
+	if !outgoing.insert(v, sending{sharesWraps: sharesWraps}) {
+		if s, mu := outgoing.lock(v); s != nil {
+			s.shared, s.sharesWraps = true, s.sharesWraps && sharesWraps
+			mu.Unlock()
+		}
+		return 0, false, send()
+	}
+	defer func() { // on a panic too, or the entry would be that of the next message at this address
+		s, _ := outgoing.remove(v)
+		size, encoded = s.size, s.encoded && !s.shared
+	}()
+	return 0, false, send()
+}
+
+// NoteEncoding tells v's sender, if one is watching, that a codec of rebuf's answers for v's memory.
+// It reports whether the bytes of a Wrap may go by reference.
+func NoteEncoding(v any, size int) (sharesWraps bool) {
+	s, mu := outgoing.lock(v)
+	if s == nil {
+		return false
+	}
+	defer mu.Unlock()
+	s.encoded, s.size = true, size
+	return s.sharesWraps
+}

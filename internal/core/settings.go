@@ -1,0 +1,40 @@
+package core
+
+import (
+	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/bufpool"
+	"github.com/rebuf/rebuf/internal/reclaim"
+)
+
+// Settings holds what rebuf's options set. Package rebuftest makes options of its own.
+type Settings struct {
+	Pool           *bufpool.Pool
+	ForcedCodec    bool
+	WithoutCodec   bool
+	BulkAllocation bool
+	BulkTransport  bool
+	Scoped         []string
+	WholeMessages  []string // those of Scoped that lend whole messages
+	Threshold      int
+	ReclaimBudget  *int // nil unless WithReclaim has set one, which is valid
+	Survey         bool
+	Watcher        block.Watcher
+	Strict         bool // read only by rebuftest
+}
+
+// AsksForCodec reports whether the program needs rebuf's codec, even in place of its own.
+func (s *Settings) AsksForCodec() bool { return s.ForcedCodec || len(s.Scoped) > 0 }
+
+// newReclaim returns the memory that the collector hands back, for Make and for received payloads.
+// It carries finalizers, so payloads get it only if the program has agreed to that.
+func (s *Settings) newReclaim() (forMake, forPayloads *reclaim.Bytes) {
+	if s.ReclaimBudget != nil {
+		arrays, _ := reclaim.NewBytes(*s.ReclaimBudget, 0)
+		return arrays, arrays
+	}
+	arrays, _ := reclaim.NewShared(256<<20, 0.2) // valid constants
+	if s.BulkAllocation {
+		return arrays, arrays
+	}
+	return arrays, nil
+}

@@ -1,0 +1,129 @@
+package grpcadapter
+
+import (
+	"context"
+	"io"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/rebuf/rebuf/internal/core"
+	"github.com/rebuf/rebuf/internal/scope"
+)
+
+// A client holds a client connection's interceptors.
+type client struct {
+	*core.Recycler
+	forceCodec grpc.CallOption // nil unless the options force the Recycler's codec
+}
+
+// prepare returns the sender of a call, and the options to pass on. It fills in r.
+func (c *client) prepare(ctx context.Context, name string, opts []grpc.CallOption, r *retries) (sender, []grpc.CallOption) {
+	choice := readChoice(opts)
+	r.compressed, r.room = choice.compressed, choice.retryBuffer
+	if choice.static && c.Survey() != nil && !c.Heap().Off() { // a proxy passes on what its peer named
+		c.Survey().Named(name, true)
+	}
+	s := sender{recycler: c.Recycler, scope: scope.Carried(ctx), retries: r}
+	if !choice.leavesCodecOpen() {
+		s.expectsOurs = choice.forcesOurs && !choice.unclear
+		s.otherCodec = !s.expectsOurs
+		return s, opts
+	}
+	s.expectsOurs = c.forceCodec != nil || installed.Load() != nil && isOursRegistered()
+	if c.forceCodec == nil {
+		return s, opts
+	}
+	// As a default call option, the codec would override a content subtype, and contradict the header.
+	// Each call has its own slice, as a later interceptor may edit it in place.
+	return s, append(append(make([]grpc.CallOption, 0, len(opts)+1), opts...), c.forceCodec)
+}
+
+func isOursRegistered() bool {
+	_, ours := Registered().(*codec)
+	return ours
+}
+
+func (c *client) interceptUnary(
+	ctx context.Context, name string, req, reply any, conn *grpc.ClientConn,
+	invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
+) error {
+	s, opts := c.prepare(ctx, name, opts, &retries{shape: unaryCall})
+	var lender scope.Lender
+	s.method, lender = c.Admit(ctx, s.scope, name)
+	return s.send(req, func(req any) error {
+		if s.method == nil {
+			return invoke(ctx, name, req, reply, conn, opts...)
+		}
+		waiting, borrows := lender.AwaitReply(ctx, s.method, reply)
+		return core.Receive(c.Recycler, s.method, waiting, reply, borrows, func() error {
+			return invoke(ctx, name, req, reply, conn, opts...)
+		})
+	})
+}
+
+func (c *client) interceptStream(
+	ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, name string,
+	open grpc.Streamer, opts ...grpc.CallOption,
+) (grpc.ClientStream, error) {
+	s := &clientStream{retries: retries{shape: oneRequest}, oneReply: !desc.ServerStreams}
+	if desc.ClientStreams {
+		s.retries.shape = manyRequests
+	}
+	s.sender, opts = c.prepare(ctx, name, opts, &s.retries)
+	stream, err := open(ctx, desc, conn, name, opts...)
+	if err != nil {
+		return stream, err
+	}
+	s.ClientStream = stream
+	_, s.sender.covered = stream.(*clientStream)
+	var lender scope.Lender
+	s.sender.method, lender = c.Admit(ctx, s.sender.scope, name)
+	if s.sender.method != nil {
+		s.messages = lender.OpenStream(s.sender.method, desc.ServerStreams)
+	}
+	return s, nil
+}
+
+type clientStream struct {
+	grpc.ClientStream
+	sender   sender
+	retries  retries
+	oneReply bool
+	messages scope.Stream // set if the sender has a method
+}
+
+func (s *clientStream) SendMsg(m any) error { return s.sender.send(m, s.ClientStream.SendMsg) }
+
+func (s *clientStream) RecvMsg(m any) error {
+	err := s.receive(m)
+	s.retries.commit()                             // by an answer, or by the end of the stream
+	if err == io.EOF || err == nil && s.oneReply { //nolint:errorlint // a wrapped EOF is a failure
+		s.retries.succeeded()
+	}
+	return err
+}
+
+func (s *clientStream) receive(m any) error {
+	if s.sender.method == nil {
+		return s.ClientStream.RecvMsg(m)
+	}
+	borrows := s.messages.Await(m)
+	recv := func() error { return s.ClientStream.RecvMsg(m) }
+	err := core.Receive(s.sender.recycler, s.sender.method, &s.messages, m, borrows, recv)
+	if err != nil { // on a client, any error ends the stream
+		s.messages.Finish()
+	}
+	return err
+}
+
+// Header and Context commit gRPC's stream.
+func (s *clientStream) Header() (metadata.MD, error) {
+	defer s.retries.commit()
+	return s.ClientStream.Header()
+}
+
+func (s *clientStream) Context() context.Context {
+	defer s.retries.commit()
+	return s.ClientStream.Context()
+}

@@ -1,0 +1,105 @@
+package grpcadapter
+
+import (
+	"google.golang.org/grpc"
+
+	"github.com/rebuf/rebuf/internal/address"
+	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/core"
+	"github.com/rebuf/rebuf/internal/parts"
+	"github.com/rebuf/rebuf/internal/scope"
+	"github.com/rebuf/rebuf/internal/table"
+)
+
+// A program may release a Buffer, or let a borrowed message expire, as soon as Send has returned.
+// That is safe if rebuf's codec has copied or counted the bytes, and nothing reads the message again.
+// This file and retries.go see to the other cases:
+//
+//   - Another codec may give gRPC the program's own bytes, uncounted, to send at some later time.
+//   - A client stream may send the message again, and show it to a stats handler again.
+//   - gRPC's tracing keeps the message for as long as it likes.
+//
+// Pooled memory is then held for longer, or left to the collector. The collector cannot keep a
+// Wrap's bytes, and its callback should not wait, so gRPC is given a copy of those instead.
+
+// A sender sends the messages of one stream or client call. One goroutine at a time uses it.
+type sender struct {
+	recycler *core.Recycler
+	scope    *scope.Scope  // what the call's context carries; may be nil
+	method   *scope.Method // nil unless the call is scoped
+	// otherCodec means that the call names a codec of its own, and expectsOurs that as far as its
+	// options show, it has one of rebuf's.
+	otherCodec, expectsOurs bool
+	// covered means that the stream is already a sender's, as when it has rebuf's options twice.
+	covered bool
+
+	// trustedType is that of the last message which a codec of rebuf's encoded, or 0.
+	trustedType uintptr
+	retries     *retries // nil on a server
+	// uncounted has the Wraps that another codec was given by surprise. They end when it is collected.
+	uncounted block.Holds
+}
+
+// send passes v, or a copy, to next.
+func (s *sender) send(v any, next func(any) error) error {
+	if _, encodedAlready := v.(*grpc.PreparedMsg); encodedAlready {
+		return next(v)
+	}
+	v = s.recycler.ApartFromResponse(v)
+	if s.scope != nil && (s.otherCodec || table.Of(v) == nil) {
+		// The search below cannot follow every way that a foreign value may have to its bytes.
+		s.scope.Abandon(scope.OtherCodec)
+	}
+	trusted := s.trustedType == address.OfType(v)
+	if s.covered || !block.AnyLent() || trusted && !s.retries.mayRead() && !block.AnyWrapped() {
+		s.countForMethod(v)
+		return next(v)
+	}
+
+	v, sharesWraps := s.prepareWraps(v, trusted)
+	v = s.retries.beforeSend(v)
+	s.countForMethod(v)
+	size, encoded, err := core.WatchSend(v, sharesWraps, func() error { return next(v) })
+	if encoded {
+		s.trustedType = address.OfType(v)
+	} else if !trusted {
+		hold(&s.uncounted, v, true)
+		s.uncounted.Abandon()
+	}
+	s.retries.afterSend(v, size, err)
+	return err
+}
+
+func (s *sender) countForMethod(v any) {
+	if s.method != nil {
+		s.recycler.Sending(v, &s.method.Method)
+	}
+}
+
+// prepareWraps returns what to send for v, and whether the codec may refer to the Wraps in that.
+func (s *sender) prepareWraps(v any, trusted bool) (_ any, sharesWraps bool) {
+	ours := trusted || s.expectsOurs
+	if !block.AnyWrapped() || ours && !s.retries.mayKeep(0) && !grpc.EnableTracing {
+		return v, true
+	}
+	wrapped := 0
+	parts.Each(v, false, func(addr uintptr, size int) {
+		if block.Wrapped(addr) {
+			wrapped += size
+		}
+	})
+	kept := s.retries.mayKeep(wrapped)
+	if wrapped > 0 && (!ours || grpc.EnableTracing || kept && s.retries.needsCopy()) {
+		return parts.Detach(v, block.Wrapped), false
+	}
+	return v, !kept
+}
+
+// hold adds the blocks that v refers to. Arenas count no references, so it abandons those. A codec
+// can pass on nothing but bytes.
+func hold(holds *block.Holds, v any, onlyBytes bool) {
+	parts.Each(v, onlyBytes, func(addr uintptr, _ int) {
+		holds.Add(addr)
+		table.AbandonArenaAt(addr)
+	})
+}

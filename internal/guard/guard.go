@@ -1,0 +1,161 @@
+// Package guard bounds the memory that a program pins by keeping small parts of messages.
+//
+// Where the parts of a message share chunks, one kept part keeps its neighbours alive. Only a
+// collection can show that, and nothing can undo it. So the guard has two halves, which share one
+// budget for the whole process:
+//
+//   - Before a collection, each message is charged its exposure: the most that one kept part of
+//     it could pin. While the exposure that no collection has tested fills what is left of the
+//     budget, messages get no chunks.
+//   - After a collection, weak pointers say what is still alive. They go to a sample of the
+//     allocations, chosen by size as in a heap profile, so they estimate all of them. A type whose
+//     chunks stay alive gets no more until those have gone.
+//
+// The guard does not ask why a chunk is alive. A program that keeps whole messages for long is
+// treated the same, which only costs speed, and no way of keeping a part can hide from it.
+package guard
+
+import (
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"weak"
+
+	"github.com/rebuf/rebuf/internal/idle"
+)
+
+const (
+	// The budget is maxBudget, or one in limitShare of the memory limit if that is less.
+	maxBudget  = 24 << 20
+	limitShare = 32
+	// A type loses its chunks once it pins one in typeShare of the budget.
+	typeShare = 8
+
+	// sampleEvery is the mean distance between samples, in bytes.
+	sampleEvery = 64 << 10
+	// keptAge is how many collections a sample survives before it counts as kept. A younger one
+	// may belong to a call that is still running.
+	keptAge = 3
+	// chargeBatch is how much exposure a Meter gathers before it writes to memory that cores share.
+	chargeBatch = 32 << 10
+)
+
+// A Source is one type of message. It is safe for concurrent use.
+type Source struct {
+	Name  string
+	exact atomic.Bool // whether it has lost its chunks
+}
+
+// A sample stands for weight bytes that one Source allocated.
+type sample struct {
+	object weak.Pointer[byte]
+	// witness is garbage that was made with the object. It survives only a collection that was
+	// already running by then, which therefore says nothing of the object.
+	witness weak.Pointer[*byte]
+	source  *Source
+	weight  int64
+	age     int   // how many collections it has survived that could have freed it
+	risk    int64 // what it takes of the budget until it is keptAge old
+}
+
+var (
+	// exposed is the exposure that no collection has tested, and taken is what the survivors of
+	// collections take of the budget.
+	exposed, taken atomic.Int64
+	budget         atomic.Int64
+	refusals       atomic.Uint64
+
+	mu      sync.Mutex // guards the rest
+	samples []sample
+	exact   []*Source // those that have lost their chunks
+	pinned  int64
+	due     bool // whether afterCollection is scheduled
+)
+
+func init() { readBudget() }
+
+func readBudget() { budget.Store(min(maxBudget, idle.ReadLimit()/limitShare)) }
+
+// A Meter reports to the guard for one goroutine at a time.
+type Meter struct {
+	source      *Source
+	untilSample int
+	owed        int
+}
+
+// NewMeter returns a Meter for the messages of s.
+func (s *Source) NewMeter() Meter { return Meter{source: s, untilSample: nextSample()} }
+
+func nextSample() int { return int(rand.ExpFloat64() * sampleEvery) }
+
+// Allows reports whether the next message may use chunks.
+func (m *Meter) Allows() bool {
+	if m.source.exact.Load() || exposed.Load()+taken.Load() >= budget.Load() {
+		refusals.Add(1)
+		return false
+	}
+	return true
+}
+
+// Note counts an allocation that a kept neighbour could pin.
+func (m *Meter) Note(object *byte, size int) {
+	m.untilSample -= size
+	if m.untilSample < 0 {
+		m.takeSample(object)
+	}
+}
+
+func (m *Meter) takeSample(object *byte) {
+	s := sample{object: weak.Make(object), witness: weak.Make(new(*byte)), source: m.source}
+	for m.untilSample < 0 {
+		m.untilSample += nextSample()
+		s.weight += sampleEvery
+	}
+	mu.Lock()
+	defer mu.Unlock()
+	samples = append(samples, s)
+	schedule()
+}
+
+// Charge counts the exposure of a message.
+func (m *Meter) Charge(exposure int) {
+	m.owed += exposure
+	if m.owed < chargeBatch {
+		return
+	}
+	exposed.Add(int64(m.owed))
+	m.owed = 0
+	mu.Lock()
+	defer mu.Unlock()
+	schedule()
+}
+
+// schedule has afterCollection run. The caller holds the lock.
+func schedule() {
+	if !due {
+		due = true
+		readBudget()
+		idle.AfterCollection(afterCollection)
+	}
+}
+
+// Stats has the fields of rebuf.GuardStats, which describes them.
+type Stats struct {
+	PinnedBytes, BudgetBytes int64
+	ExactMessages            uint64
+	ExactTypes               []string
+}
+
+// Snapshot describes the guard as the last collection left it.
+func Snapshot() Stats {
+	readBudget()
+	mu.Lock()
+	defer mu.Unlock()
+	stats := Stats{PinnedBytes: pinned, BudgetBytes: budget.Load(), ExactMessages: refusals.Load()}
+	for _, source := range exact {
+		stats.ExactTypes = append(stats.ExactTypes, source.Name)
+	}
+	slices.Sort(stats.ExactTypes)
+	return stats
+}

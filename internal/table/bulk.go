@@ -1,0 +1,151 @@
+package table
+
+import (
+	"reflect"
+	"unsafe"
+)
+
+// In bulk, a message's small parts share chunks, which are never reused.
+//
+// A kept part pins its chunk, and so all that its neighbours point to. To bound that, a long
+// message is cut into segments: runs of short sub-messages, whose chunks hold nothing else. What
+// leads to those is the spine: the long sub-messages, with their lists and wrappers. The spine is
+// in no chunk, so no chunk points to another segment.
+
+const (
+	// A segment has about a quarter of the message's encoding, within these bounds.
+	minSegment, maxSegment = 2 << 10, 8 << 10
+	// maxBulkChunk leaves room for the header that the runtime adds to an allocation with pointers.
+	maxBulkChunk = 16<<10 - 8
+	// minBulkInput is the size of the smallest message that has enough parts to gain from chunks.
+	minBulkInput = 256
+)
+
+// bulkState is the part of a decoder that only bulk allocation needs.
+type bulkState struct {
+	onSpine bool
+	// segmentSlabs are the decoder's slabs, which it hides while it is on the spine.
+	segmentSlabs []slab
+	supplies     []supply // by the number of the shape
+	touched      []int    // the shapes that the current segment has used
+
+	// These are in bytes of the encoding. The current segment has decoded segmentUsed so far.
+	segmentLimit, segmentUsed, segmentExpected int
+	undecoded                                  int // what the segments before it have left
+	// segmentBytes is the memory of the current segment, and largestSegment the most so far.
+	segmentBytes, largestSegment int
+}
+
+// A supply makes the chunks of one shape, by what recent segments have needed.
+type supply struct {
+	holder reflect.Value // an addressable slice, which is nil between calls
+	// ratio is the memory that recent segments took for each byte of their encoding.
+	ratio   float32
+	taken   uintptr // from the current segment's earlier chunks
+	touched bool
+}
+
+func (d *decoder) beginBulk(size int) {
+	d.segmentLimit = min(max(size/4, minSegment), maxSegment)
+	d.segmentUsed, d.undecoded, d.largestSegment = 0, size, 0
+	d.segmentExpected = min(size, d.segmentLimit)
+	d.onSpine = size > d.segmentLimit
+	if !d.onSpine {
+		d.segmentUsed, d.slabs = size, d.segmentSlabs
+	}
+}
+
+// leaveSpine comes before a sub-message of the spine. It reports whether that is short enough
+// for a segment. If so, returnToSpine must follow it.
+func (d *decoder) leaveSpine(size int) bool {
+	const head = 2 // the least that a tag and a length take
+	if size > d.segmentLimit {
+		return false
+	}
+	if d.segmentUsed > 0 && d.segmentUsed+size+head > d.segmentLimit {
+		d.endSegment()
+	}
+	if d.segmentUsed == 0 {
+		// Neighbours tend to be alike, so the segment will hold about as many as fit.
+		d.segmentExpected = max(min(d.segmentLimit/(size+head)*(size+head), d.undecoded), size)
+	}
+	d.segmentUsed += size + head
+	d.onSpine, d.slabs = false, d.segmentSlabs
+	return true
+}
+
+func (d *decoder) returnToSpine() { d.onSpine, d.slabs = true, nil }
+
+// endSegment leaves the current chunks to the collector, and learns from them.
+func (d *decoder) endSegment() {
+	for _, number := range d.touched {
+		s := &d.supplies[number]
+		ratio := float32(s.taken+d.segmentSlabs[number].used) / float32(max(d.segmentUsed, 1))
+		if s.ratio == 0 {
+			s.ratio = ratio
+		}
+		s.ratio += (ratio - s.ratio) / 8
+		s.taken, s.touched = 0, false
+		d.segmentSlabs[number] = slab{}
+	}
+	d.touched = d.touched[:0]
+	d.largestSegment = max(d.largestSegment, d.segmentBytes)
+	d.undecoded -= d.segmentUsed
+	d.segmentUsed, d.segmentBytes = 0, 0
+}
+
+// noteShared counts an allocation that a kept part of the current segment would pin.
+func (d *decoder) noteShared(p unsafe.Pointer, n int) {
+	d.segmentBytes += n
+	d.shared += n
+	d.meter.Note((*byte)(p), n)
+}
+
+// takeInBulk is take, when the slab's chunk has no room.
+func (d *decoder) takeInBulk(s *shape, n uintptr) unsafe.Pointer {
+	if s.layout == noPointers && n <= maxLeaf {
+		return d.takeLeaf(n, wordAligned(d.leaves.used))
+	}
+	if d.onSpine || s.layout == noPointers || n > maxBulkChunk/2 {
+		p := s.allocate(n)
+		d.noteOrdinary(p, int(n))
+		return p
+	}
+	if s.number >= len(d.supplies) {
+		d.supplies = append(d.supplies, make([]supply, s.number+1-len(d.supplies))...)
+		d.segmentSlabs = append(d.segmentSlabs, make([]slab, s.number+1-len(d.segmentSlabs))...)
+		d.slabs = d.segmentSlabs
+	}
+	supply, current := &d.supplies[s.number], &d.slabs[s.number]
+	if !supply.touched {
+		supply.touched = true
+		d.touched = append(d.touched, s.number)
+	}
+	supply.taken += current.used
+	*current = supply.nextChunk(s, n, d.segmentExpected)
+	d.noteOrdinary(current.base, int(current.limit))
+	return current.base
+}
+
+// nextChunk returns a chunk whose first n bytes are used. What is left over at the end of a
+// segment is wasted, so a chunk that is needed beyond the expected amount is a small one.
+func (s *supply) nextChunk(of *shape, n uintptr, segmentSize int) slab {
+	want := s.taken / 8
+	if s.ratio == 0 {
+		want = s.taken
+	}
+	if expected := uintptr(s.ratio * float32(segmentSize)); expected > s.taken {
+		want = max(want, expected-s.taken)
+	}
+	want = min(want, maxBulkChunk)
+	if want < n+of.size {
+		return slab{of.allocate(n), n, n}
+	}
+	if !s.holder.IsValid() {
+		s.holder = reflect.New(reflect.SliceOf(of.goType)).Elem()
+	}
+	s.holder.Grow(int(want / of.size)) // rounded up to what the allocator gives anyway
+	chunk := slab{s.holder.UnsafePointer(), n, uintptr(s.holder.Cap()) * of.size}
+	s.holder.SetZero()
+	return chunk
+}

@@ -1,0 +1,145 @@
+package table
+
+import (
+	"reflect"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/dynamicpb"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/rebuf/rebuf/internal/guard"
+)
+
+// A Type is a Go type that is protobuf-go's own throughout: protoc-gen-go generated it and every
+// type inside it, or it is dynamicpb's. Any other type is foreign. Its methods may keep their
+// input, or give bytes a meaning, so rebuf leaves it alone.
+//
+// A Type lasts as long as the program, and is safe for concurrent use.
+type Type struct {
+	name  protoreflect.FullName
+	url   string // as in an Any
+	table *Table // nil if only the library can handle the type
+
+	prepareOnce sync.Once
+	decodes     bool // set by prepareOnce
+	decoders    sync.Pool
+	source      guard.Source
+}
+
+var (
+	types       typeCache[*Type] // nil for a foreign type
+	dynamicType = new(Type)
+)
+
+// Of returns the Type of v, or nil if that is foreign.
+func Of(v any) *Type {
+	if m, isDynamic := v.(*dynamicpb.Message); isDynamic || v == nil {
+		if m == nil || m.Descriptor() == nil {
+			return nil
+		}
+		return dynamicType
+	}
+	return types.get(v, newType)
+}
+
+func newType(pointer reflect.Type) *Type {
+	// If reflection panics on a type, the library may still cope with the messages that the
+	// program really has, so the type is foreign.
+	defer func() { _ = recover() }()
+	if !isNative(pointer, make(map[reflect.Type]bool)) {
+		return nil
+	}
+	t := &Type{name: newGenerated(pointer).Descriptor().FullName(), table: tableOf(pointer)}
+	t.source.Name, t.url = string(t.name), urlPrefix+string(t.name)
+	return t
+}
+
+// NameOf returns the full name of m, which is of type t.
+func (t *Type) NameOf(m proto.Message) protoreflect.FullName {
+	if t == dynamicType {
+		return m.ProtoReflect().Descriptor().FullName()
+	}
+	return t.name
+}
+
+const urlPrefix = "type.googleapis.com/"
+
+// URLOf returns the URL that an Any has for m, which is of type t.
+func (t *Type) URLOf(m proto.Message) string {
+	if t == dynamicType {
+		return urlPrefix + string(t.NameOf(m))
+	}
+	return t.url
+}
+
+// StructSize returns the size of the struct of a type that Decodes.
+func (t *Type) StructSize() int { return int(t.table.size) }
+
+// Decodes reports whether Decode can take messages of type t.
+func (t *Type) Decodes() bool {
+	t.prepareOnce.Do(func() { t.decodes = t.table != nil && t.table.prepare() })
+	return t.decodes
+}
+
+// isNative reports whether protoc-gen-go generated a pointer type and all the types inside it.
+func isNative(pointer reflect.Type, seen map[reflect.Type]bool) bool {
+	if seen[pointer] {
+		return true
+	}
+	seen[pointer] = true
+	m := newGenerated(pointer)
+	if m == nil {
+		return false
+	}
+	fields := m.Descriptor().Fields()
+	for i := range fields.Len() {
+		inner := newInnerMessage(m, fields.Get(i))
+		if inner != nil && !isNative(reflect.TypeOf(inner.Interface()), seen) {
+			return false
+		}
+	}
+	return true
+}
+
+// newInnerMessage returns an empty message of the type that a field of m holds, or nil if it holds none.
+func newInnerMessage(m protoreflect.Message, fd protoreflect.FieldDescriptor) protoreflect.Message {
+	switch {
+	case fd.Message() == nil || fd.IsMap() && fd.MapValue().Message() == nil:
+		return nil
+	case fd.IsMap():
+		return m.NewField(fd).Map().NewValue().Message()
+	case fd.IsList():
+		return m.NewField(fd).List().NewElement().Message()
+	}
+	return m.NewField(fd).Message()
+}
+
+var (
+	stateType      = reflect.TypeFor[emptypb.Empty]().Field(0).Type
+	reflectionType = reflect.TypeOf(new(emptypb.Empty).ProtoReflect())
+)
+
+// IsGeneratedStruct reports whether t starts as protoc-gen-go's structs do.
+func IsGeneratedStruct(t reflect.Type) bool {
+	return t.Kind() == reflect.Struct && t.NumField() > 0 && t.Field(0).Type == stateType
+}
+
+// newGenerated returns an empty message of type t if protoc-gen-go generated that, and otherwise nil.
+func newGenerated(t reflect.Type) protoreflect.Message {
+	if t.Kind() != reflect.Pointer || !IsGeneratedStruct(t.Elem()) {
+		return nil
+	}
+	m, ok := reflect.New(t.Elem()).Interface().(proto.Message)
+	if !ok {
+		return nil
+	}
+	// A type that is defined on a generated one has the same struct. But its own ProtoReflect
+	// returns a message of another type, whose contents may differ.
+	reflected := m.ProtoReflect()
+	if reflect.TypeOf(reflected) != reflectionType || reflected.Interface() != m {
+		return nil
+	}
+	return reflected
+}

@@ -1,0 +1,271 @@
+package rebuf_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync/atomic"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/encoding/gzip"
+	"google.golang.org/grpc/stats"
+	"google.golang.org/grpc/status"
+
+	"github.com/rebuf/rebuf"
+	"github.com/rebuf/rebuf/internal/testpb"
+	"github.com/rebuf/rebuf/internal/testutil"
+)
+
+// These tests are about code that reads a message again after the program has let it go.
+
+// sources are the ways to get a message whose memory expires at a time of the program's choosing.
+var sources = map[string]func(g *rig, size int) (_ *blob, expire func()){
+	"a frozen Buffer": func(g *rig, size int) (*blob, func()) {
+		buf := g.r.NewBuffer(size)
+		return frozenBlob(1, buf), buf.Release
+	},
+	"a Buffer": func(g *rig, size int) (*blob, func()) {
+		buf := g.r.NewBuffer(size)
+		return filled(1, buf.Bytes()), buf.Release
+	},
+	"a Wrap": func(g *rig, size int) (*blob, func()) {
+		b := newBlob(1, size)
+		region := b.GetData()
+		return b, g.r.Wrap(region, func() { clear(region) }).Release
+	},
+	"Alloc": func(g *rig, size int) (*blob, func()) {
+		_, scope := g.r.NewScope(g.Context())
+		return filled(1, scope.Alloc(size)), scope.Close
+	},
+	"CloneIn": func(g *rig, size int) (*blob, func()) {
+		_, scope := g.r.NewScope(g.Context())
+		return rebuf.CloneIn(scope, newBlob(1, size)), scope.Close
+	},
+	"NewIn": func(g *rig, size int) (*blob, func()) {
+		_, scope := g.r.NewScope(g.Context())
+		b := rebuf.NewIn[blob](scope)
+		b.Id, b.Data = 1, newBlob(1, size).GetData()
+		return b, scope.Close
+	},
+	"Unmarshal": func(g *rig, size int) (*blob, func()) {
+		_, scope := g.r.NewScope(g.Context())
+		b := new(blob)
+		g.must(scope.Unmarshal(mustMarshal(g, newBlob(1, size)), b))
+		return b, scope.Close
+	},
+}
+
+func fromEachSource(t *testing.T, test func(g *rig, b *blob, expire func())) {
+	for name, source := range sources {
+		for _, size := range []int{200, 4 << 10, payloadSize} {
+			t.Run(name, func(t *testing.T) {
+				g := newRig(t)
+				g.pauseCollector()
+				b, expire := source(g, size)
+				test(g, b, func() {
+					expire()
+					_, other := source(g, size) // takes the memory, if that has been recycled
+					other()
+					testutil.Churn(g.pool)
+				})
+			})
+		}
+	}
+}
+
+// A reopeningStream does what retry middleware does: after a failed Recv, it sends its one request
+// on a new stream.
+type reopeningStream struct {
+	grpc.ClientStream
+	open    func() (grpc.ClientStream, error)
+	request any
+}
+
+func (s *reopeningStream) SendMsg(m any) error {
+	s.request = m
+	return s.ClientStream.SendMsg(m)
+}
+
+func (s *reopeningStream) RecvMsg(m any) (err error) {
+	if err = s.ClientStream.RecvMsg(m); status.Code(err) != codes.Unavailable {
+		return err
+	}
+	if s.ClientStream, err = s.open(); err != nil {
+		return err
+	}
+	return errors.Join(s.ClientStream.SendMsg(s.request), s.CloseSend(), s.ClientStream.RecvMsg(m))
+}
+
+var reopening = grpc.WithChainStreamInterceptor(func(
+	ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption,
+) (_ grpc.ClientStream, err error) {
+	s := &reopeningStream{open: func() (grpc.ClientStream, error) { return open(ctx, desc, conn, method, opts...) }}
+	s.ClientStream, err = s.open()
+	return s, err
+})
+
+func TestLifetimeMiddlewareResendsAfterTheFirstRecv(t *testing.T) {
+	for _, outside := range []bool{true, false} {
+		fromEachSource(t, func(g *rig, b *blob, expire func()) {
+			var attempts atomic.Int32
+			g.start(handlers{download: func(req *blob, stream downloadStream) error {
+				if err := stream.Send(req); err != nil || attempts.Add(1) > 1 {
+					return err
+				}
+				return status.Error(codes.Unavailable, "restarting")
+			}})
+			opts := append(g.r.DialOptions(), insecureCredentials, reopening)
+			if outside {
+				opts = append([]grpc.DialOption{insecureCredentials, reopening}, g.r.DialOptions()...)
+			}
+			conn, err := grpc.NewClient(g.conn.Target(), opts...)
+			g.must(err)
+			defer conn.Close()
+			stream, err := testpb.NewBlobsClient(conn).Download(g.Context(), b)
+			g.must(err)
+			g.check("the first attempt", g.recv(stream))
+			expire()
+			g.check("the second attempt", g.recv(stream))
+		})
+	}
+}
+
+func TestLifetimeRetryShowsAStatsHandlerTheSameMessage(t *testing.T) {
+	for _, opt := range []grpc.CallOption{grpc.EmptyCallOption{}, grpc.UseCompressor(gzip.Name)} {
+		fromEachSource(t, func(g *rig, b *blob, expire func()) {
+			var attempts atomic.Int32
+			shown := &sentChecker{inspector: inspector{g}}
+			g.dial = append(slices.Clone(retryPolicy), grpc.WithStatsHandler(shown))
+			g.start(handlers{upload: func(stream uploadStream) error {
+				g.must(each(stream, func(b *blob) error { g.check("an upload", b); return nil }))
+				if attempts.Add(1) == 1 {
+					return status.Error(codes.Aborted, "again")
+				}
+				return stream.SendAndClose(new(blob))
+			}})
+			stream, err := g.Upload(g.Context(), opt)
+			g.must(err)
+			g.must(stream.Send(b))
+			expire()
+			_, err = stream.CloseAndRecv()
+			if g.must(err); shown.count.Load() != 2 {
+				g.Errorf("the handler was shown %d messages, want 2", shown.count.Load())
+			}
+		})
+	}
+}
+
+// A sentChecker is a stats handler that wants each sent message to be intact, and not empty.
+type sentChecker struct {
+	inspector
+	count atomic.Int32
+}
+
+func (c *sentChecker) HandleRPC(_ context.Context, event stats.RPCStats) {
+	if sent, ok := event.(*stats.OutPayload); ok {
+		c.g.check("OutPayload", sent.Payload.(*blob))
+		c.count.Add(1)
+	}
+}
+
+func TestLifetimeChunksThroughAServersPassThroughCodec(t *testing.T) {
+	const size, count = 32 << 10, 64
+	file := testutil.Pattern(1, size*count)
+	g := newRig(t, rebuf.WithoutCodec())
+	queued := make(chan struct{})
+	g.start(handlers{chat: func(stream chatStream) error {
+		sent := 0
+		for chunk, err := range g.r.Chunks(bytes.NewReader(file), size) {
+			g.must(errors.Join(err, stream.SendMsg(&frame{chunk})))
+			testutil.Churn(g.pool)
+			if sent++; sent == 3 { // more than the window takes
+				close(queued)
+			}
+		}
+		return nil
+	}})
+	stream, err := g.Chat(t.Context(), grpc.CallContentSubtype("raw"))
+	g.must(err)
+	<-queued
+	var got []byte
+	for err == nil {
+		var f frame
+		err = stream.RecvMsg(&f)
+		got = append(got, f.encoded...)
+	}
+	if !errors.Is(err, io.EOF) || !bytes.Equal(got, file) {
+		t.Errorf("got %d bytes that differ from the file's %d (%v)", len(got), len(file), err)
+	}
+}
+
+func TestLifetimeLateRunNeverSeesARecycledRequest(t *testing.T) {
+	for name, lateContext := range map[string]func(context.Context) context.Context{
+		"the call's context": func(ctx context.Context) context.Context { return ctx },
+		"without its cancel": context.WithoutCancel,
+		"a new context":      func(context.Context) context.Context { return context.Background() },
+	} {
+		for _, abandons := range []bool{false, true} {
+			t.Run(name, func(t *testing.T) {
+				g := newRig(t)
+				g.pauseCollector()
+				late := make(chan func() error, 1)
+				g.outside(func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) {
+					if abandons {
+						rebuf.ScopeFrom(ctx).Abandon()
+					}
+					late <- func() error {
+						_, err := next(lateContext(ctx), req)
+						return err
+					}
+					return next(ctx, req)
+				})
+				g.start(handlers{call: func(_ context.Context, req *blob) (*blob, error) {
+					g.check("a request", req)
+					return new(blob), nil
+				}})
+				g.call(t.Context(), newBlob(1, payloadSize))
+				g.awaitEnded(1)
+				want := codes.Canceled
+				if abandons {
+					want = codes.OK
+				}
+				if err := (<-late)(); status.Code(err) != want {
+					t.Errorf("the late run ended with %v, want %v", err, want)
+				}
+			})
+		}
+	}
+}
+
+func TestWrapNeverWaitsOnTheRetryBuffer(t *testing.T) {
+	if !inOwnProcess(t) {
+		return
+	}
+	r := rebuf.New()
+	g := (&rig{T: t}).start(handlers{chat: func(stream chatStream) error {
+		return each(stream, func(*blob) error { return nil })
+	}})
+	send := func(how string, opts ...grpc.DialOption) {
+		conn, err := grpc.NewClient(g.conn.Target(), append(opts, insecureCredentials)...)
+		g.must(err)
+		defer conn.Close()
+		stream, err := testpb.NewBlobsClient(conn).Chat(t.Context(), grpc.MaxRetryRPCBufferSize(16<<20))
+		g.must(err)
+		for _, size := range []int{payloadSize, 1 << 20} {
+			var free atomic.Bool
+			buf := r.Wrap(make([]byte, size), func() { free.Store(true) })
+			g.must(stream.Send(&blob{Data: buf.Freeze()}))
+			buf.Release()
+			testutil.Eventually(t, "the callback runs under "+how, free.Load)
+		}
+	}
+	send("the options", r.DialOptions()...)
+	send("Codec", grpc.WithDefaultCallOptions(grpc.ForceCodecV2(r.Codec())))
+	r.Install()
+	send("Install")
+	send("Install and the options", r.DialOptions()...)
+}
