@@ -5,6 +5,7 @@ package gzip
 
 import (
 	"bufio"
+	"io"
 
 	"github.com/klauspost/compress/gzip"
 	"google.golang.org/grpc/encoding"
@@ -61,11 +62,44 @@ func (encoder) Footprint() int { return 1536 << 10 }
 
 // A decoder reads members to the end of its source, so whatever follows the last
 // is an error.
-type decoder struct{ gzip.Reader }
+//
+// It steps from one member to the next itself. Older versions of the library return
+// io.EOF for a header that is cut inside its name or comment, and that would pass for
+// the end of the message.
+type decoder struct {
+	library gzip.Reader
+	src     *bufio.Reader
+}
 
 func newDecoder() (compressor.Decoder, error) { return new(decoder), nil }
 
-func (d *decoder) Reset(src *bufio.Reader) error { return d.Reader.Reset(src) }
+func (d *decoder) Reset(src *bufio.Reader) error {
+	d.src = src
+	return d.startMember()
+}
+
+// startMember reads a header, and tells the library to stop at the end of that member.
+func (d *decoder) startMember() error {
+	err := d.library.Reset(d.src)
+	d.library.Multistream(false)
+	return compressor.MidStream(err)
+}
+
+func (d *decoder) Read(p []byte) (int, error) {
+	for {
+		n, err := d.library.Read(p)
+		if err != io.EOF { //nolint:errorlint // a wrapped EOF is a failure, not the end
+			return n, err
+		}
+		// The member is complete, and only here may the source end.
+		if _, err := d.src.Peek(1); err != nil {
+			return n, err
+		}
+		if err := d.startMember(); err != nil || n > 0 {
+			return n, err
+		}
+	}
+}
 
 // Footprint allows for a header with the largest extra field.
 func (*decoder) Footprint() int { return 192 << 10 }
