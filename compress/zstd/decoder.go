@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math/bits"
+	"time"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -27,7 +28,11 @@ const (
 // outgrow that, it doubles it and decodes the frame again from the start. It
 // keeps the larger window for later messages, so steady traffic is decoded once.
 type decoder struct {
-	library   *zstd.Decoder
+	library *zstd.Decoder
+	// madeInBubble means that library was made in a testing/synctest bubble. Its channel
+	// then belongs to that bubble, and any use from elsewhere would end the process.
+	madeInBubble bool
+
 	maxWindow int
 	// allowance is the largest window that frames have earned so far.
 	allowance int
@@ -42,10 +47,23 @@ type decoder struct {
 }
 
 func (c config) newDecoder() (compressor.Decoder, error) {
+	return &decoder{maxWindow: c.maxWindow}, nil
+}
+
+// renew gives d a new library decoder, which has earned no window yet.
+func (d *decoder) renew() error {
 	// A concurrency of 1 keeps the work on the caller's goroutine, and stops the
 	// library from decoding further than the block that is being read.
 	library, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false))
-	return &decoder{library: library, maxWindow: c.maxWindow, allowance: firstAllowance}, err
+	d.library, d.madeInBubble, d.allowance = library, inBubble(), firstAllowance
+	return err
+}
+
+// inBubble reports whether the caller is in a synctest bubble, where the clock has no
+// monotonic reading. The date would not tell, since a test can move it past the real one.
+func inBubble() bool {
+	now := time.Now()
+	return now == now.Round(0) //nolint:staticcheck // Equal would ignore the monotonic reading
 }
 
 // Footprint allows for older versions of the library, which allocate twice the window.
@@ -53,6 +71,10 @@ func (d *decoder) Footprint() int { return decoderTables + 2*d.allowance + cap(d
 
 func (d *decoder) Reset(src *bufio.Reader) error {
 	d.frame.src, d.inFrame = src, false
+	// Nothing tells one bubble from another, so what was made in one serves one message.
+	if d.library == nil || d.madeInBubble {
+		return d.renew()
+	}
 	return nil
 }
 
