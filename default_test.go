@@ -177,9 +177,12 @@ func TestSmallContentsLeaveLargeBuffers(t *testing.T) {
 		}
 	}
 
-	buf, err := g.r.ReadAll(bytes.NewReader(make([]byte, small)), large-1)
+	const hinted = 1 << 20 // the most that ReadAll reserves for a hint
+	buf, err := g.r.ReadAll(readerFunc(bytes.NewReader(make([]byte, small)).Read), hinted-1)
 	g.must(err)
-	wantLargeIdle("ReadAll")
+	if idleBytes() < hinted {
+		t.Errorf("ReadAll: %d bytes keep a buffer of %d", small, hinted)
+	}
 	buf.Release()
 
 	for chunk, err := range g.r.Chunks(bytes.NewReader(make([]byte, large+small)), large) {

@@ -65,7 +65,7 @@ func (c *chunker) yieldNext(yield func([]byte, error) bool) (more bool) {
 		data, err = c.readReusing()
 	} else {
 		var chunk block.Handle
-		chunk, err = c.r.readUpTo(c.src, c.expected, c.size, chunkGrowth)
+		chunk, err = c.r.readUpTo(c.src, c.size, c.room)
 		defer chunk.Release()
 		data = chunk.Freeze()
 	}
@@ -77,6 +77,19 @@ func (c *chunker) yieldNext(yield func([]byte, error) bool) (more bool) {
 		yield(nil, err)
 	}
 	return err == nil
+}
+
+// room returns the size of the next buffer for a chunk that has length bytes so far.
+func (c *chunker) room(length int) int {
+	return max(c.expected, multiplyUpTo(length, chunkGrowth, c.size))
+}
+
+// multiplyUpTo returns n times factor, or limit if that is less. It cannot overflow.
+func multiplyUpTo(n, factor, limit int) int {
+	if n > limit/factor {
+		return limit
+	}
+	return n * factor
 }
 
 func (c *chunker) readReusing() ([]byte, error) {
@@ -102,15 +115,15 @@ func (c *chunker) replaceReusable(size int) {
 	c.reusableData = c.reusable.Freeze()
 }
 
-// readUpTo reads until it has limit bytes, or src returns an error, which it passes on. It
-// starts with the given room, and multiplies that by growth as needed. The caller releases
-// the result, even with an error.
-func (r *Recycler) readUpTo(src io.Reader, room, limit, growth int) (block.Handle, error) {
-	buf := r.allocateFor(src, room)
+// readUpTo reads until it has limit bytes, or src returns an error, which it passes on. Given
+// the length read so far, room returns the size of the next buffer, which must be more than
+// that length and at most limit. The caller releases the result, even with an error.
+func (r *Recycler) readUpTo(src io.Reader, limit int, room func(length int) int) (block.Handle, error) {
+	buf := r.allocateFor(src, room(0))
 	defer func() { buf.Release() }() // on a panic too
 	length, err := fill(src, buf.Bytes())
 	for err == nil && length < limit {
-		larger := r.userHeap().Dirty(length + min(min(length, math.MaxInt/growth)*(growth-1), limit-length))
+		larger := r.userHeap().Dirty(room(length))
 		copy(larger.Bytes(), buf.Bytes())
 		buf.Release()
 		buf = larger
@@ -156,8 +169,16 @@ func onlyOverwrites(src any) bool {
 }
 
 // ReadAll reads src to its end into a Buffer, which the caller releases. The
-// hint is the expected size, or 0; a wrong one only costs copying. It panics if
-// the hint is negative.
+// hint is the expected size, or 0. It panics if the hint is negative.
+//
+// The hint may come from a peer, as a Content-Length does. ReadAll reserves at
+// most 1 MiB before any bytes arrive, and from then on at most eight times what
+// has arrived, if that is more. A correct hint under 1 MiB costs no copying, and
+// with a larger one at most a seventh of the bytes are copied.
+//
+// A [bytes.Reader], [bytes.Buffer], [strings.Reader] or regular [os.File] needs
+// no hint, and neither does an [io.LimitedReader] or [io.SectionReader] of one.
+// ReadAll finds its length, and reads it straight into a buffer of that size.
 //
 // With an error it returns the bytes read so far, in a Buffer that need not be
 // released.
@@ -170,13 +191,15 @@ func (r *Recycler) ReadAll(src io.Reader, hint int) (Buffer, error) {
 func (r *Recycler) ReadAllLimit(src io.Reader, hint, limit int) (Buffer, error) {
 	block.CheckSize(hint)
 	block.CheckSize(limit)
-	const (
-		smallest = 4 << 10
-		// A hint may come from a peer, so only bytes that arrive justify more.
-		largestHint = 64 << 20
-	)
 	// One byte more than is expected lets the same read find the end.
-	buf, err := r.readUpTo(src, min(max(hint, smallest-1), largestHint, limit)+1, min(limit, math.MaxInt-1)+1, 2)
+	plan := readPlan{limit: min(limit, math.MaxInt-1) + 1}
+	if length := unreadLength(src); length > 0 {
+		plan.expected = int(min(length, int64(plan.limit-1))) + 1
+		plan.verified = true
+	} else {
+		plan.expected = min(max(hint, smallestRoom-1), plan.limit-1) + 1
+	}
+	buf, err := r.readUpTo(src, plan.limit, plan.room)
 	if buf.Len() > limit && !broken(err) {
 		err = fmt.Errorf("%w of %d bytes", ErrTooLarge, limit)
 	}
@@ -185,6 +208,92 @@ func (r *Recycler) ReadAllLimit(src io.Reader, hint, limit int) (Buffer, error) 
 		return Buffer{block.Plain(bytes.Clone(buf.Bytes()))}, err
 	}
 	return Buffer{buf}, nil
+}
+
+const (
+	// smallestRoom is the least that ReadAll reserves for a source of unknown length.
+	smallestRoom = 4 << 10
+	// largestUnearnedRoom is the most that ReadAll reserves because of a hint alone.
+	largestUnearnedRoom = 1 << 20
+	// hintGrowth is the factor by which the room grows towards a larger hint.
+	hintGrowth = 8
+)
+
+// A readPlan chooses the sizes of the buffers for one ReadAll.
+type readPlan struct {
+	expected int  // the room that should be enough, which is at most limit
+	verified bool // whether expected comes from the source itself, and not from a hint
+	limit    int
+}
+
+// room returns the size of the next buffer, once length bytes have arrived.
+func (p readPlan) room(length int) int {
+	if length >= p.expected {
+		return multiplyUpTo(length, 2, p.limit)
+	}
+	// The steps are counted down from the expected size. The last step is then a full
+	// one, so the last copy is small.
+	room := p.expected
+	for !p.verified && room > largestUnearnedRoom {
+		smaller := (room-1)/hintGrowth + 1
+		if smaller <= length {
+			break
+		}
+		room = smaller
+	}
+	return room
+}
+
+// unreadLength returns how many bytes src has left. The result is not positive if there
+// are none, or if src is not of a type whose length can be trusted.
+func unreadLength(src io.Reader) int64 {
+	switch src := src.(type) {
+	case *bytes.Reader:
+		return int64(src.Len())
+	case *bytes.Buffer:
+		return int64(src.Len())
+	case *strings.Reader:
+		return int64(src.Len())
+	case *os.File:
+		return lengthAfterOffset(src, totalLength(src))
+	case *io.LimitedReader:
+		return min(src.N, unreadLength(src.R))
+	case *io.SectionReader:
+		return lengthAfterOffset(src, totalLength(src))
+	}
+	return 0
+}
+
+// totalLength is like unreadLength, but includes the bytes that have been read already.
+func totalLength(src io.ReaderAt) int64 {
+	switch src := src.(type) {
+	case *bytes.Reader:
+		return src.Size()
+	case *strings.Reader:
+		return src.Size()
+	case *os.File:
+		if info, err := src.Stat(); err == nil && info.Mode().IsRegular() {
+			return info.Size()
+		}
+	case *io.SectionReader:
+		outer, start, size := src.Outer()
+		if total := totalLength(outer); 0 <= start && start < total {
+			return min(size, total-start)
+		}
+	}
+	return 0
+}
+
+// lengthAfterOffset returns how many of its total bytes src has left.
+func lengthAfterOffset(src io.Seeker, total int64) int64 {
+	if total <= 0 {
+		return 0
+	}
+	offset, err := src.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return 0
+	}
+	return total - offset
 }
 
 // broken reports whether a reader's error is other than the end. Only io.EOF
