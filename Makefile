@@ -7,7 +7,7 @@ HEAVY    := rebufflight interop/services
 PACKAGES := $(addsuffix /...,$(addprefix ./,$(filter-out .,$(MODULES))) .)
 TOOLS    := $(CURDIR)/.tools
 # RELEASES are the commits whose API must keep working.
-RELEASES := 9b55140
+RELEASES := f61f2f3
 OLDEST_GO := go1.25.0
 
 .PHONY: test heavy race oldest vet rebufvet lint cross soak python test-install api check-api check-releases check-tidy generate
@@ -73,6 +73,7 @@ api: check-releases
 	cp $(TOOLS)/api.txt api.txt
 
 check-api: check-releases
+	scripts/check-releases_test.sh
 	GOWORK=off go test -C tools/api .
 	$(LIST_API)
 	@diff -u api.txt $(TOOLS)/api.txt || { echo 'The public API changed. If that is meant, run: make api' >&2; exit 1; }
