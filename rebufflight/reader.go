@@ -36,6 +36,10 @@ var _ flight.MessageReader = (*Reader)(nil)
 // Memory is recycled if the method is named in rebuf.WithScopes or rebuf.WithMessageScopes
 // and, on a client, the call's context has a scope. Otherwise the collector takes it, and
 // if that context has no Recycler either, each body costs one more copy than with Arrow's reader.
+//
+// Read only from peers that you trust. As in Arrow's own reader, Arrow's decoder allocates
+// for the sizes that a message declares, such as a schema's number of fields or a compressed
+// buffer's length, before it checks them. gRPC's receive limit does not bound that memory.
 func NewRecordReader(stream DataStreamReader, opts ...ipc.Option) (*Reader, error) {
 	source, err := openSource(stream)
 	if err != nil {
