@@ -75,13 +75,15 @@ func newFlags() (*flag.FlagSet, *options) {
 		suiteNames = append(suiteNames, s.name)
 	}
 	mixes := listOf(sizes.ParseMix)
-	workloads := listOf(oneOf(trial.Unary, trial.PingPong, trial.Stream, trial.File, trial.Decode, trial.Encode, trial.Read, trial.Export))
+	workloads := listOf(oneOf(trial.Unary, trial.PingPong, trial.Stream, trial.File, trial.Decode, trial.Encode, trial.Read, trial.Export,
+		trial.Marshal, trial.Unmarshal, trial.Build, trial.Clone))
 	shapeNames := shapes.Names(shapes.All())
 
 	define(flags, &o.suite, "suite", suites[0].name, oneOf(suiteNames...), "the `name` of a set of flags to start from")
 	define(flags, &o.contenders, "contenders", "stock,exact,scoped", listOf(oneOf(trial.Contenders()...)),
 		"a `list` from "+strings.Join(trial.Contenders(), ", "))
-	define(flags, &o.workloads, "workload", "pingpong,file,export", workloads, "a `list` from unary, pingpong, stream, file, decode, encode, read, export")
+	define(flags, &o.workloads, "workload", "pingpong,file,export", workloads,
+		"a `list` from unary, pingpong, stream, file, decode, encode, read, export, marshal, unmarshal, build, clone")
 	define(flags, &o.shapes, "shape", shapeNames[0], listOf(oneOf(shapeNames...)),
 		"for the workloads on whole messages, a `list` from "+strings.Join(shapeNames, ", "))
 	define(flags, &o.sizes, "size", "1KiB,33000,1MiB", mixes,

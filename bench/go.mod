@@ -5,6 +5,7 @@ go 1.26.0
 require (
 	buf.build/go/hyperpb v0.1.3
 	connectrpc.com/connect/v2 v2.0.2
+	github.com/envoyproxy/go-control-plane/envoy v1.40.1-0.20261014170222-9c4befd3c419
 	github.com/mostynb/go-grpc-compression v1.2.3
 	github.com/planetscale/vtprotobuf v0.6.1-0.20240319094008-0393e58bdf10
 	github.com/rebuf/rebuf v0.0.0
@@ -17,6 +18,12 @@ require (
 	google.golang.org/genproto/googleapis/bytestream v0.0.0-20260706201446-f0a921348800
 	google.golang.org/grpc v1.86.0
 	google.golang.org/protobuf v1.36.12
+)
+
+require (
+	cel.dev/expr v0.25.3 // indirect
+	github.com/cncf/xds/go v0.0.0-20260202195803-dba9d589def2 // indirect
+	github.com/envoyproxy/protoc-gen-validate v1.3.3 // indirect
 )
 
 require (

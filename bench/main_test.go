@@ -69,6 +69,7 @@ func TestWorkloadsOnShapes(t *testing.T) {
 	t.Parallel()
 	contenders := " -contenders stock,vtproto-unpooled,vtproto,exact,scoped"
 	measureAll(t, 2*(5+5+4), "-workload decode,read,encode -shape otlp-5k,structpb"+contenders+tiny)
+	measureAll(t, 9+7, "-workload marshal,unmarshal,build,clone -shape otlp-5k,envoy-cluster -contenders stock,exact,scoped"+tiny)
 	measureAll(t, 2*3+2, "-workload decode -shape etcd-range,put-100b,descriptors -contenders stock,vtproto,scoped"+tiny)
 	if trial.Supports("hyperpb", trial.Case{Workload: trial.Read, Shape: "structpb"}) {
 		measureAll(t, 2, "-workload read -shape otlp-5k,structpb -contenders hyperpb"+tiny)

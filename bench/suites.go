@@ -51,6 +51,12 @@ var suites = []suite{
 			" -repeats 2 -warmup 200ms -duration 800ms -slice 20ms -shape " + strings.Join(shapes.Names(shapes.Real), ","),
 	},
 	{
+		name:        "outside",
+		description: "rebufproto, and building in a scope, beside package proto",
+		flags: "-contenders stock,exact,scoped -workload marshal,unmarshal,build,clone" +
+			" -shape envoy-cluster,envoy-endpoints,etcd-range,otlp-500k" + slicedTiming,
+	},
+	{
 		name:        "shapes",
 		description: "the codec on lists, maps, large strings and deep nesting",
 		flags: "-contenders stock,exact,bulk -workload decode,encode -warmup 200ms -duration 500ms -slice 20ms -live-heap 16MiB" +

@@ -36,13 +36,7 @@ func (o MarshalOptions) Marshal(m proto.Message) ([]byte, error) {
 		return o.forLibrary().Marshal(m)
 	}
 	defer e.Release()
-	if parts := e.Parts(); len(parts) == 1 {
-		encoded := parts[0].Data
-		data := make([]byte, len(encoded))
-		copy(data, encoded) // straight after make, so that the compiler leaves out the zeroing
-		return data, nil
-	}
-	return e.AppendTo(make([]byte, 0, e.Size())), nil
+	return e.Bytes(), nil
 }
 
 // MarshalAppend is [proto.MarshalOptions.MarshalAppend].

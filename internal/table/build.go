@@ -44,9 +44,7 @@ func (t *Type) Clone(m proto.Message, a *Arena) (_ proto.Message, ordinary int) 
 	if base == nil {
 		return nil, 0
 	}
-	copied := m // for its type
-	(*interfaceHeader)(unsafe.Pointer(&copied)).data = base
-	return copied, c.ordinary
+	return t.table.messageAt(base), c.ordinary
 }
 
 // message returns a copy of the struct at src, or nil if it gives up. As in proto.Clone, the copy

@@ -13,8 +13,8 @@ import (
 // in no chunk, so no chunk points to another segment.
 
 const (
-	// A segment has about a quarter of the message's encoding, within these bounds.
-	minSegment, maxSegment = 2 << 10, 8 << 10
+	// A segment has about an eighth of the message's encoding, within these bounds.
+	minSegment, maxSegment = 1 << 10, 8 << 10
 	// maxBulkChunk leaves room for the header that the runtime adds to an allocation with pointers.
 	maxBulkChunk = 16<<10 - 8
 	// minBulkInput is the size of the smallest message that has enough parts to gain from chunks.
@@ -46,7 +46,7 @@ type supply struct {
 }
 
 func (d *decoder) beginBulk(size int) {
-	d.segmentLimit = min(max(size/4, minSegment), maxSegment)
+	d.segmentLimit = min(max(size/8, minSegment), maxSegment)
 	d.segmentUsed, d.undecoded, d.largestSegment = 0, size, 0
 	d.segmentExpected = min(size, d.segmentLimit)
 	d.onSpine = size > d.segmentLimit

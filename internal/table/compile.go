@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
@@ -23,11 +24,12 @@ func compile(pointer reflect.Type) (t *Table) {
 	}
 	// It is listed before it is complete, since types refer to themselves.
 	t = &Table{goType: pointer.Elem()}
+	t.nilMessage, _ = reflect.Zero(pointer).Interface().(proto.Message)
 	tables.byType[pointer] = t
 	defer func() {
 		// Failed checks panic, as reflection itself may on an odd type.
 		if recover() != nil {
-			*t = Table{goType: t.goType, unsupported: true}
+			*t = Table{goType: t.goType, nilMessage: t.nilMessage, unsupported: true}
 		}
 	}()
 	empty := newGenerated(pointer)

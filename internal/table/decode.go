@@ -86,13 +86,21 @@ func (d *decoder) fields(t *Table, base unsafe.Pointer, b []byte, i, depth int) 
 			return start
 		}
 		end := i + int(v)
-		if !f.direct {
-			if list := (*sliceHeader)(p); f.place == inList && list.len < list.cap {
-				p = unsafe.Add(list.data, uintptr(list.len)*f.size)
-				list.len++
-			} else {
-				p = d.place(f, base, b[start:])
+		switch {
+		case f.direct:
+		case f.place == inList && (*sliceHeader)(p).len < (*sliceHeader)(p).cap:
+			list := (*sliceHeader)(p)
+			p = unsafe.Add(list.data, uintptr(list.len)*f.size)
+			list.len++
+		case f.place == inWrapper && f.presenceBit == 0 && (*interfaceHeader)(p).typeWord == nil:
+			oneof := (*interfaceHeader)(p)
+			p = d.takeOne(f.shape)
+			if p == nil {
+				p = d.take(f.shape, f.size)
 			}
+			oneof.typeWord, oneof.data = f.wrapper, p
+		default:
+			p = d.place(f, base, b[start:])
 		}
 
 		switch f.kind {
@@ -100,7 +108,10 @@ func (d *decoder) fields(t *Table, base unsafe.Pointer, b []byte, i, depth int) 
 			left := d.onSpine && d.leaveSpine(end-i)
 			inner := *(*unsafe.Pointer)(p)
 			if inner == nil {
-				inner = d.take(f.message.shape, f.message.size)
+				inner = d.takeOne(f.messageShape)
+				if inner == nil {
+					inner = d.take(f.messageShape, f.messageShape.size)
+				}
 				*(*unsafe.Pointer)(p) = inner
 			}
 			if d.fields(f.message, inner, b[:end], i, depth+1) != end {

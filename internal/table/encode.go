@@ -1,6 +1,7 @@
 package table
 
 import (
+	"bytes"
 	"encoding/binary"
 	"reflect"
 	"slices"
@@ -20,6 +21,7 @@ type Encoder struct {
 	writer
 	options EncodeOptions
 	size    int
+	runs    [][]byte // room for Bytes
 
 	entries entryStack
 	writing mapWriting
@@ -48,12 +50,15 @@ func (t *Type) Encode(m proto.Message, pool Pool, options EncodeOptions) *Encode
 		e = newEncoder()
 	}
 	e.options = options
-	at := e.fields(t.table, base, e.begin(pool), 0)
+	at := e.fields(t.table, base, e.begin(pool, int(t.scratchSize.Load())), 0)
 	if at == giveUp {
 		e.Release()
 		return nil
 	}
 	e.size = e.top - at
+	if used := e.filled + len(e.scratch) - at; e.filled > 0 && (used > e.expected+e.expected/16 || used < e.expected*3/4) {
+		t.scratchSize.Store(int64(used)) // seldom, since cores share it
+	}
 	e.endPart(at, true)
 	slices.Reverse(e.parts)
 	return e
@@ -68,6 +73,22 @@ func (e *Encoder) AppendTo(dst []byte) []byte {
 		dst = append(dst, part.Data...)
 	}
 	return dst
+}
+
+// Bytes returns the encoding in an allocation of its own, which it does not zero first.
+func (e *Encoder) Bytes() []byte {
+	if len(e.parts) == 1 {
+		encoded := e.parts[0].Data
+		own := make([]byte, len(encoded))
+		copy(own, encoded) // straight after make, so that the compiler leaves out the zeroing
+		return own
+	}
+	for _, part := range e.parts {
+		e.runs = append(e.runs, part.Data)
+	}
+	own := bytes.Join(e.runs, nil)
+	e.runs = emptied(e.runs)
+	return own
 }
 
 // Release ends the caller's use of e.
@@ -153,7 +174,13 @@ func (e *Encoder) fields(t *Table, base unsafe.Pointer, at, depth int) int {
 			}
 		case writeBytes:
 			b := *(*[]byte)(p)
-			v, at = uint64(len(b)), e.contents(b, at)
+			v = uint64(len(b))
+			if len(b) < minBorrowed && len(b)+maxHead <= at {
+				at -= len(b)
+				copy(e.scratch[at:], b)
+			} else {
+				at = e.contents(b, at)
+			}
 		case writeInt64:
 			v = *(*uint64)(p)
 		case writeOptionalInt32:
@@ -179,7 +206,7 @@ func (e *Encoder) fields(t *Table, base unsafe.Pointer, at, depth int) int {
 			at -= 2
 			*(*[2]byte)(e.scratchAt(at)) = [2]byte{byte(s.tag), byte(v)}
 		} else {
-			at = e.varint(s.tag, e.varint(v, at))
+			at = e.head(s.tag, v, at)
 		}
 	}
 	return at
@@ -187,11 +214,6 @@ func (e *Encoder) fields(t *Table, base unsafe.Pointer, at, depth int) int {
 
 // shortField is the room that fields makes before each field. It fits a short string and its head.
 const shortField = 128
-
-// scratchAt returns the address of e.scratch[at], which the caller knows to be in range.
-func (e *Encoder) scratchAt(at int) unsafe.Pointer {
-	return unsafe.Add(unsafe.Pointer(unsafe.SliceData(e.scratch)), at)
-}
 
 // beforeUnusualFields deals with what most messages lack: unknown fields, required fields and
 // extensions. Base may be nil. It reports whether that leaves nothing to write.

@@ -101,6 +101,9 @@ func (s *shape) allocate(n uintptr) unsafe.Pointer {
 
 func allocateLike[T any](n uintptr) unsafe.Pointer {
 	var zero T
+	if n == unsafe.Sizeof(zero) {
+		return unsafe.Pointer(new(T))
+	}
 	return unsafe.Pointer(unsafe.SliceData(make([]T, n/unsafe.Sizeof(zero))))
 }
 
@@ -131,6 +134,20 @@ func (d *decoder) take(s *shape, n uintptr) unsafe.Pointer {
 	}
 	d.ordinary += int(n)
 	return s.allocate(n)
+}
+
+// takeOne is take for one value, if its slab has room, and otherwise returns nil. It is short
+// enough for the compiler to put in line.
+func (d *decoder) takeOne(s *shape) unsafe.Pointer {
+	if uint(s.number) >= uint(len(d.slabs)) {
+		return nil
+	}
+	c := &d.slabs[s.number]
+	if c.limit-c.used < s.size {
+		return nil
+	}
+	c.used += s.size
+	return unsafe.Add(c.base, c.used-s.size)
 }
 
 // take returns nil if the chunk has no room.

@@ -66,6 +66,9 @@ func (t *Table) index() {
 		if f.place != inStruct || f.kind == packedKind {
 			f.shape = shapeOf(f.stored)
 		}
+		if f.kind == messageKind {
+			f.messageShape = shapeOf(f.message.goType)
+		}
 		if f.place == inListBehindPointer {
 			f.headerShape = shapeOf(reflect.SliceOf(f.stored))
 		}

@@ -75,9 +75,9 @@ type field struct {
 	size    uintptr        // of one Go value
 	message *Table         // of a message, a group, or a map's entry
 	wrapper unsafe.Pointer // the interface's type word, for a member of a oneof
-	// shape is that of stored, and headerShape that of the header of a list behind a pointer.
-	// Prepare sets them.
-	shape, headerShape *shape
+	// shape is that of stored, messageShape that of a message's struct, and headerShape that of the
+	// header of a list behind a pointer. Prepare sets them.
+	shape, messageShape, headerShape *shape
 
 	presenceOffset uintptr
 	tag            uint64
@@ -100,6 +100,8 @@ type Table struct {
 	steps  []step
 	goType reflect.Type // the struct; nil for a map's entry
 	size   uintptr
+	// nilMessage is a nil pointer to the struct.
+	nilMessage proto.Message
 
 	unknownOffset    uintptr
 	extensionsOffset uintptr // 0 if there is no extension range
@@ -146,5 +148,7 @@ func addressOf(m proto.Message) unsafe.Pointer { return (*interfaceHeader)(unsaf
 
 // messageAt returns the struct at p as a message.
 func (t *Table) messageAt(p unsafe.Pointer) proto.Message {
-	return reflect.NewAt(t.goType, p).Interface().(proto.Message)
+	m := t.nilMessage
+	(*interfaceHeader)(unsafe.Pointer(&m)).data = p
+	return m
 }

@@ -3,6 +3,7 @@ package table
 import (
 	"reflect"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -26,6 +27,8 @@ type Type struct {
 	decodes     bool // set by prepareOnce
 	decoders    sync.Pool
 	source      guard.Source
+	// scratchSize is about how much scratch space its last large encoding took.
+	scratchSize atomic.Int64
 }
 
 var (

@@ -16,8 +16,8 @@ const (
 	minBorrowed = 1 << 10
 	// maxHead is the room that a tag and a number or a length take, while they are written.
 	maxHead = 24
-	// Scratch buffers double in size between these.
-	minScratch, maxScratch = 32 << 10, 256 << 10
+	// Scratch buffers double in size between these, but the first may be as large as maxExpected.
+	minScratch, maxScratch, maxExpected = 32 << 10, 256 << 10, 1 << 20
 )
 
 // A writer builds an encoding from its end. Each length is then known by the time that it is
@@ -33,6 +33,10 @@ type writer struct {
 	partEnd int
 	parts   []Part // the last of the encoding first
 
+	// expected is how much scratch space the type's last large message took, and filled how much
+	// this one has, apart from the current buffer.
+	expected, filled int
+
 	pool    Pool
 	buffers []*[]byte // the scratch space after first; an entry is nil once it has been taken
 	first   [8 << 10]byte
@@ -47,7 +51,8 @@ type Part struct {
 	buffer int
 }
 
-func (w *writer) begin(pool Pool) (at int) {
+func (w *writer) begin(pool Pool, expected int) (at int) {
+	w.expected, w.filled = expected, 0
 	w.scratch, w.top, w.partEnd, w.pool = w.first[:], len(w.first), len(w.first), pool
 	return len(w.first)
 }
@@ -77,7 +82,12 @@ func (w *writer) reserve(n, at int) int {
 // nextScratch goes on in another buffer. Growing one instead would copy all that has been written.
 func (w *writer) nextScratch(at int) int {
 	w.endPart(at, true)
-	next := w.pool.Get(min(max(2*len(w.scratch), minScratch), maxScratch))
+	size := min(max(2*len(w.scratch), minScratch), maxScratch)
+	if w.filled == 0 {
+		size = max(size, min(w.expected+w.expected/8, maxExpected))
+	}
+	w.filled += len(w.scratch) - at
+	next := w.pool.Get(size)
 	w.buffers = append(w.buffers, next)
 	w.top += len(*next) - at
 	w.scratch, w.partEnd = *next, len(*next)
@@ -95,7 +105,20 @@ func (w *writer) varint(v uint64, at int) int {
 
 // head writes a tag, and a length or a number.
 func (w *writer) head(tag, v uint64, at int) int {
-	return w.varint(tag, w.varint(v, w.reserve(maxHead, at)))
+	at = w.reserve(maxHead, at)
+	if tag >= 0x80 || v >= 1<<56 {
+		return w.varint(tag, w.varint(v, at))
+	}
+	word, n := varintAsWord(v)
+	room := (*[9]byte)(w.scratchAt(at - 9))
+	binary.LittleEndian.PutUint64(room[1:], word)
+	room[8-n] = byte(tag)
+	return at - n - 1
+}
+
+// scratchAt returns the address of w.scratch[at], which the caller knows to be in range.
+func (w *writer) scratchAt(at int) unsafe.Pointer {
+	return unsafe.Add(unsafe.Pointer(unsafe.SliceData(w.scratch)), at)
 }
 
 // contents writes b, or borrows it if it is long, and leaves room for its head.
@@ -175,7 +198,7 @@ func (w *writer) reset() {
 
 // emptied clears s for reuse, unless an unusual message has made it large.
 func emptied[T any](s []T) []T {
-	const maxIdleEntries = 4096
+	const maxIdleEntries = 64 << 10
 	if cap(s) > maxIdleEntries {
 		return nil
 	}

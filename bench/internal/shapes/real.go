@@ -19,18 +19,20 @@ import (
 // Real are shapes on the schemas of real services. All but the descriptors are filled with
 // made-up values.
 var Real = []Shape{
-	{Name: "otlp-500k", Make: several(tracesOf(500 * kib)), Twin: twin(benchpb.TracesFromVTPool), Readable: true},
-	{Name: "otlp-5k", Make: several(tracesOf(5 * kib)), Twin: twin(benchpb.TracesFromVTPool), Readable: true},
-	{Name: "etcd-range", Make: several(rangeReply), Twin: twin(benchpb.RangeFromVTPool)},
+	{Name: "otlp-500k", Make: several(tracesOf(500 * kib)), Twin: twin(benchpb.TracesFromVTPool), Readable: true, Build: buildTraces},
+	{Name: "otlp-5k", Make: several(tracesOf(5 * kib)), Twin: twin(benchpb.TracesFromVTPool), Readable: true, Build: buildTraces},
+	{Name: "etcd-range", Make: several(rangeReply), Twin: twin(benchpb.RangeFromVTPool), Build: buildRange},
 	{Name: "structpb", Make: several(document), Twin: twin(benchpb.ObjectFromVTPool), Readable: true},
 	{Name: "descriptors", Make: descriptors},
 	{Name: "put-100b", Make: several(put), Twin: twin(benchpb.PutFromVTPool)},
 }
 
 // several makes enough different messages that neither a cache nor the processor learns one.
-func several(build func(*rand.Rand) proto.Message) func() []proto.Message {
+func several(build func(*rand.Rand) proto.Message) func() []proto.Message { return many(8, build) }
+
+func many(count uint64, build func(*rand.Rand) proto.Message) func() []proto.Message {
 	return func() (messages []proto.Message) {
-		for seed := range uint64(8) {
+		for seed := range count {
 			messages = append(messages, build(rand.New(rand.NewPCG(seed, 0))))
 		}
 		return messages

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/proto"
+
+	"github.com/rebuf/rebuf"
 )
 
 // A Shape is a kind of message.
@@ -19,6 +21,9 @@ type Shape struct {
 	Twin func() Twin
 	// Readable means that package reading knows the messages or their twins.
 	Readable bool
+	// Build makes a message as a handler would, field by field, from one that stands for its storage.
+	// It uses new and make if the scope is nil. It may be nil.
+	Build func(*rebuf.Scope, proto.Message) proto.Message
 }
 
 // A Twin is a message with vtprotobuf's methods.
@@ -31,7 +36,7 @@ type Twin interface {
 }
 
 // All returns every shape.
-func All() []Shape { return slices.Concat(Real, Awkward) }
+func All() []Shape { return slices.Concat(Real, Resources, Awkward) }
 
 // Names returns the names of the given shapes.
 func Names(shapes []Shape) (names []string) {

@@ -121,21 +121,34 @@ func (s specimen) check(data []byte) error {
 	return nil
 }
 
-// runCoding has one goroutine encode or decode a shape's messages in turn.
-func runCoding(ctx context.Context, spec Spec, newCoder func(coding) coder) (Sample, error) {
+func (c coder) operations(job coding) (operations []func() error, _ error) {
+	for _, s := range job.specimens {
+		operation, err := c.operation(job.workload, s)
+		if err != nil {
+			return nil, err
+		}
+		operations = append(operations, operation)
+	}
+	return operations, nil
+}
+
+// runCoding has one goroutine work on a shape's messages in turn.
+func runCoding(ctx context.Context, spec Spec, entrant contender) (Sample, error) {
 	job, err := newCoding(spec.Case)
 	if err != nil {
 		return Sample{}, err
 	}
-	c := newCoder(job)
 	var operations []func() error
+	if spec.Workload.outsideGRPC() {
+		operations, err = entrant.toolkit.operations(ctx, job)
+	} else {
+		operations, err = entrant.coder(job).operations(job)
+	}
+	if err != nil {
+		return Sample{}, err
+	}
 	bytes := 0
 	for _, s := range job.specimens {
-		operation, err := c.operation(spec.Workload, s)
-		if err != nil {
-			return Sample{}, err
-		}
-		operations = append(operations, operation)
 		bytes += s.pieces.Len()
 	}
 	// Small messages are counted in batches, so that counting costs nothing to speak of.

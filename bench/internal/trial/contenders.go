@@ -34,6 +34,7 @@ type contender struct {
 	// coder is nil if it sits out decoding and encoding. Codes, unless it is nil, says which it can do.
 	coder        func(coding) coder
 	codes        func(Workload, shapes.Shape) bool
+	toolkit      toolkit
 	exports      func() *rebuf.Recycler // nil if it sits out exports; it returns nil for stock gRPC
 	gcPercent    int                    // 0 leaves GOGC alone
 	echoOnly     bool                   // it does not work with blobstore's messages
@@ -42,8 +43,8 @@ type contender struct {
 }
 
 var contenders = []contender{
-	{name: Baseline, setUp: stockStack, coder: stockCoder, exports: noRecycler},
-	{name: "stock-again", setUp: stockStack, coder: stockCoder, exports: noRecycler},
+	{name: Baseline, setUp: stockStack, coder: stockCoder, toolkit: stockToolkit, exports: noRecycler},
+	{name: "stock-again", setUp: stockStack, coder: stockCoder, toolkit: stockToolkit, exports: noRecycler},
 	{name: "stock-tiers", setUp: tieredStack},
 	{name: "stock-gogc400", setUp: stockStack, gcPercent: 400},
 	{name: SameRSS, setUp: stockStack},
@@ -53,7 +54,7 @@ var contenders = []contender{
 	{name: "vtproto-stats", setUp: withStatsHandler(vtprotoStack), echoOnly: true},
 	{name: "vtproto-unpooled", coder: unpooledTwinCoder, codes: hasTwin, codesOnly: true},
 	{name: "hyperpb", coder: hyperpbCoder, codes: hyperpbCodes, codesOnly: true},
-	{name: "exact", setUp: exactStack, coder: exactCoder, exports: exactRecycler},
+	{name: "exact", setUp: exactStack, coder: exactCoder, toolkit: exactToolkit, exports: exactRecycler},
 	{name: "bulk", setUp: bulkStack, coder: bulkCoder, codes: onlyDecodes, exports: bulkRecycler},
 	{name: "options", setUp: func(Settings) stack { return optionsStack() }},
 	{name: "options-again", control: "options", setUp: func(Settings) stack { return optionsStack() }},
@@ -64,7 +65,7 @@ var contenders = []contender{
 	{name: "scoped-off", setUp: func(Settings) stack { return offStack(rebuf.WithScopes(unaryMethod, streamMethod)) }},
 	{name: Reclaim, setUp: func(s Settings) stack { return makeStack(rebuf.WithReclaim(s.ReclaimBudget)) }},
 	{name: "scoped-zeroed", setUp: func(Settings) stack { return scopedStack(installed, (*rebuf.Recycler).NewBuffer, (*rebuf.Scope).Alloc) }},
-	{name: "scoped", setUp: dirtyScopedStack, coder: scopedCoder, codes: onlyDecodes, exports: wholeMessageRecycler},
+	{name: "scoped", setUp: dirtyScopedStack, coder: scopedCoder, codes: onlyDecodes, toolkit: scopedToolkit, exports: wholeMessageRecycler},
 	{name: "scoped-forced", control: "scoped", setUp: forcedScopedStack},
 	{name: "scoped-stats", setUp: withStatsHandler(dirtyScopedStack)},
 	{name: "scoped-survey", control: "scoped", setUp: scopedSurveyStack},
@@ -94,6 +95,9 @@ func Supports(name string, work Case) bool {
 	switch {
 	case work.Workload == Export:
 		return c.exports != nil
+	case work.Workload.outsideGRPC():
+		shape, err := shapes.Find(work.Shape)
+		return err == nil && c.toolkit.supports(work.Workload, shape)
 	case work.Workload.OnShape():
 		shape, err := shapes.Find(work.Shape)
 		return err == nil && c.coder != nil && (work.Workload != Read || shape.Readable) && (c.codes == nil || c.codes(work.Workload, shape))

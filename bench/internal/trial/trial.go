@@ -34,8 +34,22 @@ const (
 	Export   Workload = "export"   // a unary call with a shape's message, from a client in another process
 )
 
+// These work on a shape's messages outside gRPC's codec.
+const (
+	Marshal   Workload = "marshal"   // an operation is one deterministic Marshal
+	Unmarshal Workload = "unmarshal" // an operation is decoding all of the shape's messages, in one scope
+	Build     Workload = "build"     // an operation is building one message field by field, and encoding it
+	Clone     Workload = "clone"     // an operation is copying one message
+)
+
+func (w Workload) outsideGRPC() bool {
+	return w == Marshal || w == Unmarshal || w == Build || w == Clone
+}
+
 // OnShape reports whether w's messages are those of a shape, and not of a size.
-func (w Workload) OnShape() bool { return w == Decode || w == Encode || w == Read || w == Export }
+func (w Workload) OnShape() bool {
+	return w == Decode || w == Encode || w == Read || w == Export || w.outsideGRPC()
+}
 
 // A Case is the work that contenders are compared on.
 type Case struct {
@@ -122,7 +136,7 @@ func Run(ctx context.Context, spec Spec) (Sample, error) {
 	}
 	if spec.Workload.OnShape() {
 		network.Close()
-		return runCoding(ctx, spec, entrant.coder)
+		return runCoding(ctx, spec, entrant)
 	}
 	if spec.Workload == File {
 		return transferFile(ctx, spec, network, entrant.setUp(spec.Settings))
