@@ -10,7 +10,7 @@ TOOLS    := $(CURDIR)/.tools
 RELEASES := f61f2f3
 OLDEST_GO := go1.25.0
 
-.PHONY: test heavy race oldest vet rebufvet lint cross soak python test-install api check-api check-releases check-tidy generate
+.PHONY: test heavy race debug fuzz oldest vet rebufvet lint cross soak python test-install api check-api check-releases check-tidy generate
 
 # The benchmark's peers are heavy too.
 test:
@@ -24,6 +24,18 @@ heavy:
 # rebufvet runs on one goroutine, and its corpus is full of races on purpose.
 race:
 	go test -race $(filter-out ./cmd/%,$(PACKAGES))
+
+# The runtime's own checks: of finalizers that could never run, and of unsafe pointers. With
+# clobberfree, a pointer that the collector could not see shows as a wrong value.
+debug:
+	GODEBUG=checkfinalizers=1 go test .
+	GODEBUG=clobberfree=1 go test -gcflags=all=-d=checkptr=2 ./internal/table ./internal/message
+
+FUZZTIME := 10m
+fuzz:
+	for target in FuzzCodec FuzzEncoding; do \
+		GODEBUG=clobberfree=1 go test ./internal/table -run - -fuzz $$target -fuzztime $(FUZZTIME) -fuzzminimizetime 0 || exit 1; \
+	done
 
 oldest:
 	GOWORK=off GOTOOLCHAIN=$(OLDEST_GO) go test ./...

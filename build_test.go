@@ -72,6 +72,9 @@ func TestLifetimeStreamBuildsEachMessageInItsOwnScope(t *testing.T) {
 		}})
 		g.download(g.Context(), func(b *blob) { g.check("a built message", b.GetParts()...) })
 		g.collectBorrowed()
+		if got := g.stats(downloadMethod); got.RecycledBytes == 0 {
+			g.Errorf("stats = %+v, want the pages counted for the method", got)
+		}
 	})
 }
 
@@ -216,16 +219,18 @@ func TestKeepOfOneMessageAmongMany(t *testing.T) {
 	decode := func(first int) (*rebuf.Scope, []*blob) {
 		_, scope := g.r.NewScope(t.Context())
 		all := make([]*blob, 3000)
-		for i := range all {
+		for i := range all { // first, so that a struct and its parts are in different arenas
 			all[i] = rebuf.NewIn[blob](scope)
 			if i%2 == 0 {
 				all[i] = new(blob)
 			}
+		}
+		for i := range all {
 			g.must(scope.Unmarshal(mustMarshal(g, &blob{Parts: []*blob{newBlob(first+i, 100)}}), all[i]))
 		}
 		return scope, all
 	}
-	for _, index := range []int{0, 1, 1500, 2999} {
+	for _, index := range []int{1, 2, 1500, 2998, 2999} {
 		scope, all := decode(0)
 		loan := scope.Keep(all[index])
 		scope.Close()

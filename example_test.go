@@ -34,6 +34,7 @@ func (shouter) Call(ctx context.Context, req *pb.Blob) (*pb.Blob, error) {
 // A server and a client that borrow their payloads.
 func Example() {
 	r := rebuf.New(rebuf.WithScopes(pb.Blobs_Call_FullMethodName))
+	r.Install() // before anything uses gRPC
 
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -72,7 +73,8 @@ func ExampleNew() {
 }
 
 func ExampleRecycler_ServerOptions() {
-	r := rebuf.New()
+	r := rebuf.New(rebuf.WithScopes(pb.Blobs_Call_FullMethodName))
+	r.Install()
 	own := []grpc.ServerOption{grpc.MaxRecvMsgSize(16 << 20)}
 	srv := grpc.NewServer(append(own, r.ServerOptions()...)...)
 	defer srv.Stop()
@@ -82,7 +84,8 @@ func ExampleRecycler_ServerOptions() {
 }
 
 func ExampleRecycler_DialOptions() {
-	r := rebuf.New()
+	r := rebuf.New(rebuf.WithScopes(pb.Blobs_Call_FullMethodName))
+	r.Install()
 	own := []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}
 	conn, err := grpc.NewClient("localhost:50051", append(own, r.DialOptions()...)...)
 	if err != nil {
@@ -96,6 +99,31 @@ func ExampleRecycler_DialOptions() {
 // This changes the whole process, so it belongs in an init function.
 func ExampleRecycler_Install() {
 	rebuf.New().Install()
+}
+
+// Nothing expires, so any code is safe that sets no finalizer on a part of a message.
+func ExampleWithBulkAllocation() {
+	rebuf.New(rebuf.WithBulkAllocation()).Install()
+}
+
+// A library can use rebuf for its own server, and leave the rest of the process alone.
+func ExampleWithForcedCodec() {
+	server := grpc.NewServer(rebuf.New(rebuf.WithForcedCodec()).ServerOptions()...)
+	defer server.Stop()
+}
+
+func ExampleNewIn() {
+	ctx, scope := rebuf.New().NewScope(context.Background()) // a scoped handler has one already
+	defer scope.Close()
+
+	s := rebuf.ScopeFrom(ctx)
+	reply := rebuf.NewIn[pb.Batch](s)
+	reply.Blobs = rebuf.MakeIn[*pb.Blob](s, 2)
+	reply.Blobs[0] = rebuf.NewIn[pb.Blob](s)
+	reply.Blobs[0].Note = "built"
+	reply.Blobs[1] = rebuf.CloneIn(s, &pb.Blob{Note: "cloned"})
+	fmt.Println(reply.Blobs[0].Note, reply.Blobs[1].Note)
+	// Output: built cloned
 }
 
 func ExampleRecycler_Codec() {
@@ -164,6 +192,7 @@ func ExampleScope_Keep() {
 func ExampleWithMessageScopes() {
 	// The handler of this method may keep a request's strings, and nothing else of it.
 	r := rebuf.New(rebuf.WithMessageScopes(pb.Blobs_Call_FullMethodName))
+	r.Install()
 	server := grpc.NewServer(r.ServerOptions()...)
 	defer server.Stop()
 }
@@ -325,6 +354,7 @@ func ExampleRecyclerFrom() {
 
 func ExampleWithSurvey() {
 	r := rebuf.New(rebuf.WithSurvey())
+	r.Install()
 	server := grpc.NewServer(r.ServerOptions()...)
 	defer server.Stop()
 

@@ -55,7 +55,7 @@ func New(opts ...Option) *Recycler {
 
 // Install turns rebuf on for the whole process, the clients and servers inside other libraries
 // included. It registers r's codec for protobuf, and makes its pool gRPC's default. Like gRPC's
-// other registrations, it is only safe during init.
+// other registrations, it is only safe before anything uses gRPC: in init, or at the start of main.
 //
 // It overrides nothing. A codec or a pool that an option names, and every other content subtype,
 // work as before. A registered "proto" codec of the application's stays too, unless r has scopes

@@ -411,3 +411,28 @@ func TestSamplingFindsKeptPartsOfWholeMessages(t *testing.T) {
 		})
 	}
 }
+
+func TestSamplingFindsKeptValuesThatWereBuiltInAScope(t *testing.T) {
+	for name, test := range map[string]struct {
+		keep   func(*rebuf.Scope) any
+		faults []rebuf.FaultKind
+	}{
+		"NewIn":    {func(s *rebuf.Scope) any { return rebuf.NewIn[blob](s) }, []rebuf.FaultKind{rebuf.FaultKeptAfterRelease}},
+		"MakeIn":   {func(s *rebuf.Scope) any { return rebuf.MakeIn[int](s, 10) }, []rebuf.FaultKind{rebuf.FaultKeptAfterRelease}},
+		"CloneIn":  {func(s *rebuf.Scope) any { return rebuf.CloneIn(s, newTree(1)).GetParts() }, []rebuf.FaultKind{rebuf.FaultKeptAfterRelease}},
+		"a string": {func(s *rebuf.Scope) any { return rebuf.CloneIn(s, newTree(1)).GetParts()[5].GetNote() }, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			samplingRun(t, func(t *testing.T, r *samplingRig) {
+				cache := make(chan any, 1)
+				_, err := r.connect(samplingService{call: func(ctx context.Context, _ *blob) *blob {
+					cache <- test.keep(rebuf.ScopeFrom(ctx))
+					return new(blob)
+				}}).Call(t.Context(), new(blob))
+				r.must(err)
+				r.want(test.faults...)
+				runtime.KeepAlive(<-cache)
+			})
+		})
+	}
+}

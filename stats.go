@@ -64,8 +64,8 @@ type MethodStats struct {
 	CopiedBytes     uint64 // of messages, sent by copying
 	ReferencedBytes uint64 // of payloads sent by reference
 
-	// These say what became of the bytes that were lent, as payloads or by a handler's
-	// Alloc. A call that counts as Recycled may still leave some to the collector,
+	// These say what became of the bytes that were lent, to messages or by a handler's
+	// Alloc or NewIn. A call that counts as Recycled may still leave some to the collector,
 	// such as a stream's last message.
 	RecycledBytes  uint64 // given back to the pool, and so the allocation that was avoided
 	AbandonedBytes uint64 // left to the collector

@@ -19,7 +19,8 @@ const minObjectCost = 128
 //
 // Recycling an object costs about as much as allocating 8 KiB. So it pays for a
 // large T, or with [NewObjectsAssumingNoEscape] for one that holds large slices.
-// An object in a cycle with others is freed, but never reused.
+// An object in a cycle with others is freed, but never reused. For values that end
+// with a gRPC call, such as its response, use rebuf.NewIn.
 type Objects[T any] struct {
 	pool  *reclaim.Objects[T] // nil if recycling is off
 	reset func(*T)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -22,7 +23,9 @@ import (
 
 	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/internal/testpb"
+	"github.com/rebuf/rebuf/internal/testutil"
 	"github.com/rebuf/rebuf/rebufconnect"
+	pbconnect "github.com/rebuf/rebuf/rebufconnect/internal/testpbconnect"
 )
 
 // post returns the status and the body of the answer to a request that arrives a byte at a time.
@@ -176,5 +179,46 @@ func TestGRPCGoClient(t *testing.T) {
 	g.settle()
 	if stats := g.stats(callProcedure); stats.RecycledBytes/payloadSize != 2 {
 		t.Errorf("%+v, want the request and the reply recycled", stats)
+	}
+}
+
+// A namingStream looks at a message's type before it is received, which leaves the struct not all zero.
+type namingStream struct{ connect.ServerStream }
+
+func (s namingStream) Receive(m any) error {
+	_ = proto.MessageName(m.(proto.Message))
+	return s.ServerStream.Receive(m)
+}
+
+// The inner call has a CallInfo of its own, which says nothing of the stream.
+func TestForwardedCallKeepsWhatItHasDecoded(t *testing.T) {
+	for _, procedure := range []string{callProcedure, otherProcedure} {
+		g := newRig(t, rebuf.WithScopes(callProcedure))
+		inner := rebufconnect.NewServer(g.r, func(next connect.ServerFunc) connect.ServerFunc {
+			return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) error {
+				return next(ctx, spec, namingStream{stream})
+			}
+		})
+		pbconnect.RegisterBlobsHandler(inner, echoes)
+		g.serverInterceptors = append(g.serverInterceptors, func(connect.ServerFunc) connect.ServerFunc {
+			return func(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+				return inner.Call(ctx, procedure, nil, stream)
+			}
+		})
+		g.start(service{})
+		g.check("a forwarded request", must(g.Other(t.Context(), newBlob(1, payloadSize))))
+	}
+}
+
+func TestBulkAllocationCoversUnnamedProcedures(t *testing.T) {
+	testutil.SkipAllocationTest(t)
+	req := &blob{Parts: slices.Repeat([]*blob{newBlob(1, 20)}, 500)}
+	allocations := func(opts ...rebuf.Option) float64 {
+		g := newRig(t, opts...)
+		g.start(echoes)
+		return testing.AllocsPerRun(10, func() { g.check("a part", must(g.Other(t.Context(), req)).GetParts()[499]) })
+	}
+	if exact, bulk := allocations(), allocations(rebuf.WithBulkAllocation()); bulk > exact/3 {
+		t.Errorf("%v allocations in bulk, and %v exact", bulk, exact)
 	}
 }

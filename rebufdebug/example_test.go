@@ -10,7 +10,7 @@ import (
 )
 
 func ExampleHandler() {
-	// Give r's options to your servers and clients. With sampling, the survey makes a dry run.
+	// Install r, and give its options to your servers and clients. With sampling, the survey makes a dry run.
 	r := rebuf.New(rebuf.WithSurvey(), rebuf.WithSampling(1000, nil))
 
 	routes := http.NewServeMux() // the one that has pprof

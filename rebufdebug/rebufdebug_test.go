@@ -1,6 +1,7 @@
 package rebufdebug_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -20,6 +22,7 @@ import (
 	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/internal/series/seriestest"
 	"github.com/rebuf/rebuf/internal/testpb"
+	"github.com/rebuf/rebuf/internal/testutil"
 	"github.com/rebuf/rebuf/rebufdebug"
 )
 
@@ -269,4 +272,27 @@ func TestKillSwitchFlips(t *testing.T) {
 			t.Errorf("%+v: all off %t, method off %t", step, stats.Disabled, stats.Methods[callMethod].Disabled)
 		}
 	}
+}
+
+func TestPageSaysWhenTheGuardHasActed(t *testing.T) {
+	testutil.Alone(t, func(t *testing.T) {
+		r := rebuf.New(rebuf.WithBulkAllocation())
+		s := newSite(t, r)
+		if strings.Contains(s.page(), "The guard has") {
+			t.Error("the page says that the guard has acted, before any message")
+		}
+		frames := testutil.Frames(bytes.Repeat(testutil.Field(4, testutil.Varint(1, 1)), 1000))
+		var kept []*testpb.Blob
+		testutil.CollectUntil(t, "the guard has acted", func() bool {
+			for range 20 {
+				m := new(testpb.Blob)
+				must(t, r.Codec().Unmarshal(frames, m))
+				kept = append(kept, m.GetParts()[0])
+			}
+			stats := r.Stats().Guard
+			return len(stats.ExactTypes) > 0 && stats.ExactMessages > 0
+		})
+		s.page("The guard has given", "<code>rebuf.test.Blob</code>")
+		runtime.KeepAlive(kept)
+	})
 }

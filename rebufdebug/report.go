@@ -22,6 +22,7 @@ type report struct {
 	BorrowedBytes int64
 	IdleSlabBytes int64
 	Pool          pool.Stats
+	Guard         rebuf.GuardStats
 }
 
 type unscopedMethod struct {
@@ -44,7 +45,7 @@ func newReport(stats rebuf.Stats, killSwitch bool) report {
 	r := report{
 		Disabled: stats.Disabled, KillSwitch: killSwitch, Survey: stats.Traffic != nil,
 		Unscoped: []unscopedMethod{}, Scoped: []scopedMethod{}, // so that JSON has no null for a list
-		BorrowedBytes: stats.BorrowedBytes, IdleSlabBytes: stats.IdleSlabBytes, Pool: stats.Pool,
+		BorrowedBytes: stats.BorrowedBytes, IdleSlabBytes: stats.IdleSlabBytes, Pool: stats.Pool, Guard: stats.Guard,
 	}
 	for _, name := range slices.Sorted(maps.Keys(stats.Traffic)) {
 		if _, scoped := stats.Methods[name]; !scoped {

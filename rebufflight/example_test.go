@@ -50,6 +50,7 @@ func sum(ctx context.Context, r *rebuf.Recycler, client flight.Client) (int64, e
 
 func Example() {
 	r := rebuf.New(rebuf.WithScopes("/arrow.flight.protocol.FlightService/DoGet"))
+	r.Install() // before anything uses gRPC
 
 	srv := flight.NewServerWithMiddleware(nil, r.ServerOptions()...)
 	srv.RegisterFlightService(&server{batch: countTo(100_000)})

@@ -106,10 +106,10 @@ func TestPointsFollowTraffic(t *testing.T) {
 	r := rebuf.New(rebuf.WithScopes(testpb.Blobs_Call_FullMethodName, "/no.Such/Method"))
 	s.register(r, "server")
 	const call = "rebuf.recycler.name=server,rpc.method=rebuf.test.Blobs/Call"
-	s.wantPoints(18+2*15, map[string]int64{"rebuf.method.calls.started{" + call + "}": 0})
+	s.wantPoints(21+2*15, map[string]int64{"rebuf.method.calls.started{" + call + "}": 0})
 
 	seriestest.Serve(t, r)
-	s.wantPoints(18+2*15, map[string]int64{
+	s.wantPoints(21+2*15, map[string]int64{
 		"rebuf.method.calls.started{" + call + "}":                                         4,
 		"rebuf.method.calls.recycled{" + call + "}":                                        3,
 		"rebuf.method.calls.abandoned{rebuf.reason=failed," + call + "}":                   1,
@@ -124,11 +124,11 @@ func TestSurveyIsExported(t *testing.T) {
 	s := newSDK(t)
 	r := rebuf.New(rebuf.WithScopes(testpb.Blobs_Call_FullMethodName), rebuf.WithSurvey())
 	s.register(r, "server")
-	s.wantPoints(18+15, nil)
+	s.wantPoints(21+15, nil)
 
 	seriestest.Serve(t, r)
 	const recycler, method = "rebuf.recycler.name=server,", "rpc.method=rebuf.test.Blobs/Call}"
-	s.wantPoints(18+15+11, map[string]int64{
+	s.wantPoints(21+15+11, map[string]int64{
 		"rebuf.traffic.calls{" + recycler + method:                              4,
 		"rebuf.traffic.encoded{rebuf.direction=received," + recycler + method:   60_012,
 		"rebuf.traffic.payload{rebuf.direction=sent," + recycler + method:       60_000,
@@ -140,7 +140,7 @@ func TestRecyclersAreToldApart(t *testing.T) {
 	s := newSDK(t)
 	first := s.register(rebuf.New(rebuf.WithReclaim(1<<20)), "first")
 	s.register(nil, "second")
-	s.wantPoints(2*18, map[string]int64{
+	s.wantPoints(2*21, map[string]int64{
 		"rebuf.disabled{rebuf.recycler.name=first}":       0,
 		"rebuf.disabled{rebuf.recycler.name=second}":      1,
 		"rebuf.reclaim.limit{rebuf.recycler.name=first}":  1 << 20,
@@ -149,7 +149,7 @@ func TestRecyclersAreToldApart(t *testing.T) {
 	if err := first.Unregister(); err != nil {
 		t.Fatal(err)
 	}
-	s.wantPoints(18, map[string]int64{"rebuf.disabled{rebuf.recycler.name=second}": 1})
+	s.wantPoints(21, map[string]int64{"rebuf.disabled{rebuf.recycler.name=second}": 1})
 }
 
 type refusingProvider struct{ noop.MeterProvider }

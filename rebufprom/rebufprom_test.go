@@ -87,11 +87,11 @@ func TestMetricsAreThoseDocumented(t *testing.T) {
 func TestSamplesFollowTraffic(t *testing.T) {
 	r := rebuf.New(rebuf.WithScopes(testpb.Blobs_Call_FullMethodName, "/no.Such/Method"))
 	collector := rebufprom.NewCollector(r, "server")
-	wantSamples(t, scrape(t, collector), 18+2*15,
+	wantSamples(t, scrape(t, collector), 21+2*15,
 		`rebuf_method_calls_started_total{method="/rebuf.test.Blobs/Call",recycler="server"} 0`)
 
 	seriestest.Serve(t, r)
-	wantSamples(t, scrape(t, collector), 18+2*15,
+	wantSamples(t, scrape(t, collector), 21+2*15,
 		`rebuf_method_calls_started_total{method="/rebuf.test.Blobs/Call",recycler="server"} 4`,
 		`rebuf_method_calls_recycled_total{method="/rebuf.test.Blobs/Call",recycler="server"} 3`,
 		`rebuf_method_calls_abandoned_total{method="/rebuf.test.Blobs/Call",reason="failed",recycler="server"} 1`,
@@ -104,11 +104,11 @@ func TestSamplesFollowTraffic(t *testing.T) {
 func TestSurveyIsExported(t *testing.T) {
 	r := rebuf.New(rebuf.WithScopes(testpb.Blobs_Call_FullMethodName), rebuf.WithSurvey())
 	collector := rebufprom.NewCollector(r, "server")
-	wantSamples(t, scrape(t, collector), 18+15)
+	wantSamples(t, scrape(t, collector), 21+15)
 
 	seriestest.Serve(t, r)
 	const call = `method="/rebuf.test.Blobs/Call",recycler="server"`
-	wantSamples(t, scrape(t, collector), 18+15+11,
+	wantSamples(t, scrape(t, collector), 21+15+11,
 		`rebuf_traffic_calls_total{`+call+`} 4`,
 		`rebuf_traffic_encoded_bytes_total{direction="received",`+call+`} 60012`,
 		`rebuf_traffic_payload_bytes_total{direction="sent",`+call+`} 60000`,
@@ -117,7 +117,7 @@ func TestSurveyIsExported(t *testing.T) {
 
 func TestRecyclersAreToldApart(t *testing.T) {
 	page := scrape(t, rebufprom.NewCollector(rebuf.New(rebuf.WithReclaim(65536)), "first"), rebufprom.NewCollector(nil, "second"))
-	wantSamples(t, page, 2*18,
+	wantSamples(t, page, 2*21,
 		`rebuf_disabled{recycler="first"} 0`,
 		`rebuf_disabled{recycler="second"} 1`,
 		`rebuf_reclaim_limit_bytes{recycler="first"} 65536`,

@@ -101,3 +101,49 @@ func TestLateWriteToAWholeMessage(t *testing.T) {
 		})
 	}
 }
+
+func TestKeptValueThatWasBuiltInAScope(t *testing.T) {
+	type pair struct {
+		name  string
+		count int
+	}
+	for name, build := range map[string]func(*rebuf.Scope) func(){
+		"a number": func(s *rebuf.Scope) func() {
+			n := rebuf.NewIn[int](s)
+			return func() { sink = byte(*n) }
+		},
+		"a struct": func(s *rebuf.Scope) func() {
+			pairs := rebuf.MakeIn[pair](s, 3)
+			pairs[2] = pair{"name", 1}
+			return func() { readLate([]byte(pairs[2].name)) }
+		},
+		"a long list": func(s *rebuf.Scope) func() {
+			rebuf.NewIn[int](s)
+			numbers := rebuf.MakeIn[uint32](s, 100_000)
+			return func() { sink = byte(numbers[99_999]) }
+		},
+		"a clone": func(s *rebuf.Scope) func() {
+			data := rebuf.CloneIn(s, smallTree()).GetParts()[0].GetData()
+			return func() { readLate(data) }
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			wantCrash(t, func(t *testing.T) {
+				r := rebuftest.New(t, rebuf.WithScopes(testpb.Blobs_Call_FullMethodName))
+				afterCall(t, r, func(ctx context.Context, _ *testpb.Blob) func() { return build(rebuf.ScopeFrom(ctx)) })
+			}, "borrowed by /rebuf.test.Blobs/Call after their release", "Accessed at:", "messages_test.go", "Released at:")
+		})
+	}
+}
+
+// The race detector gives opaque structs another field, which must not keep them from being lent.
+func TestKeptPartOfAnOpaqueMessage(t *testing.T) {
+	wantCrash(t, func(t *testing.T) {
+		_, scope := rebuftest.New(t).NewScope(t.Context())
+		m := new(testpb.Opaque)
+		must(t, scope.Unmarshal(testutil.Field(4, testutil.Field(1, []byte("small"))), m))
+		data := m.GetChild().GetData()
+		scope.Close()
+		readLate(data)
+	}, "after their release", "Accessed at:")
+}

@@ -41,6 +41,7 @@ func (e usageError) Error() string { return string(e) }
 
 // A command is a parsed command line.
 type command struct {
+	action       func(context.Context, command) error
 	address      string
 	debugAddress string // empty for no debug page
 	operands     []string
@@ -51,7 +52,11 @@ type command struct {
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills the process
-	err := run(ctx, os.Args[1:], os.Stderr)
+	cmd, err := parse(os.Args[1:], os.Stderr)
+	if err == nil {
+		cmd.recycler.Install() // before anything uses gRPC
+		err = cmd.action(ctx, cmd)
+	}
 
 	var mistake usageError
 	switch {
@@ -66,9 +71,9 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, args []string, console io.Writer) error {
+func parse(args []string, console io.Writer) (command, error) {
 	if len(args) == 0 {
-		return usageError("missing command")
+		return command{}, usageError("missing command")
 	}
 	var action func(context.Context, command) error
 	maxOperands := 2
@@ -80,9 +85,9 @@ func run(ctx context.Context, args []string, console io.Writer) error {
 	case "get":
 		action = get
 	case "help", "-h", "-help", "--help":
-		return flag.ErrHelp
+		return command{}, flag.ErrHelp
 	default:
-		return usageError(fmt.Sprintf("unknown command %q", args[0]))
+		return command{}, usageError(fmt.Sprintf("unknown command %q", args[0]))
 	}
 
 	flags := flag.NewFlagSet(args[0], flag.ContinueOnError)
@@ -94,18 +99,18 @@ func run(ctx context.Context, args []string, console io.Writer) error {
 	}
 	stock := flags.Bool("stock", false, "")
 	if err := flags.Parse(args[1:]); errors.Is(err, flag.ErrHelp) {
-		return err
+		return command{}, err
 	} else if err != nil {
-		return usageError(err.Error())
+		return command{}, usageError(err.Error())
 	}
 	if flags.NArg() == 0 || flags.NArg() > maxOperands {
-		return usageError(fmt.Sprintf("wrong number of arguments to %s; flags go before them", args[0]))
+		return command{}, usageError(fmt.Sprintf("wrong number of arguments to %s; flags go before them", args[0]))
 	}
 	if _, port, err := net.SplitHostPort(*address); err != nil || port == "" {
-		return usageError(fmt.Sprintf("-addr %q is not HOST:PORT", *address))
+		return command{}, usageError(fmt.Sprintf("-addr %q is not HOST:PORT", *address))
 	}
 
-	cmd := command{address: *address, debugAddress: debugAddress, operands: flags.Args(), console: console}
+	cmd := command{action: action, address: *address, debugAddress: debugAddress, operands: flags.Args(), console: console}
 	opts := []rebuf.Option{rebuf.WithScopes(blobs.ScopedMethods()...)}
 	if debugAddress != "" {
 		opts = append(opts, rebuf.WithSurvey(), rebuf.WithSampling(1000, nil))
@@ -113,5 +118,5 @@ func run(ctx context.Context, args []string, console io.Writer) error {
 	if !*stock {
 		cmd.recycler = rebuf.New(opts...)
 	}
-	return action(ctx, cmd)
+	return cmd, nil
 }

@@ -161,3 +161,12 @@ func TestUsageErrors(t *testing.T) {
 		}
 	}
 }
+
+// run is main without Install, which a process cannot call while it serves. The options then force the codec.
+func run(ctx context.Context, args []string, console io.Writer) error {
+	cmd, err := parse(args, console)
+	if err != nil {
+		return err
+	}
+	return cmd.action(ctx, cmd)
+}

@@ -37,16 +37,17 @@ func main() {
 	}
 	flag.Parse()
 
+	r := rebuf.New(rebuf.WithScopes(scopedMethods...))
+	r.Install() // before anything uses gRPC
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, *address, *capacity, flag.Args(), os.Stdout)
+	err := run(ctx, r, *address, *capacity, flag.Args(), os.Stdout)
 	stop()
 	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context, address string, capacity int, args []string, out io.Writer) error {
-	r := rebuf.New(rebuf.WithScopes(scopedMethods...))
+func run(ctx context.Context, r *rebuf.Recycler, address string, capacity int, args []string, out io.Writer) error {
 	switch {
 	case capacity <= 0:
 		return fmt.Errorf("-capacity %d is not positive", capacity)

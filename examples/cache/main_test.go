@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/internal/testutil"
 )
 
@@ -18,20 +19,21 @@ func TestCommands(t *testing.T) {
 	for name, content := range files {
 		must(t, os.WriteFile(name, content, 0o600))
 	}
+	r := rebuf.New(rebuf.WithScopes(scopedMethods...))
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	console, serverOut := io.Pipe()
 	go func() {
-		serverOut.CloseWithError(run(ctx, "127.0.0.1:0", 8<<20, []string{"serve", "./mapped", "empty"}, serverOut))
+		serverOut.CloseWithError(run(ctx, r, "127.0.0.1:0", 8<<20, []string{"serve", "./mapped", "empty"}, serverOut))
 	}()
 	var address string
 	_, err := fmt.Fscanf(console, "serving on %s\n", &address)
 	must(t, err)
 
-	must(t, run(ctx, address, 1, []string{"put", "sent", "sent"}, io.Discard))
+	must(t, run(ctx, r, address, 1, []string{"put", "sent", "sent"}, io.Discard))
 	for key, want := range files {
 		var got bytes.Buffer
-		must(t, run(ctx, address, 1, []string{"get", key}, &got))
+		must(t, run(ctx, r, address, 1, []string{"get", key}, &got))
 		if !bytes.Equal(got.Bytes(), want) {
 			t.Errorf("get %s printed %d bytes that differ from the file's %d", key, got.Len(), len(want))
 		}
@@ -44,7 +46,7 @@ func TestCommands(t *testing.T) {
 		"serve absent":   "absent",
 		"serve mapped":   "the cache holds 1000",
 	} {
-		if err := run(ctx, address, 1000, strings.Fields(line), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
+		if err := run(ctx, r, address, 1000, strings.Fields(line), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("cache %s: got %v, want an error with %q", line, err, want)
 		}
 	}

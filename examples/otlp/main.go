@@ -41,7 +41,9 @@ func main() {
 	}
 	log.Printf("receiving traces at %s (gRPC) and %s (HTTP)", grpcListener.Addr(), httpListener.Addr())
 
-	r := newReceiver(rebuf.New(wholeExports))
+	recycler := rebuf.New(wholeExports)
+	recycler.Install() // before anything uses gRPC
+	r := newReceiver(recycler)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := r.serve(ctx, grpcListener, httpListener)
 	stop()

@@ -36,6 +36,7 @@ func main() {
 	log.Printf("forwarding %s to %s", listener.Addr(), *backend)
 
 	r := rebuf.New(rebuf.WithScopes(blobs.ScopedMethods()...))
+	r.Install() // before anything uses gRPC
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err = serve(ctx, r, listener, *backend)
 	stop()

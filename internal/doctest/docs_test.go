@@ -27,7 +27,7 @@ var imports = []string{
 	"google.golang.org/protobuf/encoding/protojson", "google.golang.org/protobuf/proto",
 	"github.com/prometheus/client_golang/prometheus", "go.opentelemetry.io/otel",
 	module, module + "/pool", module + "/autopool", module + "/compress/zstd",
-	module + "/rebuftest", module + "/rebufotel", module + "/rebufprom", module + "/rebufdebug",
+	module + "/rebuftest", module + "/rebufotel", module + "/rebufprom", module + "/rebufdebug", module + "/rebufproto",
 }
 
 const given = `

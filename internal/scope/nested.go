@@ -23,6 +23,9 @@ func New(ctx context.Context, owner Owner, transport Transport) (context.Context
 		s.call = s.parent.call
 	}
 	s.kind = nestedKind(ctx, s.parent, transport)
+	if (s.kind == inCall || s.kind == inUnaryRun) && s.parent.owner == owner {
+		s.method = s.parent.method
+	}
 	s.claimsAtStart = s.outerClaims()
 	if watcher := s.heap.Watcher(); watcher != nil {
 		s.closed = watcher.Scope()

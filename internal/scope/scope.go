@@ -65,7 +65,7 @@ type Scope struct {
 	call   *Call  // the served call that it is in; may be nil
 	// own is the context that carries it.
 	own *carrier
-	// method is a Run's, and otherwise nil.
+	// method is that of the Run that it is, or is nested in. It may be nil.
 	method *Method
 	// claimsAtStart is what outerClaims returned when New made the Scope.
 	claimsAtStart uint32

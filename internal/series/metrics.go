@@ -75,6 +75,18 @@ var OfRecycler = []Metric[rebuf.Stats]{{
 	Name: "rebuf.reclaim.limit", Kind: Level, Unit: Bytes,
 	Help:   "The reclaim budget.",
 	Series: only(func(s *rebuf.Stats) int64 { return int64(s.Reclaim.BudgetBytes) }),
+}, {
+	Name: "rebuf.guard.pinned", Kind: Level, Unit: Bytes,
+	Help:   "Shared chunks that kept parts of messages pin, in the whole process.",
+	Series: only(func(s *rebuf.Stats) int64 { return s.Guard.PinnedBytes }),
+}, {
+	Name: "rebuf.guard.limit", Kind: Level, Unit: Bytes,
+	Help:   "The guard's budget.",
+	Series: only(func(s *rebuf.Stats) int64 { return s.Guard.BudgetBytes }),
+}, {
+	Name: "rebuf.guard.exact_messages", Kind: Counter, Unit: "{message}",
+	Help:   "Messages that the guard kept from sharing chunks.",
+	Series: only(func(s *rebuf.Stats) int64 { return int64(s.Guard.ExactMessages) }),
 }}
 
 // OfMethod lists the metrics that each scoped method has.

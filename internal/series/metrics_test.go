@@ -19,6 +19,7 @@ func eachField(v reflect.Value, path string, visit func(path string)) {
 		eachField(v.Index(0), path+"[0]", visit)
 		eachField(v.Index(1), path+"[1]", visit)
 	case reflect.Map: // Methods and Traffic, which have their own lists
+	case reflect.String: // a type's name, which would make a label with no bound
 	case reflect.Bool:
 		v.SetBool(true)
 		visit(path)
@@ -72,6 +73,9 @@ func TestEachRecyclerFieldHasItsSeries(t *testing.T) {
 		"Reclaim.ArmedBytes":     "rebuf.reclaim.usage armed",
 		"Reclaim.IdleBytes":      "rebuf.reclaim.usage idle",
 		"Reclaim.BudgetBytes":    "rebuf.reclaim.limit",
+		"Guard.PinnedBytes":      "rebuf.guard.pinned",
+		"Guard.BudgetBytes":      "rebuf.guard.limit",
+		"Guard.ExactMessages":    "rebuf.guard.exact_messages",
 	})
 }
 

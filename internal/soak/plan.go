@@ -42,16 +42,19 @@ var methods = [...]choice{
 	unary: {"Call", 4}, unscopedUnary: {"Other", 1}, upload: {"Upload", 1}, download: {"Download", 1}, chat: {"Chat", 1},
 }
 
-// A scoping is what a site's Recycler lends.
+// A scoping is how a site's Recycler allocates what it receives.
 type scoping int
 
 const (
 	payloadScopes scoping = iota
 	messageScopes
-	noScopes
+	exactObjects
+	bulkObjects
 )
 
-var scopings = [...]choice{payloadScopes: {"payload scopes", 3}, messageScopes: {"message scopes", 3}, noScopes: {"no scopes", 1}}
+var scopings = [...]choice{
+	payloadScopes: {"payload scopes", 3}, messageScopes: {"message scopes", 3}, exactObjects: {"exact", 1}, bulkObjects: {"bulk", 1},
+}
 
 // A fault is what goes wrong during a call, or just before it.
 type fault int
@@ -84,6 +87,7 @@ const (
 	fromPlain source = iota // overwritten as soon as Send returns
 	fromMake
 	fromAlloc
+	fromMakeIn
 	fromBuffer
 	fromSlice
 	fromSplit
@@ -96,7 +100,7 @@ const (
 )
 
 var sources = [...]choice{
-	fromPlain: {"plain", 2}, fromMake: {"Make", 2}, fromAlloc: {"Alloc", 3}, fromBuffer: {"Buffer", 2},
+	fromPlain: {"plain", 2}, fromMake: {"Make", 2}, fromAlloc: {"Alloc", 2}, fromMakeIn: {"MakeIn", 1}, fromBuffer: {"Buffer", 2},
 	fromSlice: {"Slice", 1}, fromSplit: {"Split", 1}, fromReadAll: {"ReadAll", 1},
 	fromWrap: {"Wrap", 1}, fromWrapSlice: {"slice of Wrap", 1}, fromBackend: {"backend", 2},
 	fromChunks: {name: "Chunks"}, fromRequest: {name: "echo"},

@@ -53,13 +53,15 @@ func run(ctx context.Context, c config, out io.Writer) (*tally, error) {
 	if s.pool, err = pool.New(pool.WithMaxIdle(maxIdleBytes)); err != nil {
 		return &s.tally, err
 	}
-	newSite := func(withScopes func(...string) rebuf.Option, scoped []string) *site {
-		recycler := rebuf.New(rebuf.WithPool(s.pool), rebuf.WithReclaim(reclaimBudget), withScopes(scoped...))
-		return &site{soak: s, recycler: recycler, scoped: scoped}
+	newSite := func(scoped []string, opts ...rebuf.Option) *site {
+		return &site{soak: s, recycler: rebuf.New(append(opts, rebuf.WithPool(s.pool))...), scoped: scoped}
 	}
-	s.sites[payloadScopes] = newSite(rebuf.WithScopes, scopedMethods)
-	s.sites[messageScopes] = newSite(rebuf.WithMessageScopes, scopedMethods)
-	s.sites[noScopes] = newSite(rebuf.WithScopes, nil)
+	// A process can install one Recycler, so the others force their codecs.
+	s.sites[messageScopes] = newSite(scopedMethods, rebuf.WithMessageScopes(scopedMethods...), rebuf.WithBulkAllocation())
+	s.sites[messageScopes].recycler.Install()
+	s.sites[payloadScopes] = newSite(scopedMethods, rebuf.WithScopes(scopedMethods...), rebuf.WithReclaim(reclaimBudget))
+	s.sites[exactObjects] = newSite(nil, rebuf.WithForcedCodec())
+	s.sites[bulkObjects] = newSite(nil, rebuf.WithForcedCodec(), rebuf.WithBulkAllocation())
 
 	fmt.Fprintf(out, "seed %d, %d calls at once, grpc-go %s, %s\n", c.seed, c.workers, grpc.Version, runtime.Version())
 	residues, err := s.runRounds(ctx, out)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/internal/testpb"
+	"github.com/rebuf/rebuf/rebufproto"
 )
 
 // An endpoint is the client's or the server's side of one call. One goroutine may
@@ -32,8 +33,31 @@ type endpoint struct {
 
 func (e *endpoint) report(err error) { e.fail(fmt.Errorf("%v, on the %s: %w", e.plan, e.side, err)) }
 
+// blob returns a message with the call's parts. Some calls build that in their scope.
 func (e *endpoint) blob(data []byte) *testpb.Blob {
-	return &testpb.Blob{Id: e.plan.number, Data: data, Parts: e.planner.parts(e.plan.number)}
+	blob := &testpb.Blob{Id: e.plan.number, Parts: e.planner.parts(e.plan.number)}
+	switch e.plan.number % 5 {
+	case 0:
+		blob = rebuf.CloneIn(e.scope, blob)
+	case 1:
+		built := rebuf.NewIn[testpb.Blob](e.scope)
+		built.Id, built.Parts = blob.GetId(), rebuf.MakeIn[*testpb.Blob](e.scope, len(blob.GetParts()))
+		for i, part := range blob.GetParts() {
+			built.Parts[i] = e.decodeInScope(part)
+		}
+		blob = built
+	}
+	blob.Data = data
+	return blob
+}
+
+func (e *endpoint) decodeInScope(part *testpb.Blob) *testpb.Blob {
+	decoded := rebuf.NewIn[testpb.Blob](e.scope)
+	encoded, err := rebufproto.Marshal(part)
+	if err := errors.Join(err, e.scope.Unmarshal(encoded, decoded)); err != nil {
+		e.report(err)
+	}
+	return decoded
 }
 
 // sendAll calls send with each message, whose payload is valid until it returns.
@@ -112,6 +136,8 @@ func (e *endpoint) produce(m message) (data []byte, release func()) {
 		}
 	case fromAlloc:
 		data = e.fill(e.scope.Alloc(len(m.content)), m.content)
+	case fromMakeIn:
+		data = e.fill(rebuf.MakeIn[byte](e.scope, len(m.content)), m.content)
 	case fromBackend:
 		return e.fetch(m)
 	default:

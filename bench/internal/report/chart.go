@@ -22,13 +22,15 @@ const (
 	panelsPerRow = 2
 )
 
-// colour picks out rebuf's two modes.
+// colour picks out rebuf's three levels.
 func colour(contender string) string {
 	switch contender {
 	case "scoped":
 		return "#0060a8"
+	case "bulk":
+		return "#4a96cf"
 	case "exact":
-		return "#7db9e3"
+		return "#9ccbec"
 	}
 	return "#9a9a9a"
 }

@@ -54,6 +54,7 @@ func main() {
 
 func run() error {
 	r := rebuf.New(rebuf.WithScopes(method))
+	r.Install()
 	sent := randomBatch()
 	server := flight.NewServerWithMiddleware(nil, r.ServerOptions()...)
 	server.RegisterFlightService(&service{batch: sent})

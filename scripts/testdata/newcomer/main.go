@@ -36,6 +36,7 @@ func main() {
 
 func run() error {
 	r := rebuf.New(rebuf.WithScopes(method))
+	r.Install()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err

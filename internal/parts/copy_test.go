@@ -1,0 +1,33 @@
+package parts_test
+
+import (
+	"bytes"
+	"slices"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/dynamicpb"
+
+	"github.com/rebuf/rebuf/internal/parts"
+	"github.com/rebuf/rebuf/internal/testpb"
+	"github.com/rebuf/rebuf/internal/testutil"
+)
+
+func TestShallowCopyEqualsTheOriginal(t *testing.T) {
+	field, data := testutil.Field, testutil.Pattern(1, 2000)
+	// These are a bytes field, an empty one, a child, a map, a oneof, an extension and an unknown field.
+	input := slices.Concat(field(1, data), field(2), field(4, field(1, data)), field(6, field(2, data)), field(8, data), field(100, data), field(900))
+	for _, generated := range []proto.Message{&testpb.Proto3{}, &testpb.Proto2{}, &testpb.Open{}, &testpb.Hybrid{}, &testpb.Opaque{}, &testpb.Lazy{}} {
+		for _, m := range []proto.Message{generated, dynamicpb.NewMessage(generated.ProtoReflect().Descriptor())} {
+			if err := proto.Unmarshal(input, m); err != nil {
+				t.Fatal(err)
+			}
+			copied := parts.ShallowCopy(m)
+			got, _ := proto.MarshalOptions{Deterministic: true}.Marshal(copied)
+			want, _ := proto.MarshalOptions{Deterministic: true}.Marshal(m)
+			if copied == m || !bytes.Equal(got, want) {
+				t.Errorf("the copy of a %T differs", m)
+			}
+		}
+	}
+}
