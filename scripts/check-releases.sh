@@ -43,7 +43,13 @@ unannounced() {
 	if [ -e "$2" ]; then
 		announced=$(awk -F '`' '{ for (i = 2; i < NF; i += 2) print $i }' "$2")
 	fi
+	# A type that reads the same before and after has only had an unexported alias's target move,
+	# which no program can name.
+	local same_to_users=': changed from (.*) to (.*)$'
 	while IFS= read -r line; do
+		if [[ $line =~ $same_to_users && ${BASH_REMATCH[1]} == "${BASH_REMATCH[2]}" ]]; then
+			continue
+		fi
 		for name in $(names_for "$1" "$line"); do
 			if grep -qxF -e "$name" <<<"$announced"; then
 				continue 2

@@ -26,6 +26,8 @@ refuses '`WithVTProtoAliasing`' '- WithVTProto: removed'
 refuses 'WithVTProto is gone.' '- WithVTProto: removed'
 refuses '`a`WithVTProto`b`' '- WithVTProto: removed'
 refuses '`Option`' '- New: changed from func(Option) to func()'
+excuses '' '- Option: changed from func(*config) to func(*config)'
+refuses '' '- Option: changed from func(*config) to func(*settings)'
 
 excuses '`Recycler.ReadAll`' '- (*Recycler).ReadAll: removed'
 excuses '`Buffer.Len`' '- Buffer.Len: changed from func() int to func() int64'
