@@ -27,7 +27,7 @@ var (
 	errWritten = errors.New("a payload was written to")
 	errLate    = errors.New("a payload was used after the call")
 	errNoLoad  = errors.New("no argument carries a payload")
-	errNoDst   = errors.New("no parameter is named dst")
+	errNoDst   = errors.New("no parameter is a byte slice")
 	errFailed  = errors.New("the call failed")
 )
 
@@ -42,7 +42,7 @@ type trial struct {
 	receiver any // a func(*kit) T, or nil
 	effect   contract.Effect
 	size     int
-	dst      int // the index of the parameter named dst, for Appends
+	dst      int // the index of the parameter that is appended to, for Appends
 	nilDst   bool
 }
 
@@ -198,7 +198,8 @@ func (n name) String() string {
 	return "(" + n.star + n.pkg + "." + n.receiver + n.typeParameters + ")." + n.function
 }
 
-// dstIndex finds the parameter named dst, counting any receiver. Only the source has the names.
+// dstIndex finds the parameter named dst, or else the first byte slice, counting any receiver.
+// Only the source has the names.
 func (n name) dstIndex() (int, error) {
 	pkg, err := build.Import(n.pkg, ".", 0)
 	if err != nil {
@@ -211,17 +212,20 @@ func (n name) dstIndex() (int, error) {
 			return 0, err
 		}
 		if signature := n.signatureIn(file); signature != nil {
-			var names []string
+			i, found := 0, -1
 			if n.receiver != "" {
-				names = append(names, "")
+				i++
 			}
 			for _, field := range signature.Params.List {
 				for _, id := range field.Names {
-					names = append(names, id.Name)
+					if types.ExprString(field.Type) == "[]byte" && (found < 0 || id.Name == "dst") {
+						found = i
+					}
+					i++
 				}
 			}
-			if i := slices.Index(names, "dst"); i >= 0 {
-				return i, nil
+			if found >= 0 {
+				return found, nil
 			}
 		}
 	}

@@ -182,8 +182,7 @@ func TestChecksCanFail(t *testing.T) {
 }
 
 func TestAppendsNeedsDst(t *testing.T) {
-	// It writes to a parameter named b, so no effect describes it.
-	if _, err := nameOf(proto.MarshalOptions.MarshalAppend).dstIndex(); !errors.Is(err, errNoDst) {
+	if _, err := nameOf(proto.MarshalOptions.Marshal).dstIndex(); !errors.Is(err, errNoDst) {
 		t.Errorf("got %v, want %v", err, errNoDst)
 	}
 }

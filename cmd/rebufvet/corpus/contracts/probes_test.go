@@ -59,6 +59,7 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/internal/records"
+	"github.com/rebuf/rebuf/rebufproto"
 )
 
 type list = []any
@@ -104,6 +105,16 @@ func packed(k *kit) *anypb.Any {
 	a := must(anypb.New(k.plainMessage()))
 	a.Value = k.lend(a.GetValue())
 	return a
+}
+
+// packing gives an Any that outlives the call, and a message to encode into it.
+func packing(options any) func(*kit) list {
+	return func(k *kit) list { return list{k.keep(new(anypb.Any)), k.message(), options} }
+}
+
+// unpacking gives an Any, and a message that outlives the call to decode it into.
+func unpacking(options any) func(*kit) list {
+	return func(k *kit) list { return list{packed(k), k.keep(new(records.Record)), options} }
 }
 
 func sqlArgs(k *kit) list {
@@ -288,6 +299,24 @@ var probes = []probe{
 	{fns: list{proto.UnmarshalOptions.Unmarshal}, on: fixed(proto.UnmarshalOptions{}), args: decoding(proto.Marshal)},
 	{fns: list{(*anypb.Any).UnmarshalNew, (*anypb.Any).MessageIs}, on: list{packed}, inReceiver: true},
 	{fns: list{(*anypb.Any).UnmarshalTo}, on: list{packed}, args: emptyMessage, inReceiver: true},
+	{fns: list{proto.MarshalOptions.MarshalAppend}, on: fixed(proto.MarshalOptions{})},
+	{fns: list{anypb.MarshalFrom}, args: packing(proto.MarshalOptions{})},
+	{fns: list{anypb.UnmarshalTo}, args: unpacking(proto.UnmarshalOptions{})},
+	{fns: list{anypb.UnmarshalNew}, args: func(k *kit) list { return list{packed(k), proto.UnmarshalOptions{}} }},
+	{fns: list{rebufproto.Marshal, rebufproto.NewAny}},
+	{fns: list{rebufproto.Unmarshal}, args: decoding(proto.Marshal)},
+	{fns: list{rebufproto.MarshalAny}, args: packing(rebufproto.MarshalOptions{})},
+	{fns: list{rebufproto.UnmarshalAny}, args: unpacking(rebufproto.UnmarshalOptions{})},
+	{fns: list{rebufproto.UnmarshalNewAny}, args: func(k *kit) list { return list{packed(k), rebufproto.UnmarshalOptions{}} }},
+	{
+		fns: list{rebufproto.MarshalOptions.Marshal, rebufproto.MarshalOptions.MarshalAppend, rebufproto.MarshalOptions.Size},
+		on:  slices.Concat(fixed(rebufproto.MarshalOptions{}), fixed(rebufproto.MarshalOptions{Deterministic: true})),
+	},
+	{
+		fns: list{rebufproto.UnmarshalOptions.Unmarshal}, args: decoding(proto.Marshal),
+		// With Merge, package proto does the work.
+		on: slices.Concat(fixed(rebufproto.UnmarshalOptions{}), fixed(rebufproto.UnmarshalOptions{Merge: true})),
+	},
 	{fns: list{methodOf(protoimpl.X, "MessageStringOf")}, on: fixed(protoimpl.X)},
 
 	// Compressors

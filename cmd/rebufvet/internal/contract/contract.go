@@ -20,7 +20,8 @@ const (
 	Fills Effect = "fills" // as Reads, and writes to its byte slices
 	Holds Effect = "holds" // as Reads, but its results may hold it
 	Keeps Effect = "keeps" // past its return
-	// Appends is as Reads, but it writes its result to the parameter named dst, and returns that.
+	// Appends is as Reads, but it writes its result to the parameter named dst, or else to its
+	// first byte slice, and returns that.
 	Appends Effect = "appends"
 )
 

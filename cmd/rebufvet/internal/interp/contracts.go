@@ -121,7 +121,7 @@ func (m *machine) contractResult(st *state, c *call, effect contract.Effect) *va
 	written := &value{}
 	for i, arg := range c.args {
 		p := c.parameter(i)
-		if p != nil && isBytes(p.Type()) && (effect == contract.Fills || effect == contract.Appends && p.Name() == "dst") {
+		if p != nil && isBytes(p.Type()) && (effect == contract.Fills || effect == contract.Appends && p == destination(c.signature)) {
 			written = join(written, arg)
 		}
 	}
@@ -132,6 +132,17 @@ func (m *machine) contractResult(st *state, c *call, effect contract.Effect) *va
 		}
 		return m.unknown(t, unseenRef)
 	})
+}
+
+// destination returns the parameter that a function appends to: the one named dst, or else its first byte slice.
+func destination(signature *types.Signature) *types.Var {
+	var found *types.Var
+	for p := range signature.Params().Variables() {
+		if isBytes(p.Type()) && (found == nil || p.Name() == "dst") {
+			found = p
+		}
+	}
+	return found
 }
 
 // wrap returns results that may hold v, but for their errors.
