@@ -32,6 +32,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/events"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/evicted"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/header"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/installedcache"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/lateabandon"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/lru"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/messagemap"
@@ -58,20 +59,31 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/statsend"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/stringer"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/submessage"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/throughbuilt"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/tiered"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/trimmed"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/unsafestring"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/validated"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/webhook"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/writebehind"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/allocvalue"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/builderfunc"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/cachedalloc"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/cachedbuffer"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/cachedbuilt"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/cachedclone"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/cachedencoding"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/cachedlist"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/closedreply"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/closedsmall"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/closedunmarshal"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/deepbuilt"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/deferrelease"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/keptchunk"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/latebuilder"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/loantwice"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/maskchunk"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/previouspage"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/refill"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/releasedbytes"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/releasedloan"
@@ -81,25 +93,32 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/abandonloop"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/abandonpinned"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/alloc"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/buildresponse"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/buildstream"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/buildunscoped"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/chunks"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/clientscope"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/cloneall"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/clonecache"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/clonetemplate"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/compressed"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/copyingstore"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/deadletter"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/detachedfetch"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/downloadproxy"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/echo"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/encodedrows"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/filterparts"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/gather"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/groupcommit"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/hold"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/inflight"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/installed"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/iterator"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/joined"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/jsondecode"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/keepbehind"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/keepbuilt"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/keepfirst"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/keepqueue"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/keptreply"
@@ -169,6 +188,7 @@ var programs = map[string]program{
 	"keeps/events":          {run: events.Run, report: usedBorrowed},
 	"keeps/evicted":         {run: evicted.Run, report: usedBorrowed},
 	"keeps/header":          {run: header.Run, report: usedBorrowed},
+	"keeps/installedcache":  {run: installedcache.Run, report: usedBorrowed},
 	"keeps/lateabandon":     {run: lateabandon.Run, report: usedBorrowed},
 	"keeps/lru":             {run: lru.Run, report: usedBorrowed},
 	"keeps/messagemap":      {run: messagemap.Run, report: usedBorrowed},
@@ -195,6 +215,7 @@ var programs = map[string]program{
 	"keeps/statsend":        {run: statsend.Run, report: usedBorrowed},
 	"keeps/stringer":        {run: stringer.Run, report: usedBorrowed},
 	"keeps/submessage":      {run: submessage.Run, report: usedBorrowed},
+	"keeps/throughbuilt":    {run: throughbuilt.Run, report: usedBorrowed},
 	"keeps/tiered":          {run: tiered.Run, report: usedBorrowed},
 	"keeps/trimmed":         {run: trimmed.Run, report: usedBorrowed},
 	"keeps/unsafestring":    {run: unsafestring.Run, report: usedBorrowed},
@@ -202,14 +223,24 @@ var programs = map[string]program{
 	"keeps/webhook":         {run: webhook.Run, report: usedBorrowed},
 	"keeps/writebehind":     {run: writebehind.Run, report: usedBorrowed},
 
+	"misuse/allocvalue":      {run: allocvalue.Run, report: usedBorrowed},
+	"misuse/builderfunc":     {run: builderfunc.Run, report: usedBorrowed},
 	"misuse/cachedalloc":     {run: cachedalloc.Run, report: usedBorrowed},
 	"misuse/cachedbuffer":    {run: cachedbuffer.Run, report: usedBuffer},
+	"misuse/cachedbuilt":     {run: cachedbuilt.Run, report: usedBorrowed},
+	"misuse/cachedclone":     {run: cachedclone.Run, report: usedBorrowed},
+	"misuse/cachedencoding":  {run: cachedencoding.Run, report: usedBorrowed},
+	"misuse/cachedlist":      {run: cachedlist.Run, report: usedBorrowed},
 	"misuse/closedreply":     {run: closedreply.Run, report: usedBorrowed},
+	"misuse/closedsmall":     {run: closedsmall.Run, report: usedBuffer},
 	"misuse/closedunmarshal": {run: closedunmarshal.Run, report: usedBuffer},
+	"misuse/deepbuilt":       {run: deepbuilt.Run, report: usedBorrowed},
 	"misuse/deferrelease":    {run: deferrelease.Run, report: usedBuffer, usedByGRPC: true},
 	"misuse/keptchunk":       {run: keptchunk.Run, report: usedBuffer},
+	"misuse/latebuilder":     {run: latebuilder.Run, report: usedBorrowed},
 	"misuse/loantwice":       {run: loantwice.Run, report: "a Loan was released twice"},
 	"misuse/maskchunk":       {run: maskchunk.Run, report: frozenWrite},
+	"misuse/previouspage":    {run: previouspage.Run, report: usedBuffer},
 	"misuse/refill":          {run: refill.Run, report: frozenWrite},
 	"misuse/releasedbytes":   {run: releasedbytes.Run, report: usedBuffer},
 	"misuse/releasedloan":    {run: releasedloan.Run, report: usedBorrowed},
@@ -220,25 +251,32 @@ var programs = map[string]program{
 	"safe/abandonloop":     {run: abandonloop.Run},
 	"safe/abandonpinned":   {run: abandonpinned.Run},
 	"safe/alloc":           {run: alloc.Run},
+	"safe/buildresponse":   {run: buildresponse.Run},
+	"safe/buildstream":     {run: buildstream.Run},
+	"safe/buildunscoped":   {run: buildunscoped.Run},
 	"safe/chunks":          {run: chunks.Run},
 	"safe/clientscope":     {run: clientscope.Run},
 	"safe/cloneall":        {run: cloneall.Run},
 	"safe/clonecache":      {run: clonecache.Run},
+	"safe/clonetemplate":   {run: clonetemplate.Run},
 	"safe/compressed":      {run: compressed.Run},
 	"safe/copyingstore":    {run: copyingstore.Run},
 	"safe/deadletter":      {run: deadletter.Run},
 	"safe/detachedfetch":   {run: detachedfetch.Run},
 	"safe/downloadproxy":   {run: downloadproxy.Run},
 	"safe/echo":            {run: echo.Run},
+	"safe/encodedrows":     {run: encodedrows.Run},
 	"safe/filterparts":     {run: filterparts.Run},
 	"safe/gather":          {run: gather.Run},
 	"safe/groupcommit":     {run: groupcommit.Run},
 	"safe/hold":            {run: hold.Run},
 	"safe/inflight":        {run: inflight.Run},
+	"safe/installed":       {run: installed.Run},
 	"safe/iterator":        {run: iterator.Run},
 	"safe/joined":          {run: joined.Run},
 	"safe/jsondecode":      {run: jsondecode.Run},
 	"safe/keepbehind":      {run: keepbehind.Run},
+	"safe/keepbuilt":       {run: keepbuilt.Run},
 	"safe/keepfirst":       {run: keepfirst.Run},
 	"safe/keepqueue":       {run: keepqueue.Run},
 	"safe/keptreply":       {run: keptreply.Run},

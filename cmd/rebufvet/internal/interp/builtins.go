@@ -94,7 +94,8 @@ func (m *machine) appendTo(st *state, c *call, t types.Type) *value {
 	m.store(st, c.site, elements(refer(inPlace...)), extra)
 	n := m.name(identity{site: c.site}, func(n *name) { n.typ = contentType(t) })
 	grown := m.allocate(st, n, tuple(m.listHandles(st, content)))
-	kept := without(aliases.refs, func(r ref) bool { return r.kind == objectRef || r.kind == plainRef })
+	// It may also be the list's own array, which matters if that can expire.
+	kept := without(aliases.refs, func(r ref) bool { return r.kind == objectRef && !r.isBuilt() || r.kind == plainRef })
 	if list.mayBeNil() && len(without(added.refs, func(r ref) bool { return r.kind == objectRef && !r.empty })) > 0 {
 		kept = with(kept, ref{kind: nilRef})
 	}

@@ -85,7 +85,7 @@ func (m *machine) callReadersAndWriters(st *state, c *call) []*state {
 		// Package io's wrappers pass a caller's bytes straight on.
 		passed := m.unknown(types.NewSlice(types.Typ[types.Byte]), plainRef)
 		for _, arg := range st.top().pinned.parts {
-			passed = join(passed, refer(without(arg.refs, func(r ref) bool { return !r.bytes || r.dynamic != nil })...))
+			passed = join(passed, refer(without(arg.refs, func(r ref) bool { return !r.bytes && !r.isBuilt() || r.dynamic != nil })...))
 		}
 		return alternatives(m, st, m.readArguments(st, c).stopped, func(st *state, r ref) []*state {
 			return m.callBack(st, c, r, passed)

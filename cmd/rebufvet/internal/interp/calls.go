@@ -168,7 +168,7 @@ func isSealed(fn *ssa.Function) bool {
 func (m *machine) skip(st *state, c *call, callee string) []*state {
 	args := tuple(c.args...)
 	for _, arg := range c.args {
-		m.read(st, c.site, refer(without(arg.refs, func(r ref) bool { return r.kind != lentRef })...))
+		m.read(st, c.site, refer(without(arg.refs, func(r ref) bool { return !r.isBorrowed() })...))
 	}
 	doubt := "code that was not followed can reach this memory"
 	if m.matters(st, c) {

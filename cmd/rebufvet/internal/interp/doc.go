@@ -10,6 +10,8 @@
 // through a marked one is a fault. A loan that other code can reach, because it is in shared
 // memory or a goroutine uses it, has an exposure, and expiring with one is a fault too.
 //
+// What NewIn, MakeIn and CloneIn return is an object and a loan at once.
+//
 // Calls are followed wherever their arguments lead to a loan. What cannot be followed makes
 // an exposure that is in doubt, and so an unclear finding in place of a fault.
 //

@@ -31,7 +31,7 @@ func (m *machine) report(f Finding, loan *name, cause token.Pos) {
 	m.reported[key] = true
 	if loan != nil {
 		f.Path = slices.Insert(f.Path, 0, m.origin(loan))
-		f.Scoped = loan.role == messageLoan || loan.role == allocLoan || f.Kind == Kept
+		f.Scoped = loan.role == messageLoan || loan.role == allocLoan || loan.built || f.Kind == Kept
 		f.Adopted = loan.role == adoptedLoan
 		f.Allocated = loan.role != messageLoan && f.Kind == Kept
 	}
@@ -84,6 +84,9 @@ func (m *machine) reportExposure(e exposure, expiry *event) {
 		})
 		if e.loan.whole {
 			reading.Use = cmp.Or(reading.Use, reading.Glance) // the structs are borrowed too
+		}
+		if e.loan.built {
+			reading.Use = cmp.Or(reading.Use, reading.Load)
 		}
 		if reading.Use != nil {
 			f.Path = append(f.Path, Step{positionOf(reading.Use), "used from " + e.place.Name()})

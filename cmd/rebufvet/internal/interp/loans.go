@@ -135,7 +135,7 @@ func (m *machine) expire(st *state, l *loan, cause *event) {
 	m.settle(st, l, cause, func(exposure) bool { return true })
 	st.dropLoan(l.name)
 	st.mapRefs(func(r ref) ref {
-		if r.kind == lentRef && r.name == l.name && r.expiry == nil {
+		if r.isBorrowed() && r.name == l.name && r.expiry == nil {
 			r.expiry = cause
 		}
 		return r
@@ -188,10 +188,14 @@ func (m *machine) abandon(st *state, scope *name) {
 	for _, l := range st.loans {
 		// In a goroutine it may come too late for what its starter has received.
 		if l.scope != nil && (l.scope.in(scope) || scope.in(l.scope)) && !m.thread.inherited(l.name) {
-			st.dropLoan(l.name)
-			st.exposures = without(st.exposures, func(e exposure) bool { return e.loan == l.name })
+			st.abandonLoan(l.name)
 		}
 	}
+}
+
+func (st *state) abandonLoan(n *name) {
+	st.dropLoan(n)
+	st.exposures = without(st.exposures, func(e exposure) bool { return e.loan == n })
 }
 
 const unseenScope = "Keep or Abandon is called, but on a scope or a message that could not be identified"

@@ -210,7 +210,7 @@ func (m *machine) runFunction(st *state, fn *ssa.Function) {
 		parts := append([]*value{end.result}, end.result.parts...)
 		for _, part := range parts {
 			for _, r := range part.refs {
-				if r.kind == lentRef && r.bytes && r.expiry != nil && len(m.Program.CallsOf(fn)) == 0 {
+				if (r.bytes || r.isBuilt()) && r.expiry != nil && len(m.Program.CallsOf(fn)) == 0 {
 					m.reportLateUse(r.name, r.expiry, m.atExit(end, "returned", ""))
 				}
 			}

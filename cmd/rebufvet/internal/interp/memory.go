@@ -2,6 +2,7 @@ package interp
 
 import (
 	"go/types"
+	"slices"
 	"strings"
 
 	"golang.org/x/tools/go/ssa"
@@ -71,11 +72,14 @@ func (m *machine) loadObject(st *state, site ssa.Instruction, r ref, t types.Typ
 		return m.unknown(t, unseenRef)
 	}
 	m.noteAccess(st, r.name, t)
+	if r.isBuilt() {
+		m.touch(st, site, r)
+	}
 	if r.is(wrapper) {
 		if !holdsRefs(t) {
 			m.readAll(st, site, refer(r))
 		}
-		return spread(t, ref{kind: objectRef, name: r.name})
+		return spread(t, ref{kind: objectRef, name: r.name, expiry: r.expiry})
 	}
 	loaded := o.content.at(r.path)
 	for _, s := range o.shares {
@@ -113,6 +117,12 @@ func (m *machine) storeObject(st *state, site ssa.Instruction, r ref, v *value, 
 		m.escape(st, site, v, share{doubt: maybeShared})
 		return
 	}
+	if r.isBuilt() {
+		m.touch(st, site, r)
+		if r.is(wrapper) {
+			m.doubtStoreInClone(st, site, r.name, v)
+		}
+	}
 	inContainer := strings.Contains(r.path, elementStep) || r.is(wrapper)
 	if inContainer {
 		v = m.listHandles(st, v)
@@ -146,7 +156,10 @@ func (m *machine) noteOverwrite(st *state, store *ssa.Store, address, v *value) 
 	}
 	objects := refer(without(address.refs, func(r ref) bool { return r.kind != objectRef })...)
 	for _, r := range m.reach(st, objects, nil).lent {
-		m.replaced = with(m.replaced, r.name)
+		// A built list's own memory stays, whatever is put in it.
+		if !slices.ContainsFunc(objects.refs, func(list ref) bool { return list.name == r.name }) {
+			m.replaced = with(m.replaced, r.name)
+		}
 	}
 }
 
@@ -171,10 +184,10 @@ func (m *machine) listHandles(st *state, v *value) *value {
 // read reads the bytes of a slice or a string.
 func (m *machine) read(st *state, site ssa.Instruction, v *value) {
 	for _, r := range v.refs {
-		if r.kind == lentRef {
-			m.touch(st, site, r)
-		} else if r.is(wrapper) {
+		if r.is(wrapper) {
 			m.readAll(st, site, refer(r))
+		} else if r.isBorrowed() {
+			m.touch(st, site, r)
 		}
 	}
 }

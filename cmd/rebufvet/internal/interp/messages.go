@@ -112,10 +112,11 @@ func (m *machine) storeLent(st *state, site ssa.Instruction, r ref, v *value) {
 	}
 }
 
-// A lending says who lends to a message that is received. The zero lending lends nothing.
+// A lending says who lends to a message that is received, or to what is built. The zero lending lends nothing.
 type lending struct {
 	holder, scope *name
 	whole         bool
+	unsure        bool   // the scope was not identified
 	doubt         string // why it may lend nothing
 }
 
@@ -132,7 +133,7 @@ func (m *machine) receive(st *state, site ssa.Instruction, target *value, from l
 		content := m.unknown(fields, plainRef)
 		var lent ref
 		if from.holder != nil && m.hasBorrowedField(fields, from.whole) {
-			n := m.name(identity{site: site, role: messageLoan, scope: from.holder}, func(n *name) { n.whole = from.whole })
+			n := m.loanName(identity{site: site, role: messageLoan}, from, func(n *name) { n.whole = from.whole })
 			lent = m.lend(st, n, from.holder, from.scope)
 			content = m.messageContent(fields, lent)
 			if from.doubt != "" {
@@ -225,7 +226,11 @@ func getField(m *machine, st *state, c *call, getter string) []*state {
 	found := m.unknown(result, unseenRef)
 	for _, r := range m.reach(st, c.args[0], nil).lent {
 		r.bytes = false
-		found = join(found, m.lentPart(result, r))
+		if r.isBuilt() {
+			found = join(found, m.wrap(st, c, c.args[0]))
+		} else {
+			found = join(found, m.lentPart(result, r))
+		}
 	}
 	m.read(st, c.site, c.args[0])
 	return m.returns(st, found)

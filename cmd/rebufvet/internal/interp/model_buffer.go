@@ -191,10 +191,8 @@ func (m *machine) noteRelease(handle *name) {
 
 func hold(m *machine, st *state, c *call) []*state {
 	return m.onScope(st, c, func(st *state, scope *name, known bool) []*state {
-		loans, lender := m.loansOf(st, c, c.args[1], "given to Hold"), m.lenderOf(st, scope, known)
-		if !known {
-			scope = lender
-		}
+		loans, from := m.loansOf(st, c, c.args[1], "given to Hold"), m.lendingOf(st, scope, known)
+		lender, scope := from.holder, from.scope
 		for _, l := range loans {
 			l.loose = l.loose || !known || scope != nil && lender == nil
 			if lender != nil {

@@ -84,6 +84,7 @@ func afterFunc(m *machine, st *state, c *call) []*state {
 }
 
 func addToGroup(m *machine, st *state, c *call) []*state {
+	m.read(st, c.site, c.args[0])
 	for _, r := range c.args[0].refs {
 		if r.kind == objectRef {
 			st.may = with(st.may, fact{kind: counted, name: r.name, path: r.path, thread: m.thread.id()})
@@ -93,11 +94,13 @@ func addToGroup(m *machine, st *state, c *call) []*state {
 }
 
 func doneWithGroup(m *machine, st *state, c *call) []*state {
+	m.read(st, c.site, c.args[0])
 	m.signalOn(st, c.args[0], finished)
 	return m.returns(st)
 }
 
 func goInGroup(m *machine, st *state, c *call) []*state {
+	m.read(st, c.site, c.args[0])
 	var l launch
 	if group, single := c.args[0].only(); single && group.kind == objectRef {
 		l.signal = &fact{kind: finished, name: group.name, path: group.path}
@@ -107,6 +110,7 @@ func goInGroup(m *machine, st *state, c *call) []*state {
 }
 
 func waitForGroup(m *machine, st *state, c *call) []*state {
+	m.read(st, c.site, c.args[0])
 	m.waitForGroup(st, c.args[0])
 	return returnAnything(m, st, c)
 }

@@ -3,6 +3,8 @@ package interp
 import (
 	"slices"
 
+	"golang.org/x/tools/go/ssa"
+
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
 )
 
@@ -14,6 +16,9 @@ func newRebufModels() map[string]behaviour {
 	const buffer, loan = "(" + program.RebufPath + ".Buffer).", "(" + program.RebufPath + ".Loan)."
 	return map[string]behaviour{
 		program.RebufPath + ".ScopeFrom": scopeFrom,
+		program.RebufPath + ".NewIn":     newIn,
+		program.RebufPath + ".MakeIn":    makeIn,
+		program.RebufPath + ".CloneIn":   cloneIn,
 		recycler + "NewScope":            newScope,
 		scope + "Alloc":                  alloc,
 		scope + "AllocDirty":             alloc,
@@ -76,35 +81,50 @@ func (m *machine) onScope(st *state, c *call, run func(st *state, scope *name, k
 	})
 }
 
-func (m *machine) lenderOf(st *state, scope *name, known bool) *name {
-	if known {
-		return st.lender(scope)
+// lendingOf says who lends what a scope is asked for. One that was not identified is taken to be the handler's.
+func (m *machine) lendingOf(st *state, scope *name, known bool) lending {
+	if known || scope != nil && scope.role == ownScope {
+		return lending{holder: st.lender(scope), scope: scope}
 	}
-	return st.lender(m.served)
+	lender := st.lender(m.served)
+	return lending{holder: lender, scope: lender, unsure: true}
+}
+
+// onLender is onScope for a function that asks the scope for memory.
+func (m *machine) onLender(st *state, c *call, run func(*state, lending) []*state) []*state {
+	return m.onScope(st, c, func(st *state, scope *name, known bool) []*state {
+		return run(st, m.lendingOf(st, scope, known))
+	})
+}
+
+// loanName returns the name of a loan that a scope makes.
+func (m *machine) loanName(id identity, from lending, describe func(*name)) *name {
+	id.scope, id.index = from.holder, int(bit(from.unsure))
+	return m.name(id, func(n *name) {
+		n.unsure = from.unsure
+		describe(n)
+	})
 }
 
 func alloc(m *machine, st *state, c *call) []*state {
-	return m.onScope(st, c, func(st *state, scope *name, known bool) []*state {
-		lender := m.lenderOf(st, scope, known)
-		if lender == nil {
-			return m.returns(st, private)
-		}
-		if !known {
-			scope = lender
-		}
-		lent := m.lend(st, m.name(identity{site: c.site, role: allocLoan}, nil), lender, scope)
-		lent.bytes = true
-		return m.returns(st, refer(lent))
+	return m.onLender(st, c, func(st *state, from lending) []*state {
+		return m.returns(st, m.lendBytes(st, c.site, from))
 	})
+}
+
+func (m *machine) lendBytes(st *state, site ssa.Instruction, from lending) *value {
+	if from.holder == nil {
+		return private
+	}
+	lent := m.lend(st, m.loanName(identity{site: site, role: allocLoan}, from, func(*name) {}), from.holder, from.scope)
+	lent.bytes = true
+	return refer(lent)
 }
 
 func unmarshal(m *machine, st *state, c *call) []*state {
 	m.read(st, c.site, c.args[1])
-	return m.onScope(st, c, func(st *state, scope *name, known bool) []*state {
-		from := lending{holder: m.lenderOf(st, scope, known), scope: scope, whole: true}
-		if !known {
-			from.scope = from.holder
-		}
+	return m.onLender(st, c, func(st *state, from lending) []*state {
+		from.whole = true
 		m.receive(st, c.site, c.args[2], from)
 		return returnAnything(m, st, c)
 	})
@@ -132,6 +152,11 @@ func closeScope(m *machine, st *state, c *call) []*state {
 			doubt = "this may be another of the scopes that are made in one place"
 		}
 		m.endScope(st, scope, m.event(c.site, "expires at Close", doubt))
+		for _, l := range st.loans {
+			if l.name.unsure && slices.Contains(l.holders, m.served) {
+				m.dropClaim(st, &l, m.served, m.event(c.site, "expires at Close", "it may be from the scope that is closed here"))
+			}
+		}
 		return m.returns(st)
 	})
 }
@@ -143,6 +168,9 @@ func keep(m *machine, st *state, c *call) []*state {
 		}
 		message, single := c.args[1].only()
 		isRoot := single && message.kind == objectRef && message.path == "" && !message.name.isOld()
+		if isRoot && message.is(variable) && message.isBuilt() && known && !m.thread.inherited(message.name) {
+			st.abandonLoan(message.name) // Keep leaves a struct from NewIn to the collector
+		}
 		l := st.loan(st.heap[message.name].loan)
 		switch {
 		case !known || !single || message.kind != lentRef && !isRoot:

@@ -89,7 +89,7 @@ type identity struct {
 	role  role
 	of    types.Type // the type of what it makes, where one site makes several
 	index int        // among the names of one site
-	scope *name      // that a stream or a scope is in
+	scope *name      // that a stream or a scope is in, or that holds a loan
 }
 
 // A name stands for the latest thing that a site has made. Its older name stands for all
@@ -103,6 +103,8 @@ type name struct {
 	fn     *ssa.Function // of a closure
 	run    behaviour     // of a model or a goroutine
 	whole  bool          // a loan or a stream lends whole messages
+	built  bool          // an object is in a scope's memory, and this is its loan's name too
+	unsure bool          // a loan is from a scope that was not identified, and is taken to be the handler's
 	acts   bool          // a served stream's handler uses rebuf, so whoever is given the stream is followed
 	cancel string        // the cancellation of a scope's context
 	doubt  string        // why a scope or a stream may not lend as it seems to

@@ -162,6 +162,10 @@ func (n *name) id() uint64 {
 func (st *state) keys() (fine, coarse uint64) {
 	var k keyMaker
 	for _, l := range st.loans {
+		// Each optional part of a built message would double the states.
+		if l.name.built && l.doubt == "" && slices.Equal(l.holders, []*name{l.name.scope}) {
+			continue
+		}
 		k.coarse += mix(1, l.name.id(), bit(l.frozen != nil), bit(l.loose), bit(l.doubt != ""))
 		for _, holder := range l.holders {
 			k.coarse += mix(2, l.name.id(), holder.id())
@@ -256,7 +260,7 @@ func (k *keyMaker) addLeaf(where uint64, v *value, isError bool) {
 	for _, r := range v.refs {
 		isLent := r.kind == lentRef && !r.empty || r.kind == handleRef
 		valid = valid || isLent && r.expiry == nil
-		expired = expired || isLent && r.expiry != nil
+		expired = expired || (isLent || r.isBuilt()) && r.expiry != nil
 		empty = empty || r.empty && r.kind == objectRef
 	}
 	if valid || expired || empty {

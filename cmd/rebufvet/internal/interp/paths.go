@@ -13,6 +13,9 @@ func (m *machine) origin(n *name) Step {
 		messageLoan: "received", allocLoan: "allocated", adoptedLoan: "received with its Loan",
 		bufferLoan: "the Buffer is obtained", bufferHandle: "the Buffer is obtained", loanHandle: "the Loan is obtained",
 	}[n.role]
+	if n.built {
+		what = "built in a scope"
+	}
 	return m.stepOf(&event{site: n.site, stack: n.stack, what: what})
 }
 

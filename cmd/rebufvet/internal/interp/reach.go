@@ -30,11 +30,10 @@ func (m *machine) reach(st *state, v *value, stop func(ref) bool) *reach {
 		}
 		// Whoever has it in an interface may call a method that makes a loan.
 		found.acts = found.acts || r.kind == objectRef && m.relevantTypes[r.dynamic]
+		if r.isBorrowed() && (r.expiry != nil || st.loan(r.name) != nil) {
+			found.lent = with(found.lent, r)
+		}
 		switch r.kind {
-		case lentRef:
-			if r.expiry != nil || st.loan(r.name) != nil {
-				found.lent = with(found.lent, r)
-			}
 		case handleRef:
 			found.handles = with(found.handles, r)
 		case streamRef:

@@ -41,9 +41,31 @@ func (m *machine) cutRecursion(st *state, c *call, fn *ssa.Function) []*state {
 		m.reportUnclear(m.event(c.site, "called", "a recursion that can receive from a stream is not followed to its end"))
 	}
 	if m.returnsLoan[fn] {
-		return m.returns(st, m.wrap(st, c, tuple(c.args...)))
+		return m.returns(st, m.wrap(st, c, tuple(tuple(c.args...), m.builtDeeper(st, c, fn))))
 	}
 	return m.returns(st, m.unknown(resultType(fn.Signature), plainRef))
+}
+
+// builtDeeper stands for the memory that a repeated call may take from the scopes that it is given.
+func (m *machine) builtDeeper(st *state, c *call, fn *ssa.Function) *value {
+	built := &value{}
+	if !m.relevant[fn] {
+		return built
+	}
+	var scopes []*name
+	m.reach(st, tuple(c.args...), func(r ref) bool {
+		if (r.kind == scopeRef || r.kind == contextRef) && r.name != nil {
+			scopes = with(scopes, r.name)
+		}
+		return false
+	})
+	if len(scopes) == 0 {
+		scopes = []*name{nil}
+	}
+	for _, scope := range scopes {
+		built = join(built, m.lendBytes(st, c.site, m.lendingOf(st, scope, scope != nil)))
+	}
+	return built
 }
 
 func (m *machine) isActive(fn *ssa.Function) bool {

@@ -19,6 +19,7 @@ func (c *Config) findRelevant() {
 	for _, fn := range p.Functions {
 		pkg := program.PackageOf(fn)
 		if pkg != nil && pkg.Path() == program.RebufPath && rebufModels[program.FullName(fn)] != nil {
+			c.relevant[fn] = true // for where it is a function value
 			c.markCallers(fn)
 		}
 	}
@@ -78,7 +79,9 @@ func (c *Config) markRelevant(fn *ssa.Function) {
 func (c *Config) markCallers(fn *ssa.Function) {
 	for _, call := range c.Program.CallsOf(fn) {
 		caller := call.Parent()
-		if !c.relevant[caller] && !c.Program.IsRebuf(program.PackageOf(caller)) && c.isWorthMarking(call, fn) {
+		// A method value, such as scope.Alloc, is a wrapper that counts as rebuf's.
+		isRebufs := c.Program.IsRebuf(program.PackageOf(caller)) && (caller.Object() == nil || caller.Object() != fn.Object())
+		if !c.relevant[caller] && !isRebufs && c.isWorthMarking(call, fn) {
 			c.markRelevant(caller)
 		}
 	}

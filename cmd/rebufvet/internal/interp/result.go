@@ -69,7 +69,7 @@ type Finding struct {
 	Scoped bool
 	// Adopted means that it is about a Loan that came from other code.
 	Adopted bool
-	// Allocated means that it is about memory from Alloc or Hold.
+	// Allocated means that it is about memory that the program asked a scope for, as with Alloc or NewIn.
 	Allocated bool
 }
 

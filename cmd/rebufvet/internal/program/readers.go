@@ -35,6 +35,8 @@ type Reading struct {
 	Use ssa.Instruction
 	// Glance is, failing that, one that reads a payload's length, or a message's string or number.
 	Glance ssa.Instruction
+	// Load is, failing both, one that reads a number or a string from a struct or a list that is kept there.
+	Load ssa.Instruction
 }
 
 // readingBudget is how many values are followed from one place.
@@ -70,6 +72,10 @@ func (p *Program) ReadingOf(place *types.Var, borrowed func(types.Type) bool) Re
 			next = slices.DeleteFunc(next, func(carrier ssa.Value) bool { return !borrowed(carrier.Type()) })
 			if reading.Glance == nil && len(next) == 0 && isGlance(v, use) {
 				reading.Glance = use
+			}
+			_, isLoad := use.(*ssa.UnOp)
+			if reading.Load == nil && len(next) == 0 && isLoad && p.Written(use.Parent()) {
+				reading.Load = use
 			}
 			queue = append(queue, next...)
 		}

@@ -10,7 +10,9 @@ import (
 	"github.com/rebuf/rebuf/internal/testpb"
 )
 
-type Store interface{ Put(key string, value []byte) }
+type Store interface {
+	Put(key string, value []byte)
+}
 
 type server struct {
 	testpb.UnimplementedBlobsServer

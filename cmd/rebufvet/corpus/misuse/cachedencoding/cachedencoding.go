@@ -1,0 +1,46 @@
+// Package cachedencoding has MarshalAppend write into memory from its scope, and saves the result.
+package cachedencoding
+
+import (
+	"context"
+	"hash/crc32"
+	"sync"
+	"testing"
+
+	"google.golang.org/grpc"
+
+	"github.com/rebuf/rebuf"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/internal/drive"
+	"github.com/rebuf/rebuf/internal/testpb"
+	"github.com/rebuf/rebuf/rebufproto"
+	"github.com/rebuf/rebuf/rebuftest"
+)
+
+type server struct {
+	testpb.UnimplementedBlobsServer
+	mu  sync.Mutex
+	row []byte
+}
+
+func (s *server) Call(ctx context.Context, req *testpb.Blob) (*testpb.Blob, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sum := crc32.ChecksumIEEE(s.row) // fault
+	var options rebufproto.MarshalOptions
+	room := rebuf.MakeIn[byte](rebuf.ScopeFrom(ctx), options.Size(req))
+	row, err := options.MarshalAppend(room[:0], req)
+	s.row = row
+	return &testpb.Blob{Id: int64(sum)}, err
+}
+
+// Run makes two calls.
+func Run(t testing.TB) {
+	r := rebuftest.New(t, rebuf.WithScopes(testpb.Blobs_Call_FullMethodName))
+	srv := grpc.NewServer(r.ServerOptions()...)
+	testpb.RegisterBlobsServer(srv, &server{})
+	conn := drive.Serve(t, srv)
+
+	drive.Call(t, conn, drive.Blob(0))
+	drive.Recycled(t, r, testpb.Blobs_Call_FullMethodName)
+	drive.Call(t, conn, drive.Blob(1))
+}
