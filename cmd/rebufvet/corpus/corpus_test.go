@@ -25,20 +25,28 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/coalesce"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/collected"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/commithooks"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/comparison"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/debounce"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/detached"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/downloadahead"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/downstream"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/errorstringer"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/events"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/evicted"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/groupcause"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/grouperror"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/header"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/installedcache"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/interceptedreply"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/lateabandon"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/lru"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/mapsnapshot"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/messagemap"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/mirrored"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/multireader"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/newbuffer"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/numberlist"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/observedlog"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/oneof"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/parallelparts"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/partlist"
@@ -52,9 +60,11 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/reflected"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/replay"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/replycache"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/resendable"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/scratch"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/shallowclone"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/smallcopy"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/sorter"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/splitlines"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/statsend"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/stringer"
@@ -66,6 +76,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/validated"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/webhook"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/writebehind"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/writererror"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/allocvalue"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/builderfunc"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/cachedalloc"
@@ -114,6 +125,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/hold"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/inflight"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/installed"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/intercepted"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/iterator"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/joined"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/jsondecode"
@@ -125,6 +137,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/lastmessage"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/lengths"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/logged"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/mapdefaults"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/marshalqueue"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/messagestrings"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/metering"
@@ -143,6 +156,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/scratchlist"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/sendbuffers"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/slicehandle"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/sorted"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/spool"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/statspayload"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/streamreader"
@@ -171,57 +185,68 @@ type program struct {
 }
 
 var programs = map[string]program{
-	"keeps/appendfirst":     {run: appendfirst.Run, report: usedBorrowed},
-	"keeps/asynclog":        {run: asynclog.Run, report: usedBorrowed},
-	"keeps/auditlog":        {run: auditlog.Run, report: usedBorrowed},
-	"keeps/badrecord":       {run: badrecord.Run, report: usedBorrowed},
-	"keeps/batcher":         {run: batcher.Run, report: usedBorrowed},
-	"keeps/cache":           {run: cache.Run, report: usedBorrowed},
-	"keeps/channel":         {run: channel.Run, report: usedBorrowed},
-	"keeps/coalesce":        {run: coalesce.Run, report: usedBorrowed},
-	"keeps/collected":       {run: collected.Run, report: usedBorrowed},
-	"keeps/commithooks":     {run: commithooks.Run, report: usedBorrowed},
-	"keeps/debounce":        {run: debounce.Run, report: usedBorrowed},
-	"keeps/detached":        {run: detached.Run, report: usedBorrowed},
-	"keeps/downloadahead":   {run: downloadahead.Run, report: usedBorrowed},
-	"keeps/downstream":      {run: downstream.Run, report: usedBorrowed},
-	"keeps/events":          {run: events.Run, report: usedBorrowed},
-	"keeps/evicted":         {run: evicted.Run, report: usedBorrowed},
-	"keeps/header":          {run: header.Run, report: usedBorrowed},
-	"keeps/installedcache":  {run: installedcache.Run, report: usedBorrowed},
-	"keeps/lateabandon":     {run: lateabandon.Run, report: usedBorrowed},
-	"keeps/lru":             {run: lru.Run, report: usedBorrowed},
-	"keeps/messagemap":      {run: messagemap.Run, report: usedBorrowed},
-	"keeps/multireader":     {run: multireader.Run, report: usedBorrowed},
-	"keeps/newbuffer":       {run: newbuffer.Run, report: usedBorrowed},
-	"keeps/numberlist":      {run: numberlist.Run, report: usedBorrowed},
-	"keeps/oneof":           {run: oneof.Run, report: usedBorrowed},
-	"keeps/parallelparts":   {run: parallelparts.Run, report: usedBorrowed},
-	"keeps/partlist":        {run: partlist.Run, report: usedBorrowed},
-	"keeps/previous":        {run: previous.Run, report: usedBorrowed},
-	"keeps/pulled":          {run: pulled.Run, report: usedBorrowed},
-	"keeps/quorum":          {run: quorum.Run, report: usedBorrowed},
-	"keeps/readahead":       {run: readahead.Run, report: usedBorrowed},
-	"keeps/recovered":       {run: recovered.Run, report: usedBorrowed},
-	"keeps/recursivefold":   {run: recursivefold.Run, report: usedBorrowed},
-	"keeps/recursiveresult": {run: recursiveresult.Run, report: usedBorrowed},
-	"keeps/reflected":       {run: reflected.Run, report: usedBorrowed},
-	"keeps/replay":          {run: replay.Run, report: usedBorrowed},
-	"keeps/replycache":      {run: replycache.Run, report: usedBorrowed},
-	"keeps/scratch":         {run: scratch.Run, report: usedBorrowed},
-	"keeps/shallowclone":    {run: shallowclone.Run, report: usedBorrowed},
-	"keeps/smallcopy":       {run: smallcopy.Run, report: usedBorrowed},
-	"keeps/splitlines":      {run: splitlines.Run, report: usedBorrowed},
-	"keeps/statsend":        {run: statsend.Run, report: usedBorrowed},
-	"keeps/stringer":        {run: stringer.Run, report: usedBorrowed},
-	"keeps/submessage":      {run: submessage.Run, report: usedBorrowed},
-	"keeps/throughbuilt":    {run: throughbuilt.Run, report: usedBorrowed},
-	"keeps/tiered":          {run: tiered.Run, report: usedBorrowed},
-	"keeps/trimmed":         {run: trimmed.Run, report: usedBorrowed},
-	"keeps/unsafestring":    {run: unsafestring.Run, report: usedBorrowed},
-	"keeps/validated":       {run: validated.Run, report: usedBorrowed},
-	"keeps/webhook":         {run: webhook.Run, report: usedBorrowed},
-	"keeps/writebehind":     {run: writebehind.Run, report: usedBorrowed},
+	"keeps/appendfirst":      {run: appendfirst.Run, report: usedBorrowed},
+	"keeps/asynclog":         {run: asynclog.Run, report: usedBorrowed},
+	"keeps/auditlog":         {run: auditlog.Run, report: usedBorrowed},
+	"keeps/badrecord":        {run: badrecord.Run, report: usedBorrowed},
+	"keeps/batcher":          {run: batcher.Run, report: usedBorrowed},
+	"keeps/cache":            {run: cache.Run, report: usedBorrowed},
+	"keeps/channel":          {run: channel.Run, report: usedBorrowed},
+	"keeps/coalesce":         {run: coalesce.Run, report: usedBorrowed},
+	"keeps/collected":        {run: collected.Run, report: usedBorrowed},
+	"keeps/commithooks":      {run: commithooks.Run, report: usedBorrowed},
+	"keeps/comparison":       {run: comparison.Run, report: usedBorrowed},
+	"keeps/debounce":         {run: debounce.Run, report: usedBorrowed},
+	"keeps/detached":         {run: detached.Run, report: usedBorrowed},
+	"keeps/downloadahead":    {run: downloadahead.Run, report: usedBorrowed},
+	"keeps/downstream":       {run: downstream.Run, report: usedBorrowed},
+	"keeps/errorstringer":    {run: errorstringer.Run, report: usedBorrowed},
+	"keeps/events":           {run: events.Run, report: usedBorrowed},
+	"keeps/evicted":          {run: evicted.Run, report: usedBorrowed},
+	"keeps/groupcause":       {run: groupcause.Run, report: usedBorrowed},
+	"keeps/grouperror":       {run: grouperror.Run, report: usedBorrowed},
+	"keeps/header":           {run: header.Run, report: usedBorrowed},
+	"keeps/installedcache":   {run: installedcache.Run, report: usedBorrowed},
+	"keeps/interceptedreply": {run: interceptedreply.Run, report: usedBorrowed},
+	"keeps/lateabandon":      {run: lateabandon.Run, report: usedBorrowed},
+	"keeps/lru":              {run: lru.Run, report: usedBorrowed},
+	"keeps/mapsnapshot":      {run: mapsnapshot.Run, report: usedBorrowed},
+	"keeps/messagemap":       {run: messagemap.Run, report: usedBorrowed},
+	"keeps/mirrored":         {run: mirrored.Run, report: usedBorrowed},
+	"keeps/multireader":      {run: multireader.Run, report: usedBorrowed},
+	"keeps/newbuffer":        {run: newbuffer.Run, report: usedBorrowed},
+	"keeps/numberlist":       {run: numberlist.Run, report: usedBorrowed},
+	"keeps/observedlog":      {run: observedlog.Run, report: usedBorrowed},
+	"keeps/oneof":            {run: oneof.Run, report: usedBorrowed},
+	"keeps/parallelparts":    {run: parallelparts.Run, report: usedBorrowed},
+	"keeps/partlist":         {run: partlist.Run, report: usedBorrowed},
+	"keeps/previous":         {run: previous.Run, report: usedBorrowed},
+	"keeps/pulled":           {run: pulled.Run, report: usedBorrowed},
+	"keeps/quorum":           {run: quorum.Run, report: usedBorrowed},
+	"keeps/readahead":        {run: readahead.Run, report: usedBorrowed},
+	"keeps/recovered":        {run: recovered.Run, report: usedBorrowed},
+	"keeps/recursivefold":    {run: recursivefold.Run, report: usedBorrowed},
+	"keeps/recursiveresult":  {run: recursiveresult.Run, report: usedBorrowed},
+	"keeps/reflected":        {run: reflected.Run, report: usedBorrowed},
+	"keeps/replay":           {run: replay.Run, report: usedBorrowed},
+	"keeps/replycache":       {run: replycache.Run, report: usedBorrowed},
+	"keeps/resendable":       {run: resendable.Run, report: usedBorrowed},
+	"keeps/scratch":          {run: scratch.Run, report: usedBorrowed},
+	"keeps/shallowclone":     {run: shallowclone.Run, report: usedBorrowed},
+	"keeps/smallcopy":        {run: smallcopy.Run, report: usedBorrowed},
+	"keeps/sorter":           {run: sorter.Run, report: usedBorrowed},
+	"keeps/splitlines":       {run: splitlines.Run, report: usedBorrowed},
+	"keeps/statsend":         {run: statsend.Run, report: usedBorrowed},
+	"keeps/stringer":         {run: stringer.Run, report: usedBorrowed},
+	"keeps/submessage":       {run: submessage.Run, report: usedBorrowed},
+	"keeps/throughbuilt":     {run: throughbuilt.Run, report: usedBorrowed},
+	"keeps/tiered":           {run: tiered.Run, report: usedBorrowed},
+	"keeps/trimmed":          {run: trimmed.Run, report: usedBorrowed},
+	"keeps/unsafestring":     {run: unsafestring.Run, report: usedBorrowed},
+	"keeps/validated":        {run: validated.Run, report: usedBorrowed},
+	"keeps/webhook":          {run: webhook.Run, report: usedBorrowed},
+	"keeps/writebehind":      {run: writebehind.Run, report: usedBorrowed},
+	"keeps/writererror":      {run: writererror.Run, report: usedBorrowed},
 
 	"misuse/allocvalue":      {run: allocvalue.Run, report: usedBorrowed},
 	"misuse/builderfunc":     {run: builderfunc.Run, report: usedBorrowed},
@@ -272,6 +297,7 @@ var programs = map[string]program{
 	"safe/hold":            {run: hold.Run},
 	"safe/inflight":        {run: inflight.Run},
 	"safe/installed":       {run: installed.Run},
+	"safe/intercepted":     {run: intercepted.Run},
 	"safe/iterator":        {run: iterator.Run},
 	"safe/joined":          {run: joined.Run},
 	"safe/jsondecode":      {run: jsondecode.Run},
@@ -283,6 +309,7 @@ var programs = map[string]program{
 	"safe/lastmessage":     {run: lastmessage.Run},
 	"safe/lengths":         {run: lengths.Run},
 	"safe/logged":          {run: logged.Run},
+	"safe/mapdefaults":     {run: mapdefaults.Run},
 	"safe/marshalqueue":    {run: marshalqueue.Run},
 	"safe/messagestrings":  {run: messagestrings.Run},
 	"safe/metering":        {run: metering.Run},
@@ -301,6 +328,7 @@ var programs = map[string]program{
 	"safe/scratchlist":     {run: scratchlist.Run},
 	"safe/sendbuffers":     {run: sendbuffers.Run},
 	"safe/slicehandle":     {run: slicehandle.Run},
+	"safe/sorted":          {run: sorted.Run},
 	"safe/spool":           {run: spool.Run},
 	"safe/statspayload":    {run: statspayload.Run},
 	"safe/streamreader":    {run: streamreader.Run},

@@ -33,6 +33,9 @@ type Contract struct {
 	// Unless names an interface, such as "database/sql/driver.Conn". The function may give
 	// its arguments to the user's implementations of that, which are then looked into.
 	Unless string
+	// AnyModule means that other modules' implementations are looked into too, but for those
+	// in the interface's own package. A file spells that unless-any.
+	AnyModule bool
 	// File and Line say where the user wrote it. File is empty in a built-in one.
 	File string
 	Line int
@@ -56,7 +59,7 @@ func BuiltIn() Set {
 var (
 	// A name may end in a list of alternatives, as in fmt.{Print,Printf}.
 	functionName = regexp.MustCompile(`^((?:\(\*?[^(){}]+\.[^(){}]+\)|[^(){}]+)\.)(?:(\w+)|\{(\w+(?:,\w+)*)\})$`)
-	unlessClause = regexp.MustCompile(`^unless=(\S+\.\w+)$`)
+	unlessClause = regexp.MustCompile(`^unless(?:-any)?=(\S+\.\w+)$`)
 )
 
 // Add adds the contracts in a file's text, in place of any for the same functions. Each
@@ -91,7 +94,8 @@ func (s Set) addLine(c Contract, words []string) error {
 	}
 	reason := words[2:]
 	if len(reason) > 0 && unlessClause.MatchString(reason[0]) {
-		c.Unless = strings.TrimPrefix(reason[0], "unless=")
+		keyword, name, _ := strings.Cut(reason[0], "=")
+		c.Unless, c.AnyModule = name, keyword == "unless-any"
 		reason = reason[1:]
 	}
 	c.Reason = strings.TrimLeft(strings.Join(reason, " "), "# ")

@@ -27,6 +27,18 @@ func TestFilesAsPeopleWriteThem(t *testing.T) {
 	}
 }
 
+func TestUnlessClauses(t *testing.T) {
+	for clause, anyModule := range map[string]bool{"unless": false, "unless-any": true} {
+		set := Set{}
+		if err := set.Add("assume.txt", "reads kv.Put "+clause+"=example.com/kv.Hook it copies"); err != nil {
+			t.Fatal(err)
+		}
+		if got := set["kv.Put"]; got.Unless != "example.com/kv.Hook" || got.AnyModule != anyModule || got.Reason != "it copies" {
+			t.Errorf("%s: got %+v", clause, *got)
+		}
+	}
+}
+
 func TestBadLinesAreNamed(t *testing.T) {
 	for line, want := range map[string]string{
 		"copies kv.Put it copies":          "unknown effect",

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"golang.org/x/tools/go/ssa"
+
+	"github.com/rebuf/rebuf/cmd/rebufvet/internal/contract"
 )
 
 // isCalledBack reports whether code with a contract would use r by calling it: a function,
@@ -36,7 +38,94 @@ func (m *machine) ioMethods(t types.Type) []*types.Func {
 
 // useArguments reads all that the pinned arguments lead to, and calls their functions, readers and writers.
 func (m *machine) useArguments(st *state, c *call) []*state {
-	return m.then(m.callFormatters(st, c), func(st *state) []*state { return m.callReadersAndWriters(st, c) })
+	ends := m.then(m.callFormatters(st, c), func(st *state) []*state { return m.callReadersAndWriters(st, c) })
+	return m.then(ends, func(st *state) []*state { return m.callFunctionArguments(st, c) })
+}
+
+// callFunctionArguments calls the functions among the pinned arguments, with what the other arguments hold.
+func (m *machine) callFunctionArguments(st *state, c *call) []*state {
+	if len(st.top().pinned.parts) != len(c.args) {
+		return []*state{st} // only a source is pinned
+	}
+	ends := []*state{st}
+	for i := range c.args {
+		if !isFunctionParameter(c.parameter(i)) || c.args[i].isNil() {
+			continue
+		}
+		ends = m.then(ends, func(st *state) []*state {
+			return m.repeat(st, func(st *state) []*state {
+				inner := c.callback(i)
+				inner.args, inner.index = []*value{st.pinned(i)}, c.index+1
+				for parameter := range inner.signature.Params().Variables() {
+					inner.args = append(inner.args, m.passedOn(st, c, parameter.Type()))
+				}
+				if !m.reach(st, tuple(inner.args[1:]...), nil).matters() {
+					return nil // callReadersAndWriters has made such a call
+				}
+				return m.doubtErrors(c, inner.signature, callFirst(m, st, inner))
+			})
+		})
+	}
+	return ends
+}
+
+func isFunctionParameter(parameter *types.Var) bool {
+	if parameter == nil {
+		return false
+	}
+	_, isFunction := parameter.Type().Underlying().(*types.Signature)
+	return isFunction
+}
+
+// passedOn returns what code with a contract may give a callback as a t: an element of a pinned
+// list of those, or failing that anything in the pinned arguments.
+func (m *machine) passedOn(st *state, c *call, t types.Type) *value {
+	var listed *value
+	var data []*value
+	for i, arg := range st.top().pinned.parts {
+		parameter := c.parameter(i)
+		if isFunctionParameter(parameter) {
+			continue
+		}
+		data = append(data, arg)
+		if parameter == nil {
+			continue
+		}
+		if list, isList := parameter.Type().Underlying().(*types.Slice); isList && types.Identical(list.Elem(), t) {
+			listed = join(listed, m.load(st, c.site, elements(arg), t))
+		}
+	}
+	switch {
+	case listed != nil:
+		return listed
+	case !mayLeadToLoan(t) || !m.reach(st, tuple(data...), nil).matters():
+		return m.unknown(t, unseenRef)
+	}
+	holder := m.allocate(st, m.name(identity{site: c.site, role: wrapper, of: m.canon(t)}, nil), tuple(data...).flat())
+	return spread(t, holder.refs[0])
+}
+
+// doubtErrors covers the errors that callbacks have returned, which code with a contract may return in turn.
+func (m *machine) doubtErrors(c *call, callback *types.Signature, ends []*state) []*state {
+	n := callback.Results().Len()
+	if n == 0 || !types.Identical(callback.Results().At(n-1).Type(), errorType) {
+		return ends
+	}
+	for _, end := range ends {
+		err := end.result
+		if n > 1 {
+			err = err.part(n - 1)
+		}
+		m.doubtError(end, c, err, "it is in a callback's error, which a function with a contract may return or keep")
+	}
+	return ends
+}
+
+// doubtError stops following an error, if it leads to a loan or may come to.
+func (m *machine) doubtError(st *state, c *call, err *value, doubt string) {
+	if m.reach(st, err, nil).hasAny() {
+		m.escape(st, c.site, err, share{doubt: doubt})
+	}
 }
 
 // formatters names the methods through which a value prints or encodes itself.
@@ -45,7 +134,24 @@ var formatters = []string{
 	"MarshalLogObject", "MarshalLogArray", "Value",
 }
 
-// callFormatters calls those of the user's types that hold a loan. They could keep it.
+// methodsCalledBy returns the formatters, and the methods of a function's interface parameters, such as sort.Interface.
+func methodsCalledBy(signature *types.Signature) []string {
+	names := formatters
+	for parameter := range signature.Params().Variables() {
+		methods, ok := parameter.Type().Underlying().(*types.Interface)
+		if !ok {
+			continue
+		}
+		for method := range methods.Methods() {
+			if method.Name() != "Read" && method.Name() != "Write" { // callReadersAndWriters has those
+				names = with(names, method.Name())
+			}
+		}
+	}
+	return names
+}
+
+// callFormatters calls those methods on the user's types that hold a loan. They could keep it.
 func (m *machine) callFormatters(st *state, c *call) []*state {
 	var holders []ref
 	m.reach(st, st.top().pinned, func(r ref) bool {
@@ -59,7 +165,7 @@ func (m *machine) callFormatters(st *state, c *call) []*state {
 	})
 	ends := []*state{st}
 	for _, holder := range holders {
-		for _, name := range formatters {
+		for _, name := range methodsCalledBy(c.signature) {
 			fn := m.Program.MethodOf(holder.dynamic, nil, name)
 			if fn == nil || !m.Program.Declares(fn) || m.isActive(fn) {
 				continue
@@ -69,7 +175,7 @@ func (m *machine) callFormatters(st *state, c *call) []*state {
 				for parameter := range fn.Signature.Params().Variables() {
 					args = append(args, m.unknown(parameter.Type(), unseenRef))
 				}
-				return append(m.callFunction(st.clone(), c.with(args...), fn, nil), st)
+				return append(m.doubtErrors(c, fn.Signature, m.callFunction(st.clone(), c.with(args...), fn, nil)), st)
 			})
 		}
 	}
@@ -132,32 +238,40 @@ func (m *machine) callBack(st *state, c *call, r ref, bytes *value) []*state {
 			}
 			inner.args = append(inner.args, arg)
 		}
-		return callFirst(m, st, inner)
+		return m.doubtErrors(c, inner.signature, callFirst(m, st, inner))
 	}
 	return alternatives(m, st, m.ioMethods(t), func(st *state, method *types.Func) []*state {
 		inner.signature = method.Signature()
+		given := bytes
 		if method.Name() == "Read" {
-			return m.invoke(st, inner.with(refer(r), private), t, method)
+			given = private
 		}
-		return m.invoke(st, inner.with(refer(r), bytes), t, method)
+		return m.doubtErrors(c, inner.signature, m.invoke(st, inner.with(refer(r), given), t, method))
 	})
 }
 
-// callHooks gives the pinned arguments to the user's implementations of an interface that
-// code with a contract calls, such as a logger's hooks.
-func (m *machine) callHooks(st *state, c *call, hookInterface string) []*state {
+type hookKey struct {
+	hookInterface string
+	anyModule     bool
+}
+
+// callHooks gives the pinned arguments to the implementations of an interface that code with a
+// contract calls, such as a logger's hooks. It leaves out those that the contract vouches for.
+func (m *machine) callHooks(st *state, c *call, found *contract.Contract) []*state {
+	hookInterface := found.Unless
 	if slices.Contains(m.hooksRunning, hookInterface) {
 		return []*state{st}
 	}
-	if _, known := m.hooks[hookInterface]; !known {
+	key := hookKey{hookInterface, found.AnyModule}
+	if _, known := m.hooks[key]; !known {
 		dot := strings.LastIndex(hookInterface, ".")
-		m.hooks[hookInterface] = m.Program.OwnMethods(hookInterface[:dot], hookInterface[dot+1:])
+		m.hooks[key] = m.Program.HookMethods(hookInterface[:dot], hookInterface[dot+1:], found.AnyModule)
 	}
 	running := m.hooksRunning
 	m.hooksRunning = with(running, hookInterface)
 	defer func() { m.hooksRunning = running }()
 	defer m.guess(true)()
-	return alternatives(m, st, with(m.hooks[hookInterface], nil), func(st *state, hook *ssa.Function) []*state {
+	return alternatives(m, st, with(m.hooks[key], nil), func(st *state, hook *ssa.Function) []*state {
 		if hook == nil {
 			return []*state{st}
 		}

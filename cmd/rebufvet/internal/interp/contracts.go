@@ -81,7 +81,7 @@ func (m *machine) applyContract(st *state, c *call, found *contract.Contract) []
 	return pin(st, args, func(st *state) []*state {
 		ends := m.useArguments(st, c)
 		if matters && found.Unless != "" {
-			ends = m.then(ends, func(st *state) []*state { return m.callHooks(st, c, found.Unless) })
+			ends = m.then(ends, func(st *state) []*state { return m.callHooks(st, c, found) })
 		}
 		return m.then(ends, func(st *state) []*state {
 			return m.returns(st, m.contractResult(st, c.with(st.top().pinned.parts...), found.Effect))

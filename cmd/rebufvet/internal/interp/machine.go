@@ -28,13 +28,14 @@ type Interpreter struct {
 	Contracts contract.Set
 
 	typeCache
-	entered     map[*ssa.Function]bool // by any run
-	layouts     map[*ssa.Function]*layout
-	clientCalls []program.ClientCall
-	hooks       map[string][]*ssa.Function // by interface
-	wrapped     map[wrappedKey][]types.Type
-	returnsLoan map[*ssa.Function]bool // of the recursive functions
-	tooLong     map[*ssa.Function]bool // functions that lead to no loan, and were not worth following
+	entered      map[*ssa.Function]bool // by any run
+	layouts      map[*ssa.Function]*layout
+	clientCalls  []program.ClientCall
+	hooks        map[hookKey][]*ssa.Function
+	interceptors map[string][]*ssa.Function // the user's client interceptors, by kind
+	wrapped      map[wrappedKey][]types.Type
+	returnsLoan  map[*ssa.Function]bool // of the recursive functions
+	tooLong      map[*ssa.Function]bool // functions that lead to no loan, and were not worth following
 }
 
 // New returns an Interpreter for p.
@@ -49,11 +50,12 @@ func New(p *program.Program, contracts contract.Set) *Interpreter {
 			unknowns: map[unknownKey]*value{},
 			hasBytes: map[types.Type]bool{},
 		},
-		layouts:     map[*ssa.Function]*layout{},
-		clientCalls: p.ClientCalls(),
-		tooLong:     map[*ssa.Function]bool{},
-		hooks:       map[string][]*ssa.Function{},
-		wrapped:     map[wrappedKey][]types.Type{},
+		layouts:      map[*ssa.Function]*layout{},
+		clientCalls:  p.ClientCalls(),
+		tooLong:      map[*ssa.Function]bool{},
+		hooks:        map[hookKey][]*ssa.Function{},
+		interceptors: map[string][]*ssa.Function{},
+		wrapped:      map[wrappedKey][]types.Type{},
 	}
 }
 
@@ -114,9 +116,10 @@ type machine struct {
 	care care
 	cut  map[*ssa.Function]bool // the functions that have had a recursive call cut short
 	// isOutdated means that one of them has proved to return a loan, so the run has to start again.
-	isOutdated   bool
-	hooksRunning []string // the interfaces whose implementations a contract is calling
-	summaries    map[*ssa.Function][]*summary
+	isOutdated     bool
+	hooksRunning   []string // the interfaces whose implementations a contract is calling
+	isIntercepting bool     // one of the user's client interceptors is running
+	summaries      map[*ssa.Function][]*summary
 	// These count the uses of loans so far, and the exposures, goroutines and findings.
 	touches, effects int
 

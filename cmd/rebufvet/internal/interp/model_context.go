@@ -50,6 +50,9 @@ func cause(m *machine, st *state, c *call) []*state { return contextMethod(m, st
 
 // derive is WithCancel and its like.
 func derive(m *machine, st *state, c *call) []*state {
+	if len(c.args) == 3 {
+		m.doubtError(st, c, c.args[2], "it becomes the cause of a context, which is not followed")
+	}
 	derived := m.derived(st, c, c.args[0])
 	if c.signature.Results().Len() == 1 {
 		return m.returns(st, derived)

@@ -14,17 +14,13 @@ var clientModels map[string]behaviour
 func newClientModels() map[string]behaviour {
 	models := map[string]behaviour{}
 	for _, conn := range []string{"(*" + program.GRPCPath + ".ClientConn)", "(" + program.GRPCPath + ".ClientConnInterface)"} {
-		models[conn+".Invoke"] = func(m *machine, st *state, c *call) []*state {
-			return m.callUnary(st, c, c.args[1], c.args[2], c.args[3], c.args[4])
-		}
-		models[conn+".NewStream"] = func(m *machine, st *state, c *call) []*state {
-			return m.openStream(st, c, c.args[1], c.args[3])
-		}
+		models[conn+".Invoke"] = invokeOnConnection
+		models[conn+".NewStream"] = newStreamOnConnection
 	}
 	return models
 }
 
-const sendsAtOnce = "no client interceptor or stats handler keeps a message that is sent"
+const sendsAtOnce = "no stats handler, and no other module's client interceptor, keeps a message that is sent"
 
 func (m *machine) sendMessage(st *state, c *call, message *value) {
 	if len(m.reach(st, message, nil).lent) > 0 {

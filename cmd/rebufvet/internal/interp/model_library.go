@@ -55,14 +55,14 @@ func init() {
 
 		"errors.New":                  newError,
 		"errors.Is":                   isError,
-		"fmt.Errorf":                  newError,
+		"fmt.Errorf":                  formatting(newError),
 		status + ".Error":             newStatusError,
-		status + ".Errorf":            newStatusError,
+		status + ".Errorf":            formatting(newStatusError),
 		"strings.HasPrefix":           foldStrings(strings.HasPrefix),
 		"strings.HasSuffix":           foldStrings(strings.HasSuffix),
 		"strings.Contains":            foldStrings(strings.Contains),
 		"internal/bytealg.MakeNoZero": returnAnything,
-		"maps.clone":                  returnFirst,
+		"maps.Clone":                  cloneMap,
 	}
 	rebufModels, clientModels = newRebufModels(), newClientModels()
 }
@@ -71,7 +71,13 @@ func returnAnything(m *machine, st *state, c *call) []*state {
 	return m.returns(st, m.unknown(resultType(c.signature), plainRef))
 }
 
-func returnFirst(m *machine, st *state, c *call) []*state { return m.returns(st, c.args[0]) }
+// cloneMap returns a new map with the same entries, which a later change to either does not affect.
+func cloneMap(m *machine, st *state, c *call) []*state {
+	t := resultType(c.signature)
+	entries := m.load(st, c.site, elements(c.args[0]), entryType(t.Underlying().(*types.Map)))
+	n := m.name(identity{site: c.site, of: m.canon(t)}, func(n *name) { n.typ = contentType(t) })
+	return m.returns(st, join(m.allocate(st, n, tuple(entries)), nilIf(c.args[0])))
+}
 
 // callback returns a call of the function that is c's argument i, with no arguments.
 func (c *call) callback(i int) *call {
@@ -81,44 +87,6 @@ func (c *call) callback(i int) *call {
 func afterFunc(m *machine, st *state, c *call) []*state {
 	m.start(st, c.callback(1), launch{}, callFirst)
 	return m.returns(st, m.unknown(resultType(c.signature), unseenRef))
-}
-
-func addToGroup(m *machine, st *state, c *call) []*state {
-	m.read(st, c.site, c.args[0])
-	for _, r := range c.args[0].refs {
-		if r.kind == objectRef {
-			st.may = with(st.may, fact{kind: counted, name: r.name, path: r.path, thread: m.thread.id()})
-		}
-	}
-	return m.returns(st)
-}
-
-func doneWithGroup(m *machine, st *state, c *call) []*state {
-	m.read(st, c.site, c.args[0])
-	m.signalOn(st, c.args[0], finished)
-	return m.returns(st)
-}
-
-func goInGroup(m *machine, st *state, c *call) []*state {
-	m.read(st, c.site, c.args[0])
-	var l launch
-	if group, single := c.args[0].only(); single && group.kind == objectRef {
-		l.signal = &fact{kind: finished, name: group.name, path: group.path}
-	}
-	m.start(st, c.callback(1), l, callFirst)
-	return returnAnything(m, st, c)
-}
-
-func waitForGroup(m *machine, st *state, c *call) []*state {
-	m.read(st, c.site, c.args[0])
-	m.waitForGroup(st, c.args[0])
-	return returnAnything(m, st, c)
-}
-
-func groupWithContext(m *machine, st *state, c *call) []*state {
-	t := program.Deref(c.signature.Results().At(0).Type())
-	group := m.newVariable(st, c.site, t, m.zero(t))
-	return m.returns(st, group, m.derived(st, c, c.args[0]))
 }
 
 func waitForAnything(m *machine, st *state, c *call) []*state {
@@ -161,6 +129,15 @@ func resetAnyMessage(m *machine, st *state, c *call) []*state {
 		m.store(st, c.site, m.unboxed(st, c.site, r, r.dynamic), m.zero(program.Deref(r.dynamic)))
 	}
 	return m.returns(st)
+}
+
+// formatting returns a model that first has the user's types among the arguments print themselves.
+func formatting(run behaviour) behaviour {
+	return func(m *machine, st *state, c *call) []*state {
+		return pin(st, tuple(c.args...), func(st *state) []*state {
+			return m.then(m.callFormatters(st, c), func(st *state) []*state { return run(m, st, c.with(st.top().pinned.parts...)) })
+		})
+	}
 }
 
 // newError returns an error that is not nil. It holds the strings and errors that it is given.

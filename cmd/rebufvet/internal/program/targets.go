@@ -162,8 +162,9 @@ func (p *Program) WrappedBy(t types.Type, method string) []types.Type {
 	return own
 }
 
-// OwnMethods returns the user's methods that implement those of the named interface.
-func (p *Program) OwnMethods(path, name string) []*ssa.Function {
+// HookMethods returns the user's methods that implement those of the named interface. With anyModule,
+// it adds those of every other package but the interface's own.
+func (p *Program) HookMethods(path, name string, anyModule bool) []*ssa.Function {
 	pkg := p.SSA.ImportedPackage(path)
 	if pkg == nil || pkg.Type(name) == nil {
 		return nil
@@ -173,16 +174,25 @@ func (p *Program) OwnMethods(path, name string) []*ssa.Function {
 		return nil
 	}
 	// Reflection finds them in types that are never put in an interface, so all declared ones count.
-	var own []*ssa.Function
-	for _, t := range p.ownTypes() {
+	candidates := p.ownTypes()
+	if anyModule {
+		for _, t := range p.Implementations(methods) {
+			named, isNamed := types.Unalias(Deref(t)).(*types.Named)
+			if isNamed && !p.OwnsType(t) && named.Obj().Pkg() != pkg.Pkg {
+				candidates = append(candidates, t)
+			}
+		}
+	}
+	var hooks []*ssa.Function
+	for _, t := range candidates {
 		if !types.Implements(t, methods) {
 			continue
 		}
 		for method := range methods.Methods() {
-			own = append(own, p.MethodOf(t, method.Pkg(), method.Name()))
+			hooks = append(hooks, p.MethodOf(t, method.Pkg(), method.Name()))
 		}
 	}
-	return own
+	return hooks
 }
 
 // ownTypes returns pointers to the types that the user's packages declare, in order of name.

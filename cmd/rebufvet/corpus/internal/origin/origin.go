@@ -16,15 +16,15 @@ import (
 	"github.com/rebuf/rebuf/internal/testpb"
 )
 
-// Dial starts the server, and returns a client of it that uses r.
+// Dial starts the server, and returns a client of it that uses the options, and then r.
 //
 // Call replies with the Blob of the request's Id. Download sends as many Blobs as that Id says,
 // and Upload replies with the CRC-32 of its data as the Id.
-func Dial(t testing.TB, r *rebuf.Recycler) testpb.BlobsClient {
+func Dial(t testing.TB, r *rebuf.Recycler, opts ...grpc.DialOption) testpb.BlobsClient {
 	t.Helper()
 	srv := grpc.NewServer()
 	testpb.RegisterBlobsServer(srv, &server{})
-	return testpb.NewBlobsClient(drive.Serve(t, srv, r.DialOptions()...))
+	return testpb.NewBlobsClient(drive.Serve(t, srv, append(opts, r.DialOptions()...)...))
 }
 
 type server struct {
