@@ -62,6 +62,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/replycache"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/resendable"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/scratch"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/sentstats"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/shallowclone"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/smallcopy"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/sorter"
@@ -232,6 +233,7 @@ var programs = map[string]program{
 	"keeps/replycache":       {run: replycache.Run, report: usedBorrowed},
 	"keeps/resendable":       {run: resendable.Run, report: usedBorrowed},
 	"keeps/scratch":          {run: scratch.Run, report: usedBorrowed},
+	"keeps/sentstats":        {run: sentstats.Run, report: usedBorrowed},
 	"keeps/shallowclone":     {run: shallowclone.Run, report: usedBorrowed},
 	"keeps/smallcopy":        {run: smallcopy.Run, report: usedBorrowed},
 	"keeps/sorter":           {run: sorter.Run, report: usedBorrowed},

@@ -121,7 +121,8 @@ func (m *machine) contractResult(st *state, c *call, effect contract.Effect) *va
 	written := &value{}
 	for i, arg := range c.args {
 		p := c.parameter(i)
-		if p != nil && isBytes(p.Type()) && (effect == contract.Fills || effect == contract.Appends && p == destination(c.signature)) {
+		isDestination := effect == contract.Appends && p == destination(c.signature)
+		if p != nil && isBytes(p.Type()) && (effect == contract.Fills || isDestination) {
 			written = join(written, arg)
 		}
 	}

@@ -2,6 +2,7 @@ package interp
 
 import (
 	"go/types"
+	"slices"
 
 	"golang.org/x/tools/go/ssa"
 
@@ -28,8 +29,9 @@ func (in *Interpreter) ownInterceptors(kind string) []*ssa.Function {
 	return in.interceptors[kind]
 }
 
-// interceptClient makes a client's call directly, and through each of the user's interceptors. Which connection has which is not
-// followed, so what an interceptor does is in doubt. Args are an interceptor's, up to the function that it passes the call to.
+// interceptClient makes a client's call directly, and through each of the user's interceptors. Which
+// connection has which is not followed, so what an interceptor does is in doubt. Args are an
+// interceptor's, up to the function that it passes the call to.
 func (m *machine) interceptClient(st *state, c *call, kind string, args []*value, direct behaviour) []*state {
 	// An interceptor's own calls would otherwise be run through all the others, in every order.
 	interceptors := m.ownInterceptors(kind)
@@ -51,7 +53,8 @@ func (m *machine) interceptClient(st *state, c *call, kind string, args []*value
 			captured = append(captured, m.unknown(variable.Type(), outsideRef))
 		}
 		options := m.unknown(types.NewSlice(m.Program.GRPCType("CallOption")), plainRef)
-		return m.callFunction(st, c.with(append(args[:len(args):len(args)], m.allocate(st, next, scalar), options)...), fn, captured)
+		all := slices.Concat(args, []*value{m.allocate(st, next, scalar), options})
+		return m.callFunction(st, c.with(all...), fn, captured)
 	})
 }
 

@@ -20,7 +20,7 @@ func newClientModels() map[string]behaviour {
 	return models
 }
 
-const sendsAtOnce = "no stats handler, and no other module's client interceptor, keeps a message that is sent"
+const sendsAtOnce = "no client's stats handler, and no other module's client interceptor, keeps a message that is sent"
 
 func (m *machine) sendMessage(st *state, c *call, message *value) {
 	if len(m.reach(st, message, nil).lent) > 0 {
@@ -126,6 +126,9 @@ func streamMethod(m *machine, st *state, c *call, method string) []*state {
 			return m.receiveNext(st, c, stream, message)
 		})
 	case "SendMsg", "Send", "SendAndClose":
+		if stream.site == nil {
+			return m.sendResponse(st, c, c.args[1])
+		}
 		m.sendMessage(st, c, c.args[1])
 	case "Context":
 		return m.returns(st, contextOf(stream.scope, stream.cancel))
@@ -133,6 +136,21 @@ func streamMethod(m *machine, st *state, c *call, method string) []*state {
 		m.readAll(st, c.site, tuple(c.args[1:]...))
 	}
 	return m.returns(st, m.unknown(resultType(c.signature), unseenRef))
+}
+
+// sendResponse is a Send on the stream that is being served, which the server's stats handlers see.
+func (m *machine) sendResponse(st *state, c *call, message *value) []*state {
+	m.readAll(st, c.site, message)
+	ends := []*state{st}
+	if len(m.reach(st, message, nil).lent) > 0 {
+		m.result.SendsLoan = true
+		// A typed Send has a pointer, where a stats handler gets an interface.
+		if t := c.signature.Params().At(0).Type(); !types.IsInterface(t) {
+			message = m.boxed(st, c.site, message, t)
+		}
+		ends = m.tellStats(st, "OutPayload", message)
+	}
+	return m.then(ends, func(st *state) []*state { return m.returns(st, m.unknown(resultType(c.signature), unseenRef)) })
 }
 
 // receiveNext is a Recv. Only one that succeeds ends the message before it.

@@ -17,6 +17,8 @@ type Result struct {
 	Lent bool
 	// ReturnsLoan means that the response may hold borrowed memory.
 	ReturnsLoan bool
+	// SendsLoan means that a message that the served stream sends may hold some.
+	SendsLoan bool
 	// NeedsHandler means that a stand-in could not take the handler's place.
 	NeedsHandler bool
 	// HandsOver means that a kept message left the run together with its Loan.

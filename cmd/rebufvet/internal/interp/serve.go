@@ -33,7 +33,8 @@ func (c *Config) Serve(method *program.Method, around Stack) *Result {
 // ServeAgain is Serve for a method whose run with nothing around it has had the given result, which is clean.
 func (c *Config) ServeAgain(method *program.Method, around Stack, alone *Result) *Result {
 	// One that is inside rebuf's can turn the handler's errors into successes.
-	if !slices.ContainsFunc(around.Interceptors, isInside) {
+	// And a stand-in sends nothing for stats handlers to see.
+	if !slices.ContainsFunc(around.Interceptors, isInside) && (!alone.SendsLoan || len(around.Stats) == 0) {
 		result := c.serve(&serving{Stack: around, method: method, standIn: &standIn{alone.ReturnsLoan, alone.Lent}})
 		if result.IsClean() {
 			return result

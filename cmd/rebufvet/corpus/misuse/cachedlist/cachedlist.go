@@ -27,7 +27,9 @@ func (s *server) Call(ctx context.Context, req *testpb.Blob) (*testpb.Blob, erro
 	for _, note := range s.notes {
 		reply.Id += int64(note[0]) // fault
 	}
-	s.notes = append(rebuf.MakeIn[string](rebuf.ScopeFrom(ctx), 4)[:0], req.Note)
+	notes := rebuf.MakeIn[string](rebuf.ScopeFrom(ctx), 4)[:0]
+	notes = append(notes, req.Note)
+	s.notes = notes
 	return reply, nil
 }
 
