@@ -274,3 +274,39 @@ func TestScopesBoundCountsAllThatItKeepsAlive(t *testing.T) {
 		}
 	})
 }
+
+func TestScopeForEachRowOfAUnaryHandlerStaysInTheBound(t *testing.T) {
+	testutil.Alone(t, func(t *testing.T) {
+		g := newRig(t)
+		row := mustMarshal(g, &testpb.Proto3{Child: new(testpb.Proto3), List: [][]byte{{1}}})
+		g.start(handlers{call: func(ctx context.Context, _ *blob) (*blob, error) {
+			for range 100_000 {
+				_, scope := g.r.NewScope(ctx)
+				g.must(scope.Unmarshal(row, new(testpb.Proto3)))
+				scope.Close()
+			}
+			if live := testutil.LiveHeap(); live > 85<<20 {
+				t.Errorf("the call holds %d MiB", live>>20)
+			}
+			return new(blob), nil
+		}}).call(t.Context(), new(blob))
+	})
+}
+
+func TestLoanOfOneSmallMessagePinsLittleOfTheOthersStrings(t *testing.T) {
+	testutil.Alone(t, func(t *testing.T) {
+		g := newRig(t)
+		row := mustMarshal(g, &blob{Parts: []*blob{{Note: strings.Repeat("x", 8<<10)}}})
+		_, scope := g.r.NewScope(t.Context())
+		var m *blob
+		for range 4000 {
+			m = new(blob)
+			g.must(scope.Unmarshal(row, m))
+		}
+		loan := scope.Keep(m)
+		defer loan.Release()
+		if scope.Close(); testutil.LiveHeap() > 8<<20 {
+			t.Errorf("the Loan holds %d MiB", testutil.LiveHeap()>>20)
+		}
+	})
+}

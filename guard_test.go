@@ -28,6 +28,8 @@ type cache struct {
 	parts, messages int
 	keeps           func(index int) bool
 	reusesRoot      bool
+	// morePerMessage is how many other parts it keeps.
+	morePerMessage int
 }
 
 // peak returns the most that is live at any collection. The heap has ballast, so that those are rare.
@@ -44,6 +46,9 @@ func (c cache) peak(t *testing.T, r *rebuf.Recycler) int {
 		g.must(codec.Unmarshal(frames, m))
 		if c.keeps(i) {
 			kept = append(kept, m.GetParts()[i%c.parts].GetParts()[0])
+		}
+		for more := range c.morePerMessage {
+			kept = append(kept, m.GetParts()[more*c.parts/c.morePerMessage].GetParts()[0])
 		}
 		if i%(c.messages/4) == c.messages/4-1 {
 			most = max(most, testutil.LiveHeap()-before)
@@ -63,6 +68,7 @@ func TestCacheOfPartsCostsLittleMoreInBulk(t *testing.T) {
 		"of_large_messages":  {parts: 1000, messages: 2500, keeps: always},
 		"that_starts_late":   {parts: 100, messages: 20_000, keeps: func(i int) bool { return i > 10_000 }},
 		"with_a_reused_root": {parts: 100, messages: 12_000, keeps: always, reusesRoot: true},
+		"of_many_parts":      {parts: 5000, messages: 200, keeps: always, morePerMessage: 20},
 		"of_one_in_ten":      {parts: 100, messages: 40_000, keeps: func(i int) bool { return i%10 == 0 }},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -71,11 +77,32 @@ func TestCacheOfPartsCostsLittleMoreInBulk(t *testing.T) {
 			}
 			r := rebuf.New(rebuf.WithBulkAllocation())
 			bulk, stats := c.peak(t, r), r.Stats().Guard
-			if exact := 200 * c.messages; bulk > exact+32<<20 || stats.ExactMessages == 0 {
+			if exact := 200 * c.messages * (1 + c.morePerMessage); bulk > exact+32<<20 || stats.ExactMessages == 0 {
 				t.Errorf("the cache holds %d MiB, and the guard's statistics are %+v", bulk>>20, stats)
 			}
 		})
 	}
+}
+
+// No sample weighs what a program stores in a message, so the guard goes by the heap's growth.
+func TestGuardNoticesWhatIsStoredInAKeptPartsNeighbours(t *testing.T) {
+	testutil.Alone(t, func(t *testing.T) {
+		g := &rig{T: t, r: rebuf.New(rebuf.WithBulkAllocation())}
+		frames := testutil.Frames(mustMarshal(g, export(15)))
+		var kept []*blob
+		for i := range 600 {
+			m := new(blob)
+			g.must(g.r.Codec().Unmarshal(frames, m))
+			m.GetParts()[1].Data = make([]byte, 512<<10)
+			if kept = append(kept, m.GetParts()[0]); i%20 == 0 {
+				testutil.RunFinalizers(t)
+			}
+		}
+		if live := testutil.LiveHeap(); live > 150<<20 {
+			t.Errorf("the cache holds %d MiB of the 300 that it has seen", live>>20)
+		}
+		runtime.KeepAlive(kept)
+	})
 }
 
 func TestGuardActsOnlyWhilePartsAreKept(t *testing.T) {

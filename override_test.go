@@ -2,6 +2,7 @@ package rebuf_test
 
 import (
 	"context"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/internal/testpb"
+	"github.com/rebuf/rebuf/internal/testutil"
 )
 
 // These tests are about the codecs, subtypes and pools that a program has chosen for itself.
@@ -206,4 +208,40 @@ func TestForcedClientKeepsACallsOwnChoice(t *testing.T) {
 			t.Errorf("%s: reply %v, error %v", name, reply, err)
 		}
 	}
+}
+
+func TestLaterInstallReplacesOnlyOneThatAskedForNothing(t *testing.T) {
+	if !inOwnProcess(t) {
+		return
+	}
+	rebuf.New().Install()
+	second, scoped := rebuf.New(rebuf.WithReclaim(1<<20)), rebuf.New(rebuf.WithScopes(callMethod))
+	second.Install()
+	(&rig{T: t}).start(handlers{call: echo}).call(t.Context(), newBlob(1, payloadSize))
+	scoped.Install()
+	rebuf.New().Install()
+	(&rig{T: t, r: scoped}).start(handlers{call: echo}).call(t.Context(), newBlob(1, payloadSize))
+	if misses, lifted := second.Stats().Reclaim.Misses, scoped.Stats().Methods[callMethod].LiftedBytes; misses == 0 || lifted == 0 {
+		t.Errorf("the second Recycler decoded %d payloads, and the scoped one lent %d bytes", misses, lifted)
+	}
+}
+
+// The installed codec decodes replies too, while a scoped call waits for a request of the same type.
+func TestInstalledScopesLendNothingToAnUnnamedMethodsReply(t *testing.T) {
+	if !inOwnProcess(t) {
+		return
+	}
+	g := &rig{T: t, r: rebuf.New(rebuf.WithMessageScopes(callMethod))}
+	g.r.Install()
+	g.start(handlers{call: echo})
+	_, err := g.conn.NewStream(t.Context(), &grpc.StreamDesc{ClientStreams: true}, callMethod)
+	g.must(err)
+	testutil.Eventually(t, "the scoped call waits", func() bool { return g.ends.begun.Load() == 1 })
+	backend := (&rig{T: t}).start(handlers{download: func(_ *blob, stream downloadStream) error { return stream.Send(newTree(1)) }})
+	conn, err := grpc.NewClient(backend.conn.Target(), append(g.r.DialOptions(), insecureCredentials)...)
+	g.must(err)
+	defer conn.Close()
+	stream, err := testpb.NewBlobsClient(conn).Download(t.Context(), new(blob))
+	g.must(err)
+	runtime.SetFinalizer(g.recv(stream).GetParts()[1], func(*blob) {}) // fatal for a part of a slab
 }

@@ -6,14 +6,19 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/encoding/gzip"
+	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/stats"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/internal/testpb"
@@ -109,7 +114,10 @@ var reopening = grpc.WithChainStreamInterceptor(func(
 })
 
 func TestLifetimeMiddlewareResendsAfterTheFirstRecv(t *testing.T) {
-	for _, outside := range []bool{true, false} {
+	for _, c := range []struct {
+		outside bool
+		codec   grpc.CallOption
+	}{{true, grpc.EmptyCallOption{}}, {false, grpc.EmptyCallOption{}}, {true, grpc.ForceCodec(newHouseCodec())}} {
 		fromEachSource(t, func(g *rig, b *blob, expire func()) {
 			var attempts atomic.Int32
 			g.start(handlers{download: func(req *blob, stream downloadStream) error {
@@ -119,16 +127,17 @@ func TestLifetimeMiddlewareResendsAfterTheFirstRecv(t *testing.T) {
 				return status.Error(codes.Unavailable, "restarting")
 			}})
 			opts := append(g.r.DialOptions(), insecureCredentials, reopening)
-			if outside {
+			if c.outside {
 				opts = append([]grpc.DialOption{insecureCredentials, reopening}, g.r.DialOptions()...)
 			}
 			conn, err := grpc.NewClient(g.conn.Target(), opts...)
 			g.must(err)
 			defer conn.Close()
-			stream, err := testpb.NewBlobsClient(conn).Download(g.Context(), b)
+			stream, err := testpb.NewBlobsClient(conn).Download(g.Context(), b, c.codec)
 			g.must(err)
 			g.check("the first attempt", g.recv(stream))
 			expire()
+			testutil.RunFinalizers(g) // time enough for a Wrap's callback
 			g.check("the second attempt", g.recv(stream))
 		})
 	}
@@ -268,4 +277,99 @@ func TestWrapNeverWaitsOnTheRetryBuffer(t *testing.T) {
 	r.Install()
 	send("Install")
 	send("Install and the options", r.DialOptions()...)
+}
+
+// A selectiveCodec passes the data of large blobs through, and hands the rest to rebuf's codec.
+type selectiveCodec struct{ encoding.CodecV2 }
+
+func (c selectiveCodec) Marshal(v any) (mem.BufferSlice, error) {
+	data := v.(*blob).GetData()
+	if len(data) < payloadSize {
+		return c.CodecV2.Marshal(v)
+	}
+	head := protowire.AppendVarint(testutil.Tag(2, protowire.BytesType), uint64(len(data)))
+	return mem.BufferSlice{mem.SliceBuffer(head), mem.SliceBuffer(data)}, nil
+}
+
+func TestLifetimeCodecThatPassesOnlySomeMessagesThrough(t *testing.T) {
+	for name, source := range sources {
+		g := newRig(t)
+		g.pauseCollector()
+		g.after = append(g.after, grpc.ForceServerCodecV2(selectiveCodec{g.r.Codec()}))
+		sent := make(chan struct{})
+		g.start(handlers{download: func(_ *blob, stream downloadStream) error {
+			defer close(sent)
+			b, expire := source(g, stallSize)
+			defer testutil.Churn(g.pool)
+			defer expire()
+			return errors.Join(stream.Send(&blob{Note: "a header"}), stream.Send(b))
+		}})
+		stream, err := g.Download(t.Context(), new(blob))
+		g.must(err)
+		<-sent
+		g.recv(stream)
+		g.check(name, &blob{Id: 1, Data: g.recv(stream).GetData()})
+	}
+}
+
+func TestOneMessageOnManyStreamsIsRecycled(t *testing.T) {
+	const streams = 4
+	g := newRig(t)
+	var sending, sent sync.WaitGroup
+	sending.Add(streams)
+	sent.Add(streams)
+	g.outsideStreams(func(stream grpc.ServerStream, next func(grpc.ServerStream) error) error {
+		return next(gatedStream{stream, &sending})
+	})
+	buf := g.r.NewBuffer(payloadSize)
+	shared := frozenBlob(1, buf)
+	g.start(handlers{download: func(_ *blob, stream downloadStream) error {
+		defer sent.Done()
+		return stream.Send(shared)
+	}})
+	var readers sync.WaitGroup
+	for range streams {
+		readers.Go(func() { g.check("a shared message", g.download(t.Context(), nil)) })
+	}
+	readers.Wait()
+	sent.Wait()
+	g.pauseCollector()
+	idle := g.pool.Stats().IdleBytes
+	buf.Release()
+	testutil.Eventually(t, "the Buffer is recycled", func() bool { return g.pool.Stats().IdleBytes >= idle+payloadSize })
+}
+
+// A gatedStream sends once all the others are about to.
+type gatedStream struct {
+	grpc.ServerStream
+	gate *sync.WaitGroup
+}
+
+func (s gatedStream) SendMsg(m any) error {
+	s.gate.Done()
+	s.gate.Wait()
+	return s.ServerStream.SendMsg(m)
+}
+
+func TestLifetimeLateRunOnACopyOfTheRequest(t *testing.T) {
+	for _, opts := range [][]rebuf.Option{nil, {rebuf.WithMessageScopes(callMethod)}} {
+		for want, copyOf := range map[codes.Code]func(*blob) *blob{
+			codes.OK:       proto.CloneOf[*blob],
+			codes.Canceled: func(b *blob) *blob { return &blob{Id: b.GetId(), Data: b.GetData()} },
+		} {
+			g := newRig(t, opts...)
+			g.pauseCollector()
+			late := make(chan func() (any, error), 1)
+			g.outside(func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) {
+				copied := copyOf(req.(*blob))
+				late <- func() (any, error) { return next(context.WithoutCancel(ctx), copied) }
+				return next(ctx, req)
+			})
+			g.start(handlers{call: echo}).call(t.Context(), newBlob(1, 4<<10))
+			g.awaitEnded(1)
+			if _, err := (<-late)(); status.Code(err) != want {
+				t.Errorf("the late run ended with %v, want %v", err, want)
+			}
+		}
+	}
 }

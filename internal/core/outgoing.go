@@ -1,5 +1,13 @@
 package core
 
+import (
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rebuf/rebuf/internal/address"
+	"github.com/rebuf/rebuf/internal/parts"
+	"github.com/rebuf/rebuf/internal/table"
+)
+
 // outgoing has the messages that are being sent, for those senders that need to know what became
 // of them. It covers the whole process, since one Recycler's options may meet another's codec.
 var outgoing linkTable[sending]
@@ -12,21 +20,24 @@ type sending struct {
 	size    int
 }
 
-// WatchSend runs send, which has a transport encode v. If sharesWraps, the bytes of a Wrap may go by
-// reference. It reports whether a codec of rebuf's has certainly encoded v, and if so to what size.
-func WatchSend(v any, sharesWraps bool, send func() error) (size int, encoded bool, err error) {
+// WatchSend has send pass v, or a shallow copy, to a transport. If sharesWraps, the bytes of a Wrap may
+// go by reference. It reports whether a codec of rebuf's has certainly encoded that, and if so to what size.
+func WatchSend(v any, sharesWraps bool, send func(any) error) (size int, encoded bool, err error) {
 	if !outgoing.insert(v, sending{sharesWraps: sharesWraps}) {
+		if table.Of(v) != nil && address.OfObject(v) != 0 { // it is being sent on several streams at once
+			return WatchSend(parts.ShallowCopy(v.(proto.Message)), sharesWraps, send)
+		}
 		if s, mu := outgoing.lock(v); s != nil {
 			s.shared, s.sharesWraps = true, s.sharesWraps && sharesWraps
 			mu.Unlock()
 		}
-		return 0, false, send()
+		return 0, false, send(v)
 	}
 	defer func() { // on a panic too, or the entry would be that of the next message at this address
 		s, _ := outgoing.remove(v)
 		size, encoded = s.size, s.encoded && !s.shared
 	}()
-	return 0, false, send()
+	return 0, false, send(v)
 }
 
 // NoteEncoding tells v's sender, if one is watching, that a codec of rebuf's answers for v's memory.

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/rebuf/rebuf/internal/message"
+	"github.com/rebuf/rebuf/internal/table"
 )
 
 // requests holds what was lent to unary requests. A server decodes those before any
@@ -57,6 +58,12 @@ func (r *requests) typeNamed(name protoreflect.FullName) *RequestType {
 // memory, whichever method they are for, in case CollectRequest wants it.
 func (r *Recycler) LendRequests(name protoreflect.FullName) *RequestType {
 	return r.links.requests.add(name)
+}
+
+// LendsRequestsLike reports whether LendRequests has been given v's type.
+func (r *Recycler) LendsRequestsLike(v any) bool {
+	t := table.Of(v)
+	return r.links != nil && t != nil && r.links.requests.typeNamed(t.NameOf(v.(proto.Message))) != nil
 }
 
 func (r *requests) add(name protoreflect.FullName) *RequestType {

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/rebuf/rebuf/internal/core"
+	"github.com/rebuf/rebuf/internal/message"
 	"github.com/rebuf/rebuf/internal/scope"
 )
 
@@ -53,13 +54,22 @@ func (c *client) interceptUnary(
 	s.method, lender = c.Admit(ctx, s.scope, name)
 	return s.send(req, func(req any) error {
 		if s.method == nil {
-			return invoke(ctx, name, req, reply, conn, opts...)
+			return receiveUnscoped(reply, func() error { return invoke(ctx, name, req, reply, conn, opts...) })
 		}
 		waiting, borrows := lender.AwaitReply(ctx, s.method, reply)
 		return core.Receive(c.Recycler, s.method, waiting, reply, borrows, func() error {
 			return invoke(ctx, name, req, reply, conn, opts...)
 		})
 	})
+}
+
+// receiveUnscoped runs recv, which fills reply. The installed codec serves both sides, so it must be
+// told that this is no request of a scoped method that takes the same type.
+func receiveUnscoped(reply any, recv func() error) error {
+	if r := installed.Load(); r != nil && r.LendsRequestsLike(reply) && r.Expect(reply, message.LendNothing) {
+		defer r.Collect(reply)
+	}
+	return recv()
 }
 
 func (c *client) interceptStream(
@@ -106,7 +116,7 @@ func (s *clientStream) RecvMsg(m any) error {
 
 func (s *clientStream) receive(m any) error {
 	if s.sender.method == nil {
-		return s.ClientStream.RecvMsg(m)
+		return receiveUnscoped(m, func() error { return s.ClientStream.RecvMsg(m) })
 	}
 	borrows := s.messages.Await(m)
 	recv := func() error { return s.ClientStream.RecvMsg(m) }

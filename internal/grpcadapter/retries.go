@@ -76,9 +76,9 @@ func (r *retries) beforeSend(v any) any {
 	return v
 }
 
-// afterSend keeps v's memory from being recycled while a retry may read it. Its encoding had at
-// least the given size.
-func (r *retries) afterSend(v any, size int, err error) {
+// afterSend keeps a message's memory from being recycled while a retry may read it. Middleware has
+// the original, and gRPC what was sent, whose encoding had at least the given size.
+func (r *retries) afterSend(original, sent any, size int, err error) {
 	if !r.mayRead() {
 		return
 	}
@@ -94,7 +94,10 @@ func (r *retries) afterSend(v any, size int, err error) {
 	if !r.mayRead() {
 		return
 	}
-	hold(&r.held, v, false)
+	if r.shape == oneRequest {
+		sent = original
+	}
+	hold(&r.held, sent, false)
 	// A compressed stream, or one with a huge retry buffer, must not hold all that it sends.
 	const maxHeld = 4 << 20
 	if r.shape == oneRequest || r.held.Size() > maxHeld {

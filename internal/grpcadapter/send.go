@@ -33,9 +33,11 @@ type sender struct {
 	// covered means that the stream is already a sender's, as when it has rebuf's options twice.
 	covered bool
 
-	// trustedType is that of the last message which a codec of rebuf's encoded, or 0.
-	trustedType uintptr
-	retries     *retries // nil on a server
+	// ourType is that of the last message which a codec of rebuf's encoded, or 0. It stays 0 once
+	// mixed is set, because one message of a type has gone to rebuf's codec and the next has not.
+	ourType uintptr
+	mixed   bool
+	retries *retries // nil on a server
 	// uncounted has the Wraps that another codec was given by surprise. They end when it is collected.
 	uncounted block.Holds
 }
@@ -50,23 +52,28 @@ func (s *sender) send(v any, next func(any) error) error {
 		// The search below cannot follow every way that a foreign value may have to its bytes.
 		s.scope.Abandon(scope.OtherCodec)
 	}
-	trusted := s.trustedType == address.OfType(v)
-	if s.covered || !block.AnyLent() || trusted && !s.retries.mayRead() && !block.AnyWrapped() {
+	if s.covered || !block.AnyLent() {
 		s.countForMethod(v)
 		return next(v)
 	}
 
-	v, sharesWraps := s.prepareWraps(v, trusted)
-	v = s.retries.beforeSend(v)
-	s.countForMethod(v)
-	size, encoded, err := core.WatchSend(v, sharesWraps, func() error { return next(v) })
-	if encoded {
-		s.trustedType = address.OfType(v)
-	} else if !trusted {
-		hold(&s.uncounted, v, true)
+	likelyOurs := s.ourType == address.OfType(v)
+	sent, sharesWraps := s.prepareWraps(v, likelyOurs)
+	sent = s.retries.beforeSend(sent)
+	size, encoded, err := core.WatchSend(sent, sharesWraps, func(sent any) error {
+		s.countForMethod(sent)
+		return next(sent)
+	})
+	// A codec may hand some messages on to rebuf's and pass others through, so each is judged alone.
+	switch {
+	case encoded && !s.mixed:
+		s.ourType = address.OfType(v)
+	case !encoded && (err == nil || !likelyOurs):
+		s.ourType, s.mixed = 0, s.mixed || likelyOurs
+		hold(&s.uncounted, sent, true)
 		s.uncounted.Abandon()
 	}
-	s.retries.afterSend(v, size, err)
+	s.retries.afterSend(v, sent, size, err)
 	return err
 }
 
@@ -77,8 +84,8 @@ func (s *sender) countForMethod(v any) {
 }
 
 // prepareWraps returns what to send for v, and whether the codec may refer to the Wraps in that.
-func (s *sender) prepareWraps(v any, trusted bool) (_ any, sharesWraps bool) {
-	ours := trusted || s.expectsOurs
+func (s *sender) prepareWraps(v any, likelyOurs bool) (_ any, sharesWraps bool) {
+	ours := likelyOurs || s.expectsOurs
 	if !block.AnyWrapped() || ours && !s.retries.mayKeep(0) && !grpc.EnableTracing {
 		return v, true
 	}

@@ -42,6 +42,9 @@ func Install(r *core.Recycler) {
 		return
 	}
 	replaced := Registered()
+	if ours, ok := replaced.(*codec); ok && ours.role == installedRole && !ours.recycler.Settings().AsksForCodec() {
+		replaced = ours.delegate.earlier // an earlier Install that asked for nothing gives way
+	}
 	if !isStock(replaced) && !r.Settings().AsksForCodec() {
 		r.LogOnce(`Install has left the registered "proto" codec in place; to replace it, use rebuf.WithForcedCodec`,
 			slog.String("codec", typeName(replaced)))

@@ -6,7 +6,8 @@
 //
 //   - Before a collection, each message is charged its exposure: the most that one kept part of
 //     it could pin. While the exposure that no collection has tested fills what is left of the
-//     budget, messages get no chunks.
+//     budget, messages get no chunks. A program may keep many parts of each message, so until one
+//     collection has found next to nothing of a type alive, all its chunks count as exposure.
 //   - After a collection, weak pointers say what is still alive. They go to a sample of the
 //     allocations, chosen by size as in a heap profile, so they estimate all of them. A type whose
 //     chunks stay alive gets no more until those have gone.
@@ -45,6 +46,8 @@ const (
 type Source struct {
 	Name  string
 	exact atomic.Bool // whether it has lost its chunks
+	// cleared means that a collection has found next to none of its chunks alive, since it last lost them.
+	cleared atomic.Bool
 }
 
 // A sample stands for weight bytes that one Source allocated.
@@ -56,15 +59,16 @@ type sample struct {
 	source  *Source
 	weight  int64
 	age     int   // how many collections it has survived that could have freed it
+	heap    int64 // the live heap when it was taken
 	risk    int64 // what it takes of the budget until it is keptAge old
 }
 
 var (
 	// exposed is the exposure that no collection has tested, and taken is what the survivors of
 	// collections take of the budget.
-	exposed, taken atomic.Int64
-	budget         atomic.Int64
-	refusals       atomic.Uint64
+	exposed, taken   atomic.Int64
+	budget, liveHeap atomic.Int64
+	refusals         atomic.Uint64
 
 	mu      sync.Mutex // guards the rest
 	samples []sample
@@ -75,7 +79,10 @@ var (
 
 func init() { readBudget() }
 
-func readBudget() { budget.Store(min(maxBudget, idle.ReadLimit()/limitShare)) }
+func readBudget() {
+	budget.Store(min(maxBudget, idle.ReadLimit()/limitShare))
+	liveHeap.Store(idle.ReadMetric("/gc/heap/live:bytes"))
+}
 
 // A Meter reports to the guard for one goroutine at a time.
 type Meter struct {
@@ -107,7 +114,7 @@ func (m *Meter) Note(object *byte, size int) {
 }
 
 func (m *Meter) takeSample(object *byte) {
-	s := sample{object: weak.Make(object), witness: weak.Make(new(*byte)), source: m.source}
+	s := sample{object: weak.Make(object), witness: weak.Make(new(*byte)), source: m.source, heap: liveHeap.Load()}
 	for m.untilSample < 0 {
 		m.untilSample += nextSample()
 		s.weight += sampleEvery
@@ -118,8 +125,11 @@ func (m *Meter) takeSample(object *byte) {
 	schedule()
 }
 
-// Charge counts the exposure of a message.
-func (m *Meter) Charge(exposure int) {
+// Charge counts a message, of which one kept part could pin exposure bytes, and many parts all.
+func (m *Meter) Charge(exposure, all int) {
+	if !m.source.cleared.Load() {
+		exposure = all
+	}
 	m.owed += exposure
 	if m.owed < chargeBatch {
 		return

@@ -9,6 +9,8 @@ type tally struct {
 	survived int64 // the part of tested that is alive
 	young    int64 // alive, and less than keptAge old; it includes survived
 	kept     int64 // alive, and older
+	// growing has survived two collections, over which the live heap has grown by more than the budget.
+	growing int64
 }
 
 // add counts s, and reports whether it is still alive.
@@ -27,6 +29,9 @@ func (t *tally) add(s *sample) (alive bool) {
 	if s.age == 1 {
 		t.survived += s.weight
 	}
+	if s.age > 1 && liveHeap.Load()-s.heap > budget.Load() {
+		t.growing += s.weight
+	}
 	if s.age < keptAge {
 		t.young += s.weight
 	} else {
@@ -38,6 +43,7 @@ func (t *tally) add(s *sample) (alive bool) {
 func afterCollection() {
 	mu.Lock()
 	defer mu.Unlock()
+	readBudget()
 	bySource := make(map[*Source]*tally)
 	for _, source := range exact {
 		bySource[source] = new(tally)
@@ -61,7 +67,10 @@ func afterCollection() {
 		all.survived += t.survived
 		source.exact.Store(t.losesChunks(source.exact.Load()))
 		if source.exact.Load() {
+			source.cleared.Store(false)
 			exact = append(exact, source)
+		} else if t.tested > 0 && t.young+t.kept <= budget.Load()/typeShare/2 {
+			source.cleared.Store(true)
 		}
 	}
 	renewBudget(all)
@@ -77,6 +86,10 @@ func afterCollection() {
 // losesChunks judges one type, given whether it has lost them already.
 func (t *tally) losesChunks(lost bool) bool {
 	limit := budget.Load()
+	// A kept part also pins whatever the program has stored in its neighbours, which no sample weighs.
+	if t.growing >= 2*sampleEvery {
+		return true
+	}
 	if lost {
 		return t.kept > limit/typeShare/2 || t.young > limit/2
 	}

@@ -26,13 +26,18 @@ const (
 // A sharedArena is an arena, and how much of it has been counted.
 type sharedArena struct {
 	*table.Arena
-	counted, uncounted, limit int
+	counted, uncounted int
+	// room is how much more it may take, with the strings and maps that it keeps alive.
+	room int
 }
 
 // lockArena returns the contents whose arena has room for the given size, with the lock held. It
 // returns nil, without the lock, if s does not lend.
 func (s *Scope) lockArena(size int) *contents {
 	if s.absent() || !s.mayLend() || s.heap.Off() {
+		return nil
+	}
+	if s.kind == inUnaryRun && !s.call.held.lends() { // Close would abandon the arena
 		return nil
 	}
 	h := s.held
@@ -44,7 +49,7 @@ func (s *Scope) lockArena(size int) *contents {
 	limit := firstArenaBytes
 	if h.building != nil {
 		c := h.building.contents()
-		if c != nil && c.arena != nil && c.arena.counted < c.arena.limit && c.arena.Fits(size) {
+		if c != nil && c.arena != nil && c.arena.room > 0 && c.arena.Fits(size) {
 			return c
 		}
 		limit = arenaBytes
@@ -58,7 +63,7 @@ func (s *Scope) lockArena(size int) *contents {
 	h.building = h.newEntry()
 	c := h.record(h.building, nil, s.pins())
 	memory.MoveTo(&c.memory)
-	c.arena = &sharedArena{Arena: arena, limit: limit}
+	c.arena = &sharedArena{Arena: arena, room: limit}
 	return c
 }
 
@@ -68,6 +73,7 @@ func (h *holdings) grew(c *contents, taken, ordinary int) {
 	h.weight += taken + ordinary
 	c.memory.Charge(taken + ordinary)
 	a := c.arena
+	a.room -= taken + ordinary
 	a.uncounted += taken
 	if a.uncounted >= min(a.counted, countEvery) {
 		c.memory.Grow(a.uncounted)

@@ -45,9 +45,10 @@ type Call struct {
 	// Something may then use the call's memory for any length of time.
 	failed bool
 
-	// requestAddress is that of the request, and requestExpired means that End has recycled what it borrowed.
 	requestAddress uintptr
-	requestExpired bool
+	// expired is nil until End has recycled what the request borrowed, and then has some of that memory.
+	expired       []span
+	inlineExpired [2]span
 
 	response response
 }

@@ -93,6 +93,13 @@ func (h *holdings) lending() bool {
 	return !h.stopped && h.outcome == Recycled
 }
 
+// lends is lending, for a caller that does not hold the lock.
+func (h *holdings) lends() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.lending()
+}
+
 func (h *holdings) overflow() {
 	h.outcome = Overflowed
 	h.calls.settle(h.outcome)
@@ -178,6 +185,9 @@ func (h *holdings) moveTo(other *holdings) {
 		c := e.contents()
 		if c == nil || e.ofStream {
 			continue
+		}
+		if c.arena != nil { // nothing will use the rest of it
+			c.memory.Charge(c.arena.Unused())
 		}
 		moved := other.fill(other.newEntry(), c.message, &c.memory, true)
 		moved.kept = c.kept

@@ -3,11 +3,14 @@ package scope
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"weak"
 
 	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/idle"
+	"github.com/rebuf/rebuf/internal/parts"
+	"github.com/rebuf/rebuf/internal/table"
 )
 
 // An interceptor that hedges or mirrors a call may start a Run after the call has ended, and with a
@@ -19,13 +22,28 @@ import (
 func RequestExpired(ctx context.Context, request any) bool {
 	if c := CallOf(ctx); c != nil {
 		c.held.mu.Lock()
-		own, expired := c.requestAddress == address.OfObject(request), c.requestExpired
+		own, expired := c.requestAddress == address.OfObject(request), c.expired
 		c.held.mu.Unlock()
-		if own && !expired {
+		if own && expired == nil {
 			return false
+		}
+		if expired != nil && pointsInto(request, expired) { // as a shallow copy does
+			return true
 		}
 	}
 	return decideFate(request, claimed) == recycled
+}
+
+// A span is a range of addresses. An empty one stands for any arena.
+type span struct{ start, end uintptr }
+
+func pointsInto(request any, spans []span) (found bool) {
+	parts.Each(request, false, func(addr uintptr, _ int) {
+		found = found || slices.ContainsFunc(spans, func(s span) bool {
+			return s.start <= addr && addr < s.end || s.start == s.end && table.InArena(addr)
+		})
+	})
+	return found
 }
 
 // ForgetRequest notes that a struct, which may have been an earlier call's request, holds a new one.
@@ -51,7 +69,13 @@ func (c *Call) expireRequest() {
 		c.fail(Requested)
 		return
 	}
-	c.requestExpired = true
+	c.expired = c.inlineExpired[:0]
+	for data := range held.memory.Slices {
+		c.expired = append(c.expired, span{address.OfBytes(data), address.OfBytes(data) + uintptr(len(data))})
+		if len(c.expired) == len(c.inlineExpired) { // a copy shares these as much as any others
+			break
+		}
+	}
 }
 
 // A fate is whichever came first for a request.

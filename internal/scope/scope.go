@@ -179,14 +179,7 @@ func (s *Scope) Alloc(n int, allocate func(*block.Heap, int) block.Handle) []byt
 }
 
 // lends reports whether s lends memory that lasts until it ends.
-func (s *Scope) lends() bool {
-	if !s.mayLend() {
-		return false
-	}
-	s.held.mu.Lock()
-	defer s.held.mu.Unlock()
-	return s.held.lending()
-}
+func (s *Scope) lends() bool { return s.mayLend() && s.held.lends() }
 
 // mayLend reports whether s is of a kind that ever does.
 func (s *Scope) mayLend() bool { return s.heap != nil && s.kind != outside && s.kind != inUnscopedCall }

@@ -211,6 +211,9 @@ func (a *Arena) Used() int {
 	return used
 }
 
+// Unused returns the rest of what the arena holds.
+func (a *Arena) Unused() int { return max(a.capacity-a.Used(), 0) }
+
 // Recycle ends the life of all that is in a, and the caller's use of it.
 func (a *Arena) Recycle() {
 	if a.overflowed() {

@@ -42,6 +42,7 @@ func awkwardInputs(size int) []awkwardInput {
 		{"maps of one key", proto3, repeated(field(children, bytes.Repeat(field(byName, field(key, x, x, x, x), field(value, x)), 250)))},
 		{"unknown fields", proto3, repeated(varint(50, 1), field(data))},
 		{"nested unknown groups", proto3, repeated(grouped(50, grouped(50, grouped(50))))},
+		{"one long unknown group", proto3, grouped(50, repeated(varint(1, 1)))},
 		{"deep nesting", proto3, repeated(field(children, nest(5000, nil)))},
 		{"too deep at the end", proto3, append(repeated(field(children)), nest(10_001, nil)...)},
 		{"invalid at the end", proto3, append(repeated(field(children, field(data, x))), 0x80)},
@@ -72,10 +73,11 @@ func (in awkwardInput) decoders() map[string]func() {
 
 func TestMemoryStaysWithinTwiceTheLibrarys(t *testing.T) {
 	testutil.SkipAllocationTest(t)
-	for _, size := range []int{40_000, 400_000} {
+	for _, size := range []int{20_000, 200_000} {
 		for _, in := range awkwardInputs(size) {
 			decoders := in.decoders()
 			library := testutil.BytesPerRun(1, decoders["library"])
+			delete(decoders, "library")
 			for name, decode := range decoders {
 				// The input's size allows for the buffer that joins frames, which a collection may have taken.
 				if allocated := testutil.BytesPerRun(1, decode); allocated > 2*library+2*size {

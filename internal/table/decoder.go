@@ -99,12 +99,13 @@ func (d *decoder) end() {
 		d.endSegment()
 	}
 	if d.usesLeaves {
-		// A kept part pins its segment, and the leaf chunks that that points to.
-		leaves := min(d.inLeaves, leafChunk)
+		// A kept part pins its segment, and the leaf chunks that that points to. A scope's strings
+		// are charged in full, since programs keep many, and exact ones cost little more.
+		exposure := d.inLeaves
 		if d.shared > 0 {
-			leaves = min(d.inLeaves, d.segmentLimit+leafChunk)
+			exposure = d.largestSegment + min(d.inLeaves, d.segmentLimit+leafChunk)
 		}
-		d.meter.Charge(d.largestSegment + leaves)
+		d.meter.Charge(exposure, d.shared+d.inLeaves)
 		d.inLeaves, d.shared, d.largestSegment = 0, 0, 0
 	}
 	d.Arena, d.Payloads, d.slabs, d.onSpine = nil, nil, nil, false

@@ -162,6 +162,10 @@ func (r *reader) joinRest(tag uint64, length, floor int) (ok bool) {
 		case protowire.EndGroupType:
 			openGroups--
 		}
+		if openGroups > 0 && r.left > floor {
+			length, openGroups = wholeFields(r.peek(r.left-floor), openGroups)
+			r.join(length)
+		}
 		if openGroups <= 0 {
 			return true
 		}
@@ -170,6 +174,30 @@ func (r *reader) joinRest(tag uint64, length, floor int) (ok bool) {
 			return false
 		}
 	}
+}
+
+// wholeFields returns the length of the fields that lie within b, up to the end of the open groups,
+// and how many of those are then still open.
+func wholeFields(b []byte, openGroups int) (length, stillOpen int) {
+	for openGroups > 0 {
+		number, kind, tagSize := protowire.ConsumeTag(b[length:])
+		valueSize := 0
+		switch {
+		case tagSize < 0:
+			return length, openGroups
+		case kind == protowire.StartGroupType:
+			openGroups++
+		case kind == protowire.EndGroupType:
+			openGroups--
+		default:
+			valueSize = protowire.ConsumeFieldValue(number, kind, b[length+tagSize:])
+		}
+		if valueSize < 0 {
+			break
+		}
+		length += tagSize + valueSize
+	}
+	return length, openGroups
 }
 
 // fromPieces fills the struct at base from in.
