@@ -13,17 +13,19 @@ const (
 	smallSources = "src/bufio/*.go"
 )
 
+var bazelMethods = []string{streamWrite, streamRead, batchUpdate}
+
 // BenchmarkBazelRemote moves the go command, and a batch of large files. Only the server is
 // stock or scoped. The figures include the client, which is scoped on both sides so that
 // it costs the same and little. The cache compresses what it stores, as by default.
 func BenchmarkBazelRemote(b *testing.B) {
-	b.Run("upload", func(b *testing.B) { compare(b, bazelUpload) })
-	b.Run("download", func(b *testing.B) { compare(b, bazelDownload) })
-	b.Run("batch", func(b *testing.B) { compare(b, bazelBatchUpload(largeSources)) })
+	b.Run("upload", func(b *testing.B) { compare(b, bazelMethods, bazelUpload) })
+	b.Run("download", func(b *testing.B) { compare(b, bazelMethods, bazelDownload) })
+	b.Run("batch", func(b *testing.B) { compare(b, bazelMethods, bazelBatchUpload(largeSources)) })
 }
 
 func TestBazelRemoteAllocations(t *testing.T) {
-	checkBudgets(t, []budget{
+	checkBudgets(t, bazelMethods, []budget{
 		{name: "upload", load: bazelUpload, atMost: 0.25, saving: 0.7},
 		// The server receives no payload, and allocates one 2 MiB buffer for each call.
 		{name: "download", load: bazelDownload, atMost: 0.4, saving: -0.2},
@@ -34,7 +36,11 @@ func TestBazelRemoteAllocations(t *testing.T) {
 
 func startForCost(tb testing.TB, newSide setup, cacheSize int64) *bazelRemote {
 	tb.Helper()
-	return startBazelRemote(tb, newSide(tb, streamWrite, batchUpdate), scoped(tb, streamRead), cacheSize)
+	server, client := newSide(tb, streamWrite, batchUpdate), newSide(tb, streamRead)
+	if client.recycler == nil {
+		client = forced(tb, streamRead) // Install would reach the stock server too
+	}
+	return startBazelRemote(tb, server, client, cacheSize)
 }
 
 // bazelUpload has a cache so small that each version is evicted before its turn comes again.

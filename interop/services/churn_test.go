@@ -15,11 +15,26 @@ import (
 
 // churned has a real Recycler, and overwrites its idle memory as each message arrives.
 // Bytes that were recycled while still in use then spoil a digest.
-func churned(tb testing.TB, methods ...string) side {
+func churned(tb testing.TB, methods ...string) side { return newChurned(tb, false, methods) }
+
+// churnedWithFirstInstalled is churned, but installs the Recycler of the first side that it
+// makes. The tests make the server's first.
+func churnedWithFirstInstalled() setup {
+	sides := 0
+	return func(tb testing.TB, methods ...string) side {
+		sides++
+		return newChurned(tb, sides == 1, methods)
+	}
+}
+
+func newChurned(tb testing.TB, installed bool, methods []string) side {
 	p, err := pool.New()
 	must(tb, err)
 	c := &churner{pool: p}
 	r := rebuf.New(rebuf.WithPool(p), rebuf.WithScopes(methods...))
+	if installed {
+		r.Install()
+	}
 	return side{
 		recycler: r,
 		serverOptions: slices.Concat(

@@ -6,16 +6,18 @@ import (
 	"testing"
 )
 
+var containerdMethods = []string{contentWrite, contentRead}
+
 // BenchmarkContainerd moves the go command. The client is containerd's own, so it is part
 // of the set-up: both ends are stock or both are scoped, and the figures are their sum.
 // The download reads 1 MiB at a time, as content.Copy does, which leaves scopes nothing to recycle.
 func BenchmarkContainerd(b *testing.B) {
-	b.Run("upload", func(b *testing.B) { compare(b, containerdUpload) })
-	b.Run("download", func(b *testing.B) { compare(b, containerdDownload(containerdChunk)) })
+	b.Run("upload", func(b *testing.B) { compare(b, containerdMethods, containerdUpload) })
+	b.Run("download", func(b *testing.B) { compare(b, containerdMethods, containerdDownload(containerdChunk)) })
 }
 
 func TestContainerdAllocations(t *testing.T) {
-	checkBudgets(t, []budget{
+	checkBudgets(t, containerdMethods, []budget{
 		{name: "upload", load: containerdUpload, atMost: 0.15, saving: 0.8},
 		{name: "long reads", load: containerdDownload(longRead), atMost: 0.25, saving: 0.7},
 		// Each message is a stream's last, so scopes save nothing, and must cost little.

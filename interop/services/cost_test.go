@@ -1,6 +1,8 @@
 package services
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/rebuf/rebuf/internal/contest"
@@ -14,14 +16,18 @@ type workload func(tb testing.TB, newSide setup) (operate func() error, moved in
 // concurrency is how many operations a benchmark has in flight.
 const concurrency = 2
 
-func compare(b *testing.B, load workload) {
-	contender := func(name string, newSide setup) contest.Contender {
-		return contest.Contender{Name: name, Start: func(b *testing.B) func() error {
-			operate, _ := load(b, newSide)
+// compare measures load under stock gRPC, and with an installed Recycler that scopes the methods.
+func compare(b *testing.B, methods []string, load workload) {
+	contest.Run(b, concurrency,
+		contest.Contender{Name: "stock", Start: func(b *testing.B) func() error {
+			operate, _ := load(b, stock)
 			return operate
-		}}
-	}
-	contest.Run(b, concurrency, contender("stock", stock), contender("scoped", scoped))
+		}},
+		contest.Contender{Name: "scoped", Start: func(b *testing.B) func() error {
+			operate, _ := load(b, install(methods...))
+			return operate
+		}},
+	)
 }
 
 // garbage returns the bytes that the process allocates for each byte that load moves.
@@ -40,12 +46,22 @@ type budget struct {
 	saving float64 // the least by which that is below stock
 }
 
-func checkBudgets(t *testing.T, budgets []budget) {
+// checkBudgets measures stock gRPC in this process, and an installed Recycler that scopes the
+// methods in a child.
+func checkBudgets(t *testing.T, methods []string, budgets []budget) {
+	const label = "garbage with scopes:"
 	testutil.SkipAllocationTest(t)
 	for _, b := range budgets {
 		t.Run(b.name, func(t *testing.T) {
+			if inChild(t) {
+				fmt.Println(label, garbage(t, b.load, install(methods...)))
+				return
+			}
 			before := garbage(t, b.load, stock)
-			after := garbage(t, b.load, scoped)
+			var after float64
+			_, figure, _ := strings.Cut(runChild(t), label)
+			_, err := fmt.Sscan(figure, &after)
+			must(t, err)
 			t.Logf("bytes allocated for each byte moved: %.3f stock, %.3f scoped", before, after)
 			if after > b.atMost {
 				t.Errorf("scoped allocates %.3f, want at most %.2f", after, b.atMost)

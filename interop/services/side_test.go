@@ -28,8 +28,17 @@ func sideOf(r *rebuf.Recycler) side {
 
 func stock(testing.TB, ...string) side { return side{} }
 
-func scoped(_ testing.TB, methods ...string) side {
+// forced has a Recycler that is not installed, so its options force its codec on this side alone.
+func forced(_ testing.TB, methods ...string) side {
 	return sideOf(rebuf.New(rebuf.WithScopes(methods...)))
+}
+
+// install sets the process up as a program would, with one Recycler for all its sides.
+// The methods must include those of every side.
+func install(methods ...string) setup {
+	r := rebuf.New(rebuf.WithScopes(methods...))
+	r.Install()
+	return func(testing.TB, ...string) side { return sideOf(r) }
 }
 
 // checked fails the test on any use of expired bytes.
@@ -42,10 +51,12 @@ func strict(tb testing.TB, methods ...string) side {
 	return sideOf(rebuftest.New(tb, rebuf.WithScopes(methods...), rebuftest.Strict()))
 }
 
-// eachSetup runs test under a checker, and with memory that is really reused.
+// eachSetup runs test under a checker, and with memory that is really reused. Each side has a
+// Recycler of its own, so that its calls are counted apart. At most one of those can be installed.
 func eachSetup(t *testing.T, checker setup, test func(t *testing.T, newSide setup)) {
 	t.Run("rebuftest", func(t *testing.T) { test(t, checker) })
 	t.Run("churned", func(t *testing.T) { test(t, churned) })
+	runAlone(t, "installed", func(t *testing.T) { test(t, churnedWithFirstInstalled()) })
 }
 
 // connect has serve run a server on loopback until the test ends, and dials it.
