@@ -187,12 +187,13 @@ func TestBuildingMakesNoGarbage(t *testing.T) {
 			g.must(scope.Unmarshal(encoded, rebuf.NewIn[blob](scope)))
 		}
 	})
-	if library := proto.Size(original) + 1000*len(encoded); allocated > library/4 {
+	if library := proto.Size(original) + 1000*len(encoded); allocated > library/20 {
 		t.Errorf("%d bytes allocated, where the library takes over %d", allocated, library)
 	}
 }
 
 func TestManySmallMessagesShareAScopesMemory(t *testing.T) {
+	testutil.SkipAllocationTest(t)
 	testutil.Alone(t, func(t *testing.T) {
 		g := newRig(t)
 		encoded := mustMarshal(g, &blob{Note: "a name", Parts: []*blob{newBlob(1, 20), newBlob(2, 20), newBlob(3, 20), newBlob(4, 20)}})

@@ -255,10 +255,11 @@ func TestWrapNeverWaitsOnTheRetryBuffer(t *testing.T) {
 		return
 	}
 	r := rebuf.New()
-	g := (&rig{T: t}).start(handlers{chat: func(stream chatStream) error {
-		return each(stream, func(*blob) error { return nil })
-	}})
 	send := func(how string, opts ...grpc.DialOption) {
+		g := (&rig{T: t}).start(handlers{chat: func(stream chatStream) error {
+			return each(stream, func(*blob) error { return nil })
+		}})
+		defer g.server.Stop() // before Install
 		conn, err := grpc.NewClient(g.conn.Target(), append(opts, insecureCredentials)...)
 		g.must(err)
 		defer conn.Close()

@@ -42,13 +42,13 @@ var suites = []suite{
 	{
 		name:        "small",
 		description: "what rebuf costs where it cannot help",
-		flags:       "-contenders stock,stock-again,exact,scoped -workload unary,pingpong -size 1B,1KiB -repeats 7" + slicedTiming,
+		flags:       "-contenders stock,stock-again,exact,scoped -workload unary,pingpong -size 1B,1KiB -live-heap 0" + slicedTiming,
 	},
 	{
 		name:        "messages",
 		description: "whole messages on real schemas, beside vtprotobuf and hyperpb",
 		flags: "-contenders stock,vtproto-unpooled,vtproto,hyperpb,exact,bulk,scoped -workload decode,read,encode,export" +
-			" -repeats 2 -warmup 200ms -duration 800ms -slice 20ms -shape " + strings.Join(shapes.Names(shapes.Real), ","),
+			" -repeats 2 -warmup 300ms -duration 1500ms -slice 20ms -shape " + strings.Join(shapes.Names(shapes.Real), ","),
 	},
 	{
 		name:        "outside",

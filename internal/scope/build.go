@@ -157,23 +157,18 @@ func (s *Scope) unmarshalShared(data []byte, m proto.Message, t *table.Type) boo
 	before := c.arena.Used()
 	ordinary, decoded := t.Decode(table.Whole(data), m, &table.DecodeOptions{Arena: c.arena.Arena})
 	taken := c.arena.Used() - before
-	if !decoded || taken == 0 {
-		ordinary = 0
-	} else {
-		ordinary += t.StructSize() + entryBytes // the entry keeps the message alive
+	switch {
+	case !decoded:
+		h.grew(c, taken, 0)
+	case taken == 0: // it is recorded only for Keep to know it
+		h.record(h.newEntry(), m, false)
+	default:
+		const listed = 16 // what the list takes for it, which also keeps it alive
+		h.grew(c, taken, ordinary+t.StructSize()+listed)
+		h.recordShared(h.building, c, m)
+		if s.method != nil {
+			s.method.Lifted.Add(taken)
+		}
 	}
-	h.grew(c, taken, ordinary)
-	if !decoded {
-		return false
-	}
-	// The message has a handle of its own to the arena, for Keep to share.
-	own := h.record(h.newEntry(), m, s.pins() && taken > 0)
-	if taken > 0 {
-		c.memory.ShareWith(&own.memory)
-		own.memory.Charge(-own.memory.Weight()) // the arena has been counted
-	}
-	if s.method != nil {
-		s.method.Lifted.Add(taken)
-	}
-	return true
+	return decoded
 }

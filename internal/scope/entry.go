@@ -4,6 +4,8 @@ import (
 	"sync"
 	"weak"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/block"
 )
@@ -29,9 +31,6 @@ type entry struct {
 	unpinned weak.Pointer[contents]
 }
 
-// entryBytes is about the memory of an entry, its contents and one handle.
-const entryBytes = 256
-
 // A responseKind says whether a unary response may come to hold a stream's kept message.
 type responseKind uint8
 
@@ -48,6 +47,8 @@ type contents struct {
 	memory  block.List
 	// arena is set if the memory is one that the scope builds in.
 	arena *sharedArena
+	// decoded are the messages whose parts are in that. Its capacity is recycled with the rest.
+	decoded []proto.Message
 	// kept means that a Loan shares the memory.
 	kept bool
 	// leftOver means that the memory is that of a stream's earlier message.
@@ -128,7 +129,8 @@ func (e *entry) dropContents() {
 	}
 	e.pinned, e.unpinned = nil, weak.Pointer[contents]{}
 	kept := c.kept
-	*c = contents{self: c.self}
+	clear(c.decoded)
+	*c = contents{self: c.self, decoded: c.decoded[:0]}
 	if !kept { // or else a Loan would pin whatever they held next
 		spareContents.Put(c)
 	}

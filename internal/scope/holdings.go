@@ -28,6 +28,7 @@ type holdings struct {
 
 	newest *entry
 	count  int         // of entries
+	shared int         // how many messages have been decoded into its arenas
 	pruned int         // how many entries the last pruning left
 	weight int         // about how many bytes it has taken, apart from streams' messages
 	index  *entryIndex // nil until Keep has many entries to search
@@ -189,8 +190,10 @@ func (h *holdings) moveTo(other *holdings) {
 		if c.arena != nil { // nothing will use the rest of it
 			c.memory.Charge(c.arena.Unused())
 		}
-		moved := other.fill(other.newEntry(), c.message, &c.memory, true)
+		to := other.newEntry()
+		moved := other.fill(to, c.message, &c.memory, true)
 		moved.kept = c.kept
+		other.recordShared(to, moved, c.decoded...)
 	}
 }
 

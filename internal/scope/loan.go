@@ -74,7 +74,7 @@ func (s *Scope) share(message any, loan *Loan) (found finding) {
 	h, key := s.held, address.OfObject(message)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	matches := h.entriesAt(key)
+	matches := append(h.entriesAt(ownKey(message)), h.entriesAt(sharedKey(message))...)
 	if slices.ContainsFunc(matches, func(e *entry) bool { return e.awaited == key }) {
 		return arriving
 	}
@@ -83,7 +83,7 @@ func (s *Scope) share(message any, loan *Loan) (found finding) {
 		switch {
 		case c == nil:
 			found = max(found, forgotten)
-		case address.OfType(c.message) != address.OfType(message): // such as a struct that starts with it
+		case len(c.decoded) == 0 && address.OfType(c.message) != address.OfType(message): // such as a struct that starts with it
 		case c.leftOver || c.memory.Empty():
 			found = max(found, known)
 		default:
