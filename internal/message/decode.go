@@ -26,6 +26,9 @@ const (
 // It is then aligned, and can be sent on by reference.
 const OwnBlockSize = block.AlignedFrom
 
+// minArenaInput is the size from which even a flat message gains from an arena.
+const minArenaInput = 256
+
 // A Loan is what a message has borrowed.
 type Loan struct {
 	Memory block.List
@@ -62,6 +65,9 @@ func (c *Coder) decodeByTable(
 	var watched block.Handle
 	switch lending {
 	case LendWhole:
+		if in.Size < min(minArenaInput, c.threshold) && t.IsFlat() && !c.heap.IsWatched() {
+			break // an allocation or two is quicker than taking an arena
+		}
 		options.Bulk = false
 		options.Arena, watched = c.NewArena(t, in.Size, table.RoomFor(in.Size))
 	case LendPayloads:

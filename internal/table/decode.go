@@ -130,7 +130,12 @@ func (d *decoder) fields(t *Table, base unsafe.Pointer, b []byte, i, depth int) 
 			}
 			*(*string)(p) = text
 		case bytesKind:
-			*(*[]byte)(p) = d.bytes(f, b[i:end])
+			if room := d.takeFewBytes(uintptr(v)); room != nil {
+				*(*[]byte)(p) = unsafe.Slice(room, end-i)
+				copy(unsafe.Slice(room, end-i), b[i:end])
+			} else {
+				*(*[]byte)(p) = d.bytes(f, b[i:end])
+			}
 		case packedKind:
 			if !d.packed(f, (*sliceHeader)(p), b[i:end]) {
 				return giveUp

@@ -31,6 +31,8 @@ type Payloads interface {
 type decoder struct {
 	DecodeOptions
 	slabs []slab // by the number of the shape; nil for exact objects
+	// fewBytes is the most that a bytes field may have and be sure to go in the arena.
+	fewBytes uintptr
 	// ordinary is the memory of the collector's that the message has taken, apart from leaves.
 	ordinary int
 	// libraryCalls is how many more runs of fields may go to the library one by one.
@@ -86,8 +88,13 @@ func (d *decoder) begin(size int, options *DecodeOptions) {
 	}
 	d.usesLeaves = (d.Arena != nil || d.Bulk && size >= minBulkInput) && d.meter.Allows()
 	d.Bulk = d.Bulk && d.usesLeaves
+	d.fewBytes = 0
 	switch {
 	case d.Arena != nil:
+		d.fewBytes = maxChunk
+		if d.Payloads != nil {
+			d.fewBytes = uintptr(d.PayloadFrom - 1)
+		}
 		d.slabs = d.Arena.slabs
 	case d.Bulk:
 		d.beginBulk(size)

@@ -37,9 +37,13 @@ const mapBytes, entryBytes = 256, 48
 func (d *decoder) beginEntry(f *field, p unsafe.Pointer, run []byte, size int) (_ *entry, left bool) {
 	if *(*unsafe.Pointer)(p) == nil {
 		// The entries may all have one key, so only those of some length are given room.
-		const leastEntry = 8
-		count, runSize := countRun(run, 0)
-		f.maps.make(p, min(count, runSize/leastEntry))
+		const leastEntry, smallMap = 8, 8
+		room := 0
+		if len(run) > smallMap*size { // a small map has room for that many in any case
+			count, runSize := countRun(run, 0)
+			room = min(count, runSize/leastEntry)
+		}
+		f.maps.make(p, room)
 		d.noteOrdinary(*(*unsafe.Pointer)(p), mapBytes)
 	}
 	d.noteOrdinary(*(*unsafe.Pointer)(p), entryBytes)

@@ -35,8 +35,10 @@ const (
 var (
 	numbersShape = &shape{number: 0, goType: reflect.TypeFor[uint64](), size: 8}
 	// bytesShape is for memory that is overwritten in full, and so need not be cleared.
-	bytesShape = &shape{number: 1, goType: reflect.TypeFor[uint64](), size: 8}
+	bytesShape = &shape{number: bytesNumber, goType: reflect.TypeFor[uint64](), size: 8}
 )
+
+const bytesNumber = 1
 
 var shapes = struct {
 	mu     sync.Mutex
@@ -148,6 +150,19 @@ func (d *decoder) takeOne(s *shape) unsafe.Pointer {
 	}
 	c.used += s.size
 	return unsafe.Add(c.base, c.used-s.size)
+}
+
+// takeFewBytes is takeOne for a bytes field of an arena that is neither empty nor a payload.
+func (d *decoder) takeFewBytes(n uintptr) *byte {
+	if n-1 >= d.fewBytes || len(d.slabs) <= bytesNumber {
+		return nil
+	}
+	c := &d.slabs[bytesNumber]
+	if c.limit-c.used < n {
+		return nil
+	}
+	c.used += n
+	return (*byte)(unsafe.Add(c.base, c.used-n))
 }
 
 // take returns nil if the chunk has no room.

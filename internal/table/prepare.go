@@ -12,6 +12,7 @@ type decoding struct {
 	short *[shortTags]*field
 	long  []*field // sorted by tag
 	shape *shape   // of the struct itself
+	flat  bool     // as Type.IsFlat says
 }
 
 const shortTags = 128
@@ -62,7 +63,9 @@ func (t *Table) index() {
 	if t.goType != nil {
 		t.shape = shapeOf(t.goType)
 	}
+	t.flat = true
 	for f := range t.allFields {
+		t.flat = t.flat && f.place == inStruct && f.kind <= bytesKind
 		if f.place != inStruct || f.kind == packedKind {
 			f.shape = shapeOf(f.stored)
 		}

@@ -77,6 +77,9 @@ func (t *Type) URLOf(m proto.Message) string {
 	return t.url
 }
 
+// IsFlat reports whether a type that Decodes has only single numbers, strings and bytes.
+func (t *Type) IsFlat() bool { return t.table.flat }
+
 // StructSize returns the size of the struct of a type that Decodes.
 func (t *Type) StructSize() int { return int(t.table.size) }
 
