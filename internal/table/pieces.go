@@ -136,8 +136,21 @@ func (r *reader) joinVarint(floor int) (v uint64, ok bool) {
 // joinHead joins a field's tag, and its length or its varint. It returns how many bytes of the
 // field follow those. They must end while at least floor bytes are left.
 func (r *reader) joinHead(floor int) (tag uint64, length int, ok bool) {
-	tag, ok = r.joinVarint(floor)
 	var follows uint64
+	if b := r.current; len(b) >= 2*binary.MaxVarintLen64 && protowire.Type(b[0]&7) == protowire.BytesType {
+		// The head of a long field is seldom cut, so it need not be joined a byte at a time.
+		var end int
+		tag, end = varint(b, 0)
+		if end > 0 {
+			follows, end = varint(b, end)
+		}
+		if end < 0 || end > r.left-floor {
+			return 0, 0, false
+		}
+		r.join(end)
+		return tag, int(follows), follows <= uint64(r.left-floor)
+	}
+	tag, ok = r.joinVarint(floor)
 	switch kind := protowire.Type(tag & 7); {
 	case !ok:
 	case kind == protowire.VarintType:
