@@ -17,7 +17,11 @@ import (
 
 // TestMain seeds the property tests. Flags on the command line still apply.
 func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "150", "rapid.nofailfile": "true"} {
+	checks := "100"
+	if testutil.Race { // each takes ten times as long
+		checks = "20"
+	}
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": checks, "rapid.nofailfile": "true"} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}

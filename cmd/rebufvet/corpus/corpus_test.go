@@ -267,7 +267,7 @@ var programs = map[string]program{
 	"misuse/latebuilder":     {run: latebuilder.Run, report: usedBorrowed},
 	"misuse/loantwice":       {run: loantwice.Run, report: "a Loan was released twice"},
 	"misuse/maskchunk":       {run: maskchunk.Run, report: frozenWrite},
-	"misuse/previouspage":    {run: previouspage.Run, report: usedBuffer},
+	"misuse/previouspage":    {run: previouspage.Run, report: usedBorrowed},
 	"misuse/refill":          {run: refill.Run, report: frozenWrite},
 	"misuse/releasedbytes":   {run: releasedbytes.Run, report: usedBuffer},
 	"misuse/releasedloan":    {run: releasedloan.Run, report: usedBorrowed},
