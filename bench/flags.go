@@ -80,7 +80,7 @@ func newFlags() (*flag.FlagSet, *options) {
 	shapeNames := shapes.Names(shapes.All())
 
 	define(flags, &o.suite, "suite", suites[0].name, oneOf(suiteNames...), "the `name` of a set of flags to start from")
-	define(flags, &o.contenders, "contenders", "stock,exact,bulk,scoped", listOf(oneOf(trial.Contenders()...)),
+	define(flags, &o.contenders, "contenders", "stock,exact,scoped", listOf(oneOf(trial.Contenders()...)),
 		"a `list` from "+strings.Join(trial.Contenders(), ", "))
 	define(flags, &o.workloads, "workload", "pingpong,file,export", workloads,
 		"a `list` from unary, pingpong, stream, file, decode, encode, read, export, marshal, unmarshal, build, clone")

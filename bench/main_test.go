@@ -119,7 +119,7 @@ func TestFileTransfer(t *testing.T) {
 	if err := os.WriteFile(path, content, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	results := measureAll(t, 18, "-workload file"+everyone+tiny, "-file", path)
+	results := measureAll(t, 21, "-workload file"+everyone+tiny, "-file", path)
 	for _, entry := range results.Cases[0].Entries {
 		s := entry.Samples[0]
 		if s.SHA256 != fmt.Sprintf("%x", sha256.Sum256(content)) || s.PayloadBytes != 2*s.Operations*int64(len(content)) {

@@ -201,7 +201,7 @@ func TestChart(t *testing.T) {
 	if err := xml.Unmarshal([]byte(render(t, WriteChart, exampleRun(t))), &chart); err != nil {
 		t.Fatal(err)
 	}
-	for _, want := range []string{"rebuf, method scoped", "2.5×", "unary 33000B", "file a <b>&c"} {
+	for _, want := range []string{"rebuf, scoped", "2.5×", "unary 33000B", "file a <b>&c"} {
 		if !slices.Contains(chart.Texts, want) {
 			t.Errorf("no label %q among %q", want, chart.Texts)
 		}

@@ -71,12 +71,12 @@ func TestOnlyRebufReplacesThePeerCompressors(t *testing.T) {
 	for _, format := range []Compression{Gzip, Zstd, Snappy} {
 		peer := encoding.GetCompressor(format.String())
 		defer encoding.RegisterCompressor(peer)
-		for _, st := range []stack{stockStack(Settings{}), compressorsStack(Settings{}), scopedStack(rebuf.New, nil, nil)} {
+		for i, st := range []stack{stockStack(Settings{}), compressorsStack(Settings{}), scopedStack(rebuf.New, nil, nil)} {
 			encoding.RegisterCompressor(peer)
 			if err := st.compressWith(format); err != nil {
 				t.Fatal(err)
 			}
-			usesRebuf := len(st.serverOptions) > 0
+			usesRebuf := i > 0
 			if replaced := encoding.GetCompressor(format.String()) != peer; replaced != usesRebuf {
 				t.Errorf("%s: replaced is %t for a stack whose use of rebuf is %t", format, replaced, usesRebuf)
 			}
