@@ -26,10 +26,11 @@ race:
 	go test -race $(filter-out ./cmd/%,$(PACKAGES))
 
 # The runtime's own checks: of finalizers that could never run, and of unsafe pointers. With
-# clobberfree, a pointer that the collector could not see shows as a wrong value.
+# clobberfree, a pointer that the collector could not see shows as a wrong value. Checkptr moves
+# values to the heap, so the counts of allocations are left out.
 debug:
 	GODEBUG=checkfinalizers=1 go test .
-	GODEBUG=clobberfree=1 go test -gcflags=all=-d=checkptr=2 ./internal/table ./internal/message
+	GODEBUG=clobberfree=1 go test -gcflags=all=-d=checkptr=2 -skip Allocate ./internal/table ./internal/message
 
 FUZZTIME := 10m
 fuzz:

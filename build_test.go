@@ -208,7 +208,7 @@ func TestManySmallMessagesShareAScopesMemory(t *testing.T) {
 		}
 		_, scope := g.r.NewScope(t.Context())
 		defer scope.Close()
-		if library, ours := weigh(proto.Unmarshal), weigh(scope.Unmarshal); ours > library*3/2 {
+		if library, ours := weigh(proto.Unmarshal), weigh(scope.Unmarshal); ours > library*13/10 {
 			t.Errorf("the messages hold %d bytes, and the library's %d", ours, library)
 		}
 	})
