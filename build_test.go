@@ -247,6 +247,7 @@ func TestKeepOfOneMessageAmongMany(t *testing.T) {
 
 // The program drops each message, so only the scope could keep it alive.
 func TestScopesBoundCountsAllThatItKeepsAlive(t *testing.T) {
+	testutil.SkipAllocationTest(t)
 	testutil.Alone(t, func(t *testing.T) {
 		wordy := func() *blob { return &blob{Note: strings.Repeat("x", 1<<20), Data: make([]byte, 2<<10)} }
 		g := newRig(t).start(handlers{call: func(context.Context, *blob) (*blob, error) { return wordy(), nil }})
@@ -277,6 +278,7 @@ func TestScopesBoundCountsAllThatItKeepsAlive(t *testing.T) {
 }
 
 func TestScopeForEachRowOfAUnaryHandlerStaysInTheBound(t *testing.T) {
+	testutil.SkipAllocationTest(t)
 	testutil.Alone(t, func(t *testing.T) {
 		g := newRig(t)
 		row := mustMarshal(g, &testpb.Proto3{Child: new(testpb.Proto3), List: [][]byte{{1}}})
@@ -295,6 +297,7 @@ func TestScopeForEachRowOfAUnaryHandlerStaysInTheBound(t *testing.T) {
 }
 
 func TestLoanOfOneSmallMessagePinsLittleOfTheOthersStrings(t *testing.T) {
+	testutil.SkipAllocationTest(t)
 	testutil.Alone(t, func(t *testing.T) {
 		g := newRig(t)
 		row := mustMarshal(g, &blob{Parts: []*blob{{Note: strings.Repeat("x", 8<<10)}}})

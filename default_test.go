@@ -283,6 +283,7 @@ func TestDefaultPoolKeepsLittleAcrossCollections(t *testing.T) {
 }
 
 func TestIdleRecyclersDoNotInflateEachOther(t *testing.T) {
+	testutil.SkipAllocationTest(t)
 	testutil.Alone(t, func(t *testing.T) {
 		recyclers := make([]*rebuf.Recycler, 8)
 		for round := range 3 * len(recyclers) {

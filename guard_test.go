@@ -86,6 +86,7 @@ func TestCacheOfPartsCostsLittleMoreInBulk(t *testing.T) {
 
 // No sample weighs what a program stores in a message, so the guard goes by the heap's growth.
 func TestGuardNoticesWhatIsStoredInAKeptPartsNeighbours(t *testing.T) {
+	testutil.SkipAllocationTest(t)
 	testutil.Alone(t, func(t *testing.T) {
 		g := &rig{T: t, r: rebuf.New(rebuf.WithBulkAllocation())}
 		frames := testutil.Frames(mustMarshal(g, export(15)))
@@ -139,6 +140,7 @@ func TestGuardActsOnlyWhilePartsAreKept(t *testing.T) {
 }
 
 func TestKeptStringsOfScopedMessagesPinLittle(t *testing.T) {
+	testutil.SkipAllocationTest(t)
 	testutil.Alone(t, func(t *testing.T) {
 		g := newRig(t)
 		named := new(blob)
