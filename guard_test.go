@@ -69,6 +69,7 @@ func TestCacheOfPartsCostsLittleMoreInBulk(t *testing.T) {
 		"that_starts_late":   {parts: 100, messages: 20_000, keeps: func(i int) bool { return i > 10_000 }},
 		"with_a_reused_root": {parts: 100, messages: 12_000, keeps: always, reusesRoot: true},
 		"of_many_parts":      {parts: 5000, messages: 200, keeps: always, morePerMessage: 20},
+		"of_one_in_1000":     {parts: 100, messages: 40_000, keeps: func(i int) bool { return i%1000 == 0 }},
 		"of_one_in_ten":      {parts: 100, messages: 40_000, keeps: func(i int) bool { return i%10 == 0 }},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -77,7 +78,8 @@ func TestCacheOfPartsCostsLittleMoreInBulk(t *testing.T) {
 			}
 			r := rebuf.New(rebuf.WithBulkAllocation())
 			bulk, stats := c.peak(t, r), r.Stats().Guard
-			if exact := 200 * c.messages * (1 + c.morePerMessage); bulk > exact+32<<20 || stats.ExactMessages == 0 {
+			mustAct := name != "of_one_in_1000" // which pins too little to need the guard
+			if exact := 200 * c.messages * (1 + c.morePerMessage); bulk > exact+32<<20 || mustAct && stats.ExactMessages == 0 {
 				t.Errorf("the cache holds %d MiB, and the guard's statistics are %+v", bulk>>20, stats)
 			}
 		})
@@ -95,7 +97,8 @@ func TestGuardNoticesWhatIsStoredInAKeptPartsNeighbours(t *testing.T) {
 			m := new(blob)
 			g.must(g.r.Codec().Unmarshal(frames, m))
 			m.GetParts()[1].Data = make([]byte, 512<<10)
-			if kept = append(kept, m.GetParts()[0]); i%20 == 0 {
+			kept = append(kept, m.GetParts()[0])
+			if i%20 == 0 {
 				testutil.RunFinalizers(t)
 			}
 		}

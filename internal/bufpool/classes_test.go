@@ -16,7 +16,7 @@ func TestLookupAgreesWithBinarySearch(t *testing.T) {
 		var sizes []int
 		for range 1 + random.IntN(20) {
 			size := 1 + random.IntN(1<<random.IntN((30+10*(bits.UintSize/64))))
-			for range 1 + random.IntN(5) { // neighbours force the tree to branch
+			for range 1 + random.IntN(5) { // neighbours share an entry of the table
 				sizes = append(sizes, size+random.IntN(1<<random.IntN(10)))
 			}
 		}

@@ -31,7 +31,8 @@ func (s *Stack) frames() iter.Seq[runtime.Frame] {
 		frames := runtime.CallersFrames(s[:depth])
 		for more := depth > 0; more; {
 			var frame runtime.Frame
-			if frame, more = frames.Next(); !yield(frame) {
+			frame, more = frames.Next()
+			if !yield(frame) {
 				return
 			}
 		}

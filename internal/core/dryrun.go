@@ -39,7 +39,7 @@ func (r *Recycler) choosesForDryRun(m proto.Message, t *table.Type, mayBeRequest
 	if r.links == nil {
 		return true
 	}
-	return !r.links.expects(m) && (!mayBeRequest || !r.links.requests.awaited(t.NameOf(m)))
+	return !r.links.receivers.has(m) && (!mayBeRequest || !r.links.requests.awaited(t.NameOf(m)))
 }
 
 // decode fills m, and leaves what either kind of scope would lend for the survey to collect.

@@ -58,35 +58,34 @@ func (t *linkTable[T]) insert(message any, value T) bool {
 	return true
 }
 
-// lock returns a message's value, with the lock that the caller must then release.
-// If there is no value, it returns nil for both.
-func (t *linkTable[T]) lock(message any) (*T, *sync.Mutex) {
+// update calls change, under a lock, if message has a value. It reports whether it has.
+func (t *linkTable[T]) update(message any, change func(*T)) (found bool) {
 	b, key := t.bucket(message)
 	if b.count.Load() == 0 {
-		return nil, nil
+		return false
 	}
 	b.mu.Lock()
-	if value := b.find(key); value != nil {
-		return value, &b.mu
+	defer b.mu.Unlock()
+	value := b.find(key)
+	if value != nil {
+		change(value)
 	}
-	b.mu.Unlock()
-	return nil, nil
+	return value != nil
 }
+
+func (t *linkTable[T]) has(message any) bool { return t.update(message, func(*T) {}) }
 
 // remove removes and returns a message's value.
 func (t *linkTable[T]) remove(message any) (value T, found bool) {
-	stored, mu := t.lock(message)
-	if stored == nil {
-		return value, false
-	}
-	defer mu.Unlock()
-	value, *stored = *stored, value
-	b, key := t.bucket(message)
-	if b.key == key {
-		b.key = 0
-	} else {
-		delete(b.others, key)
-	}
-	b.count.Add(-1)
-	return value, true
+	found = t.update(message, func(stored *T) {
+		value, *stored = *stored, value
+		b, key := t.bucket(message)
+		if b.key == key {
+			b.key = 0
+		} else {
+			delete(b.others, key)
+		}
+		b.count.Add(-1)
+	})
+	return value, found
 }

@@ -27,10 +27,7 @@ func WatchSend(v any, sharesWraps bool, send func(any) error) (size int, encoded
 		if table.Of(v) != nil && address.OfObject(v) != 0 { // it is being sent on several streams at once
 			return WatchSend(parts.ShallowCopy(v.(proto.Message)), sharesWraps, send)
 		}
-		if s, mu := outgoing.lock(v); s != nil {
-			s.shared, s.sharesWraps = true, s.sharesWraps && sharesWraps
-			mu.Unlock()
-		}
+		outgoing.update(v, func(s *sending) { s.shared, s.sharesWraps = true, s.sharesWraps && sharesWraps })
 		return 0, false, send(v)
 	}
 	defer func() { // on a panic too, or the entry would be that of the next message at this address
@@ -43,11 +40,9 @@ func WatchSend(v any, sharesWraps bool, send func(any) error) (size int, encoded
 // NoteEncoding tells v's sender, if one is watching, that a codec of rebuf's answers for v's memory.
 // It reports whether the bytes of a Wrap may go by reference.
 func NoteEncoding(v any, size int) (sharesWraps bool) {
-	s, mu := outgoing.lock(v)
-	if s == nil {
-		return false
-	}
-	defer mu.Unlock()
-	s.encoded, s.size = true, size
-	return s.sharesWraps
+	outgoing.update(v, func(s *sending) {
+		s.encoded, s.size = true, size
+		sharesWraps = s.sharesWraps
+	})
+	return sharesWraps
 }

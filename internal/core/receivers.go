@@ -30,35 +30,14 @@ func (r *Recycler) Collect(v any) (memory block.List, decoded bool) {
 	return waiting.memory, waiting.decoded
 }
 
-func (l *links) expects(m proto.Message) bool {
-	r, mu := l.receivers.lock(m)
-	if r == nil {
-		return false
-	}
-	mu.Unlock()
-	return true
-}
-
-func (l *links) noteDecoding(m proto.Message) (_ message.Lending, expected bool) {
-	r, mu := l.receivers.lock(m)
-	if r == nil {
-		return message.LendNothing, false
-	}
-	defer mu.Unlock()
-	r.decoded = true
-	return r.lending, true
+func (l *links) noteDecoding(m proto.Message) (lending message.Lending, expected bool) {
+	expected = l.receivers.update(m, func(r *receiver) { r.decoded, lending = true, r.lending })
+	return lending, expected
 }
 
 // deliver gives memory to m's receiver.
 func (l *links) deliver(m proto.Message, memory block.List) {
-	if memory.Empty() {
-		return
+	if !memory.Empty() && !l.receivers.update(m, func(r *receiver) { memory.MoveTo(&r.memory) }) {
+		memory.Abandon() // an interceptor has given up on the call
 	}
-	r, mu := l.receivers.lock(m)
-	if r == nil { // an interceptor has given up on the call
-		memory.Abandon()
-		return
-	}
-	defer mu.Unlock()
-	memory.MoveTo(&r.memory)
 }

@@ -33,15 +33,8 @@ func (r *Recycler) WithdrawResponse(v any) { r.links.responses.remove(v) }
 // it is a response that an interceptor is also sending elsewhere. That encoding must not pass for
 // the response's own, since the interceptor may yet write to it.
 func (r *Recycler) ApartFromResponse(v any) any {
-	if r.links == nil {
-		return v
-	}
-	waiting, mu := r.links.responses.lock(v)
-	if waiting == nil {
-		return v
-	}
-	mu.Unlock()
-	if table.Of(v) == nil { // another type's value at the same address
+	// A foreign value may have the address of a response, as a struct that starts with it does.
+	if r.links == nil || !r.links.responses.has(v) || table.Of(v) == nil {
 		return v
 	}
 	return parts.ShallowCopy(v.(proto.Message))

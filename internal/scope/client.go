@@ -37,26 +37,15 @@ func (l Lender) OpenStream(m *Method, many bool) Stream {
 	return stream
 }
 
-// A Reply is a unary call that waits for its reply.
-type Reply struct {
-	scope  *Scope
-	method *Method
-	entry  *entry
-	// unscopedHandler means that the reply may end up in a response that no scope covers.
-	unscopedHandler bool
-}
-
 // AwaitReply comes before a call of m that has been admitted, and reports whether the
 // reply may borrow. Received or Failed must follow.
-func (l Lender) AwaitReply(ctx context.Context, m *Method, message any) (_ Reply, borrows bool) {
-	s := l.scope
-	r := Reply{scope: s, method: m, unscopedHandler: l.beforeCall || s.kind == inUnscopedCall}
-	borrows = !r.unscopedHandler && s.isOwn(ctx) && s.lends()
-	s.held.mu.Lock()
-	defer s.held.mu.Unlock()
-	r.entry = s.held.newEntry()
-	s.held.await(r.entry, message)
-	return r, borrows
+func (l Lender) AwaitReply(ctx context.Context, m *Method, message any) (_ Awaited, borrows bool) {
+	s, kind := l.scope, reply
+	if l.beforeCall || s.kind == inUnscopedCall {
+		kind = replyInUnscopedHandler
+	}
+	borrows = kind == reply && s.isOwn(ctx) && s.lends()
+	return s.await(kind, m, message), borrows
 }
 
 // isOwn reports whether ctx is s's own context, as far as replies go.
@@ -75,33 +64,6 @@ func (s *Scope) isOwn(ctx context.Context) bool {
 	// server's lifetime. A background call's would then have the same channel.
 	_, hasDeadline := s.own.Deadline()
 	return done != nil && (hasDeadline || s.closable() || done == s.call.Done())
-}
-
-// Received has the scope hold the reply's memory until it ends.
-func (r Reply) Received(message any, a Arrival) {
-	r.method.countReceived(&a.Memory)
-	h := r.scope.held
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if r.unscopedHandler {
-		r.method.outcomes[UnscopedHandler].Add(1)
-	} else {
-		h.join(r.method)
-	}
-	r.entry.awaited = 0
-	// A reply that borrowed nothing is recorded only for Keep to know it.
-	h.fill(r.entry, a.known(message), &a.Memory, r.scope.pins() && !a.Memory.Empty())
-}
-
-// Failed ends a call that returned an error. The program may still look at the reply.
-func (r Reply) Failed(a Arrival) {
-	r.method.countReceived(&a.Memory)
-	a.Memory.Abandon()
-	r.method.CountFailure()
-	h := r.scope.held
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	r.entry.awaited = 0
 }
 
 // Finish notes that a client's stream is over. Its last message is then recycled as soon

@@ -98,11 +98,4 @@ func (s *Stream) Received(message any, a Arrival) {
 }
 
 // Failed ends a receive that returned an error. The previous message stays valid.
-func (s *Stream) Failed(a Arrival) {
-	s.method.countReceived(&a.Memory)
-	a.Memory.Abandon()
-	h := s.scope.held
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	s.latest.awaited = 0
-}
+func (s *Stream) Failed(a Arrival) { s.scope.held.receiveFailed(s.latest, s.method, &a.Memory) }

@@ -79,8 +79,11 @@ func TestMemoryStaysWithinTwiceTheLibrarys(t *testing.T) {
 			library := testutil.BytesPerRun(1, decoders["library"])
 			delete(decoders, "library")
 			for name, decode := range decoders {
-				// The input's size allows for the buffer that joins frames, which a collection may have taken.
-				if allocated := testutil.BytesPerRun(1, decode); allocated > 2*library+2*size {
+				// Invalid input is decoded twice, by the table and then by the library, so it comes close
+				// to the bound. The slack is for a chunk that is left part empty in each segment, and for
+				// the buffer that joins frames, which a collection may have taken.
+				slack := library/8 + 2*size
+				if allocated := testutil.BytesPerRun(1, decode); allocated > 2*library+slack {
 					t.Errorf("%s, %d bytes: %s allocates %d, and the library %d", in.name, size, name, allocated, library)
 				}
 			}

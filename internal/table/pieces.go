@@ -165,54 +165,6 @@ func (r *reader) joinHead(floor int) (tag uint64, length int, ok bool) {
 	return tag, int(follows), ok && follows <= uint64(r.left-floor)
 }
 
-// joinRest joins what follows a head. For a group, that is every field up to its end.
-func (r *reader) joinRest(tag uint64, length, floor int) (ok bool) {
-	for openGroups := 0; ; {
-		r.join(length)
-		switch protowire.Type(tag & 7) {
-		case protowire.StartGroupType:
-			openGroups++
-		case protowire.EndGroupType:
-			openGroups--
-		}
-		if openGroups > 0 && r.left > floor {
-			length, openGroups = wholeFields(r.peek(r.left-floor), openGroups)
-			r.join(length)
-		}
-		if openGroups <= 0 {
-			return true
-		}
-		tag, length, ok = r.joinHead(floor)
-		if !ok {
-			return false
-		}
-	}
-}
-
-// wholeFields returns the length of the fields that lie within b, up to the end of the open groups,
-// and how many of those are then still open.
-func wholeFields(b []byte, openGroups int) (length, stillOpen int) {
-	for openGroups > 0 {
-		number, kind, tagSize := protowire.ConsumeTag(b[length:])
-		valueSize := 0
-		switch {
-		case tagSize < 0:
-			return length, openGroups
-		case kind == protowire.StartGroupType:
-			openGroups++
-		case kind == protowire.EndGroupType:
-			openGroups--
-		default:
-			valueSize = protowire.ConsumeFieldValue(number, kind, b[length+tagSize:])
-		}
-		if valueSize < 0 {
-			break
-		}
-		length += tagSize + valueSize
-	}
-	return length, openGroups
-}
-
 // fromPieces fills the struct at base from in.
 func (d *decoder) fromPieces(t *Table, base unsafe.Pointer, in Input) bool {
 	r := &d.reader
@@ -250,9 +202,13 @@ func (d *decoder) crossingField(t *Table, base unsafe.Pointer, floor, depth int)
 	if !ok {
 		return false
 	}
+	if protowire.Type(tag&7) == protowire.StartGroupType {
+		length = r.left - floor // a group has no length, and few messages have one, so join all the rest
+	}
 	f := t.find(tag)
 	if f == nil || f.kind.isNumber() || f.kind == packedKind || length == 0 {
-		return r.joinRest(tag, length, floor) && d.fields(t, base, r.joined, 0, depth) == len(r.joined)
+		r.join(length)
+		return d.fields(t, base, r.joined, 0, depth) == len(r.joined)
 	}
 
 	p := d.place(f, base, nil)
@@ -260,7 +216,7 @@ func (d *decoder) crossingField(t *Table, base unsafe.Pointer, floor, depth int)
 	case messageKind:
 		left := d.onSpine && d.leaveSpine(length)
 		if *(*unsafe.Pointer)(p) == nil {
-			*(*unsafe.Pointer)(p) = d.take(f.message.shape, f.message.size)
+			*(*unsafe.Pointer)(p) = d.take(f.messageShape, f.messageShape.size)
 		}
 		ok = d.acrossPieces(f.message, *(*unsafe.Pointer)(p), length, depth+1)
 		if left {

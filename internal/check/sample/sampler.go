@@ -226,7 +226,8 @@ func (s *Sampler) discharge() []*sample {
 func (s *Sampler) finishSweep() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.sweeping = false; len(s.quarantine) > 0 || !s.watchlist.empty() {
+	s.sweeping = false
+	if len(s.quarantine) > 0 || !s.watchlist.empty() {
 		s.scheduleSweep()
 	}
 }

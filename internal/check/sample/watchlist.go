@@ -3,12 +3,12 @@ package sample
 import (
 	"math"
 	"runtime"
-	"runtime/metrics"
 	"slices"
 	"time"
 	"weak"
 
 	"github.com/rebuf/rebuf/internal/check"
+	"github.com/rebuf/rebuf/internal/idle"
 )
 
 const (
@@ -39,7 +39,7 @@ const (
 type watchlist struct {
 	newcomers []suspect // for the next round
 	round     []suspect
-	roundEnd  uint64 // a count of collections
+	roundEnd  int64 // a count of collections
 	// goroutines is the count at the round's start, and so includes every one
 	// that holds a suspect throughout.
 	goroutines int
@@ -135,8 +135,4 @@ func mostSampled(population, oneIn int) int {
 	return min(population, int(expected+5*math.Sqrt(expected))+2)
 }
 
-func collections() uint64 {
-	cycles := []metrics.Sample{{Name: "/gc/cycles/total:gc-cycles"}}
-	metrics.Read(cycles)
-	return cycles[0].Value.Uint64()
-}
+func collections() int64 { return idle.ReadMetric("/gc/cycles/total:gc-cycles") }

@@ -51,7 +51,8 @@ func startMonitor() (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = os.Remove(ledger.Name()); err == nil {
+	err = os.Remove(ledger.Name())
+	if err == nil {
 		err = spawn(ledger)
 	}
 	if err != nil {
@@ -86,7 +87,8 @@ func spawn(ledger *os.File) error {
 	if err != nil {
 		return err
 	}
-	if err = awaitByte(readyReader); err == nil {
+	err = awaitByte(readyReader)
+	if err == nil {
 		err = debug.SetCrashOutput(crashWriter, debug.CrashOptions{})
 	}
 	if err != nil {
