@@ -119,7 +119,7 @@ func (r *Recycler) Stats() Stats {
 			CopiedBytes:     uint64(m.Copied.Load()),
 			ReferencedBytes: uint64(m.Shared.Load()),
 			RecycledBytes:   uint64(m.RecycledBytes.Load()),
-			AbandonedBytes:  uint64(m.AbandonedBytes.Load()),
+			AbandonedBytes:  uint64(m.AbandonedBytes()),
 		}
 	}
 	return stats

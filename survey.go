@@ -31,7 +31,7 @@ type TrafficStats struct {
 
 	// These count the messages that the dry run has watched, once it knows their fate. A kept
 	// payload rules out both kinds of scope, and a kept part only WithMessageScopes.
-	DryRunPassed      uint64 // dropped, with its payloads unchanged
+	DryRunPassed      uint64 // dropped, with its payloads unchanged, which does not show that a scope is safe
 	DryRunKeptPayload uint64 // a payload was referred to, or changed, long after a scope would have recycled it
 	DryRunKeptPart    uint64 // no payload was kept, but a sub-message, list or small bytes field was
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rebuf/rebuf/internal/core"
 	"github.com/rebuf/rebuf/internal/scope"
+	"github.com/rebuf/rebuf/internal/survey"
 )
 
 // survey is the interceptor that counts a server's calls.
@@ -20,9 +21,9 @@ func (s server) survey(next connect.ServerFunc) connect.ServerFunc {
 		vouched := spec.Schema != nil || spec.StreamType != connect.StreamTypeBidi
 		surveyed := &surveyedServerStream{ServerStream: stream}
 		info, _ := connect.CallInfoForServerContext(ctx)
-		surveyed.call.begin(s.Recycler, spec, info, vouched)
+		surveyed.call.begin(s.Recycler, s.Survey().Method(spec.Procedure, vouched), spec, info, true)
 		err := next(ctx, spec, surveyed)
-		surveyed.call.End(scope.Judge(ctx, err) == scope.Recycled, true)
+		surveyed.call.End(scope.Judge(ctx, err) == scope.Recycled)
 		return err
 	}
 }
@@ -34,10 +35,10 @@ type surveyedCall struct {
 	lendable bool
 }
 
-// begin starts to count. Info may be nil.
-func (c *surveyedCall) begin(r *core.Recycler, spec connect.Spec, info *connect.CallInfo, vouched bool) {
+// begin starts to count a call of m. Info may be nil.
+func (c *surveyedCall) begin(r *core.Recycler, m *survey.Method, spec connect.Spec, info *connect.CallInfo, served bool) {
 	c.lendable = info == nil || info.Codec == "" || info.Codec == connect.CodecNameProto
-	r.BeginSurvey(&c.SurveyedCall, r.Survey().Method(spec.Procedure, vouched), spec.StreamType == connect.StreamTypeUnary)
+	r.BeginSurvey(&c.SurveyedCall, m, spec.StreamType == connect.StreamTypeUnary, served)
 }
 
 func (c *surveyedCall) send(send func(any) error, msg any) error {
@@ -78,7 +79,7 @@ func (c client) survey(ctx context.Context, spec connect.Spec, stream connect.Cl
 	surveyed := &surveyedClientStream{ClientStream: stream}
 	info, _ := connect.CallInfoForClientContext(ctx)
 	// Generated code gives a schema. A proxy passes on what its peer named.
-	surveyed.call.begin(c.Recycler, spec, info, spec.Schema != nil)
+	surveyed.call.begin(c.Recycler, c.Survey().Method(spec.Procedure, spec.Schema != nil), spec, info, false)
 	return surveyed
 }
 
@@ -91,6 +92,6 @@ func (s *surveyedClientStream) Send(msg any) error { return s.call.send(s.Client
 
 func (s *surveyedClientStream) Receive(msg any) error {
 	err := s.call.receive(s.ClientStream.Receive, msg)
-	s.call.End(err == nil, false) // a unary call has one reply, and on a stream this does nothing
+	s.call.End(err == nil) // a unary call has one reply, and on a stream this does nothing
 	return err
 }

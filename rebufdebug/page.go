@@ -23,6 +23,7 @@ var page = sync.OnceValue(func() *template.Template {
 		"int64Bytes":  formatBytes[int64],
 		"count":       formatCount,
 		"percent":     percent,
+		"share":       formatShare,
 		"reasons":     reasons,
 		"usedClasses": usedClasses,
 	}).Parse(pageSource))
@@ -49,9 +50,9 @@ func formatCount(n uint64) string {
 	return digits
 }
 
-func percent(part, whole uint64) string {
-	return fmt.Sprintf("%.0f%%", 100*float64(part)/float64(max(whole, 1)))
-}
+func percent(part, whole uint64) string { return formatShare(float64(part) / float64(max(whole, 1))) }
+
+func formatShare(fraction float64) string { return fmt.Sprintf("%.0f%%", 100*fraction) }
 
 // reasons says why a method's calls were abandoned, or returns "" if none was.
 func reasons(a rebuf.AbandonStats) string {

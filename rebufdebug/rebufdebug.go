@@ -1,5 +1,5 @@
-// Package rebufdebug shows a [rebuf.Recycler] in a browser: which methods are worth scoping,
-// what the scoped ones save, and the state of the pool. Mount it beside pprof:
+// Package rebufdebug shows a [rebuf.Recycler] in a browser: which methods are worth checking for
+// a scope, what the scoped ones save, and the state of the pool. Mount it beside pprof:
 //
 //	http.Handle("/debug/rebuf", rebufdebug.Handler(r))
 //
@@ -66,7 +66,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 
 // show ignores errors in writing, which mean that the client has gone.
 func (h *handler) show(w http.ResponseWriter, req *http.Request) {
-	report := newReport(h.recycler.Stats(), h.killSwitch)
+	report := newReport(takeSnapshot(h.recycler), h.killSwitch)
 	if wantsJSON(req) {
 		w.Header().Set("Content-Type", "application/json")
 		encoder := json.NewEncoder(w)

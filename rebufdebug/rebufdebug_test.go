@@ -111,14 +111,19 @@ func (s site) page(want ...string) string {
 type report struct {
 	Unscoped []struct {
 		Name, Advice, Line         string
+		Served, Called             bool
+		Share                      float64
 		SavingBytes, ReceivedBytes int
 	}
 	Scoped []struct {
 		Name, Advice        string
+		Served, Called      bool
+		Shortfalls          []string
 		AvoidedBytes, Calls int
 		Abandoned           struct{ Failed int }
 	}
-	Pool struct{ Classes []struct{ Size int } }
+	AllocatedBytes int
+	Pool           struct{ Classes []struct{ Size int } }
 }
 
 func (s site) report(query string, headers ...string) (r report) {
@@ -130,11 +135,11 @@ func (s site) report(query string, headers ...string) (r report) {
 
 func TestMethodsAreRankedBySavingAndNotBySize(t *testing.T) {
 	tree := new(testpb.Blob)
-	for id := range 2000 {
+	for id := range 50_000 {
 		tree.Parts = append(tree.Parts, &testpb.Blob{Id: int64(id)})
 	}
 	requests := map[string]*testpb.Blob{
-		"Text": {Note: strings.Repeat("x", 500_000)}, "Put": {Data: make([]byte, 40_000)}, "Export": tree,
+		"Text": {Note: strings.Repeat("x", 3_500_000)}, "Put": {Data: make([]byte, 3_000_000)}, "Export": tree,
 	}
 	for i := range 297 {
 		requests[fmt.Sprint("Tiny", i)] = &testpb.Blob{Id: 1}
@@ -143,7 +148,8 @@ func TestMethodsAreRankedBySavingAndNotBySize(t *testing.T) {
 	serve(t, r, requests)
 	s := newSite(t, r)
 
-	methods := s.report("?format=json").Unscoped
+	got := s.report("?format=json")
+	methods := got.Unscoped
 	if len(methods) != 300 {
 		t.Fatalf("%d methods, want 300", len(methods))
 	}
@@ -156,12 +162,19 @@ func TestMethodsAreRankedBySavingAndNotBySize(t *testing.T) {
 			t.Errorf("rank %d is %s, want %s", i+1, got, want)
 		}
 	}
-	if put := methods[1]; put.SavingBytes != 40_000 || put.ReceivedBytes != 40_004 {
-		t.Errorf("Put = %+v, want a saving of 40,000 of its 40,004 bytes", put)
+	put := methods[1]
+	if put.SavingBytes != 3_000_000 || put.ReceivedBytes != 3_000_005 || !put.Served || put.Called {
+		t.Errorf("Put = %+v, want it served, with a saving of 3,000,000 of its 3,000,005 bytes", put)
 	}
-	text := s.page("rebuf.WithScopes(&#34;/a.B/Put&#34;),", "39.1 KiB", "Size class<")
+	if got.AllocatedBytes < 6_500_000 || put.Share != 3_000_000/float64(got.AllocatedBytes) {
+		t.Errorf("Put's share is %v, in a process that has allocated %d bytes", put.Share, got.AllocatedBytes)
+	}
+	text := s.page("rebuf.WithScopes(&#34;/a.B/Put&#34;),", "2.9 MiB", "Size class<")
 	if bars := strings.Count(text, `class="bar`); bars != 300 {
 		t.Errorf("%d bars, want 300", bars)
+	}
+	if strings.Contains(text, "passed") || strings.Count(text, `class="good"`) != 1 {
+		t.Error("the page vouches for a method")
 	}
 	outside := regexp.MustCompile(`<script|<link|<img|src=|url\(|@import|https?:|<form`).FindString(text)
 	if outside != "" {
@@ -178,6 +191,9 @@ func TestScopedMethodsShowWhatTheyAvoid(t *testing.T) {
 	if len(got.Unscoped) != 0 || len(got.Scoped) != 1 || len(got.Pool.Classes) == 0 {
 		t.Fatalf("got %+v, want one scoped method and the pool's classes", got)
 	}
+	if m := got.Scoped[0]; !m.Served || m.Called || len(m.Shortfalls) != 0 {
+		t.Errorf("got %+v, want it served, with no shortfall", m)
+	}
 	if m := got.Scoped[0]; m.AvoidedBytes != 60_000 || m.Calls != 4 || m.Abandoned.Failed != 1 {
 		t.Errorf("got %+v, want 60,000 bytes avoided in 4 calls, of which 1 failed", m)
 	}
@@ -192,14 +208,14 @@ func TestEmptyPagesSayWhatToDo(t *testing.T) {
 func TestNamesAreWrittenAsText(t *testing.T) {
 	const markup = `"><svg&onload=alert(1)>`
 	r := rebuf.New(rebuf.WithScopes("/a.B/"+markup), rebuf.WithSurvey())
-	serve(t, r, map[string]*testpb.Blob{"x" + markup: {Data: make([]byte, 40_000)}})
+	serve(t, r, map[string]*testpb.Blob{"x" + markup: {Data: make([]byte, 3_000_000)}})
 	text := newSite(t, r, rebufdebug.WithKillSwitch()).page()
 	if strings.Contains(text, "<svg") {
 		t.Errorf("a name is written as markup:\n%s", text)
 	}
-	// The scoped one is in its cell and its form, and the other in its cell and its line.
-	if count := strings.Count(text, "&#34;&gt;&lt;svg&amp;onload=alert(1)&gt;"); count != 4 {
-		t.Errorf("the names appear %d times as text, want 4", count)
+	// The scoped one is in its cell and its form, and the other in its cell, its command and its line.
+	if count := strings.Count(text, "&#34;&gt;&lt;svg&amp;onload=alert(1)&gt;"); count != 5 {
+		t.Errorf("the names appear %d times as text, want 5", count)
 	}
 }
 

@@ -15,8 +15,10 @@ type report struct {
 	Disabled   bool
 	KillSwitch bool // whether the page may change anything
 	Survey     bool
+	// AllocatedBytes is all that the process has allocated since the Recycler was made.
+	AllocatedBytes uint64
 
-	Unscoped []unscopedMethod // the largest saving first
+	Unscoped []unscopedMethod // the largest share first
 	Scoped   []scopedMethod   // the most avoided first
 
 	BorrowedBytes int64
@@ -27,42 +29,48 @@ type report struct {
 
 type unscopedMethod struct {
 	Name string
+	sides
 	verdict
 	rebuf.TrafficStats
 }
 
 type scopedMethod struct {
 	Name string
-	// AvoidedBytes is the allocation that recycling has saved.
+	sides
+	// AvoidedBytes is the allocation that recycling has saved, and Share that as a fraction of what
+	// the process would have allocated without it.
 	AvoidedBytes uint64
+	Share        float64
+	// Shortfalls say why it has not recycled more.
+	Shortfalls []string
 	rebuf.MethodStats
 	// Advice and Traffic are the survey's, and are left out until that has seen a call.
 	Advice  advice              `json:",omitempty"`
 	Traffic *rebuf.TrafficStats `json:",omitempty"`
 }
 
-func newReport(stats rebuf.Stats, killSwitch bool) report {
+func newReport(stats *snapshot, killSwitch bool) report {
 	r := report{
-		Disabled: stats.Disabled, KillSwitch: killSwitch, Survey: stats.Traffic != nil,
+		Disabled: stats.Disabled, KillSwitch: killSwitch, Survey: stats.Traffic != nil, AllocatedBytes: stats.allocated,
 		Unscoped: []unscopedMethod{}, Scoped: []scopedMethod{}, // so that JSON has no null for a list
 		BorrowedBytes: stats.BorrowedBytes, IdleSlabBytes: stats.IdleSlabBytes, Pool: stats.Pool, Guard: stats.Guard,
 	}
 	for _, name := range slices.Sorted(maps.Keys(stats.Traffic)) {
 		if _, scoped := stats.Methods[name]; !scoped {
 			traffic := stats.Traffic[name]
-			r.Unscoped = append(r.Unscoped, unscopedMethod{name, advise(name, traffic), traffic})
+			r.Unscoped = append(r.Unscoped, unscopedMethod{name, stats.details[name].sides, stats.advise(name, traffic), traffic})
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(stats.Methods)) {
-		m := scopedMethod{Name: name, AvoidedBytes: stats.Methods[name].RecycledBytes, MethodStats: stats.Methods[name]}
+		m := scopedMethod{Name: name, sides: stats.details[name].sides, Shortfalls: stats.shortfalls(name), MethodStats: stats.Methods[name]}
+		m.AvoidedBytes = m.RecycledBytes
+		m.Share = float64(m.AvoidedBytes) / float64(max(stats.allocated+m.AvoidedBytes, 1))
 		if traffic, found := stats.Traffic[name]; found {
-			m.Advice, m.Traffic = advise(name, traffic).Advice, &traffic
+			m.Advice, m.Traffic = stats.advise(name, traffic).Advice, &traffic
 		}
 		r.Scoped = append(r.Scoped, m)
 	}
-	slices.SortStableFunc(r.Unscoped, func(a, b unscopedMethod) int {
-		return cmp.Compare(b.SavingBytes, a.SavingBytes)
-	})
+	slices.SortStableFunc(r.Unscoped, func(a, b unscopedMethod) int { return cmp.Compare(b.Share, a.Share) })
 	slices.SortStableFunc(r.Scoped, func(a, b scopedMethod) int { return cmp.Compare(b.AvoidedBytes, a.AvoidedBytes) })
 	return r
 }

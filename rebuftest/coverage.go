@@ -110,7 +110,7 @@ func bytesSentFrozen(m *scope.Method) int64 { return m.Shared.Load() }
 func bytesSentCopied(m *scope.Method) int64 { return m.Copied.Load() }
 
 func bytesOnLoan(m *scope.Method) int64 {
-	return m.Lifted.Load() - m.RecycledBytes.Load() - m.AbandonedBytes.Load()
+	return m.Lifted.Load() - m.RecycledBytes.Load() - m.AbandonedBytes()
 }
 
 const (

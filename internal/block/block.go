@@ -27,8 +27,9 @@ type block struct {
 
 	refs   atomic.Int32
 	frozen atomic.Bool
-	// abandoned means that plain slices may outlive the references.
-	abandoned atomic.Bool
+	// abandoned, unless it is 0, means that plain slices may outlive the references. It has the
+	// bit of each Cause.
+	abandoned atomic.Uint32
 
 	// These are recycled with the block. The record is made at first need, and the
 	// spare is a released slot, which is quicker to get than one from the pool.
@@ -83,6 +84,8 @@ func (b *block) tryRef() bool {
 	return false
 }
 
+func (b *block) abandon(cause Cause) { b.abandoned.Or(1 << cause) }
+
 func (b *block) unref() {
 	if b.refs.Add(-1) == 0 {
 		b.recycle()
@@ -90,13 +93,19 @@ func (b *block) unref() {
 }
 
 func (b *block) recycle() {
-	abandoned := b.abandoned.Load() || b.heap.wasOffSince(b.offCount) || b.record.borrowerIsOff() ||
-		b.resource != nil && b.resource.Abandoned()
+	if b.heap.wasOffSince(b.offCount) || b.record.borrowerIsOff() {
+		b.abandon(WithItsCall)
+	}
+	if b.resource != nil && b.resource.Abandoned() {
+		b.abandon(ReadLater)
+	}
+	causes := b.abandoned.Load()
+	abandoned := causes != 0
 	if b.watch != nil {
 		b.watch.End(abandoned)
 	}
 	if b.record != nil && b.record.open.Load() {
-		b.record.close(abandoned)
+		b.record.close(causes)
 	}
 	if b.resource != nil && !abandoned {
 		b.resource.Recycle()
@@ -109,6 +118,6 @@ func (b *block) recycle() {
 	}
 	b.heap, b.data, b.pooled, b.resource, b.watch = nil, nil, nil, nil, nil
 	b.wrapped, b.received = false, false
-	b.frozen, b.abandoned = atomic.Bool{}, atomic.Bool{}
+	b.frozen, b.abandoned = atomic.Bool{}, atomic.Uint32{}
 	blocks.Put(b)
 }

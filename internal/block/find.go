@@ -103,7 +103,7 @@ func (h *Holds) Abandon() {
 			wraps = append(wraps, b)
 			continue
 		}
-		b.abandoned.Store(true)
+		b.abandon(ReadLater)
 		b.unref()
 	}
 	*h = Holds{blocks: wraps}

@@ -116,7 +116,7 @@ func (h Handle) Wrapped() bool {
 // Alone reports whether nothing else, gRPC included, may still read h's block.
 func (h Handle) Alone() bool {
 	b := h.live("Alone").block
-	return b.refs.Load() == 1 && !b.abandoned.Load()
+	return b.refs.Load() == 1 && b.abandoned.Load() == 0
 }
 
 // Ref returns a new handle to the same range.
@@ -182,12 +182,12 @@ func (h Handle) Release() {
 // to the collector. It is no use for wrapped memory.
 func (h Handle) Abandon() {
 	if s := h.consume("Release"); s != nil {
-		s.abandon()
+		s.abandon(WithItsCall)
 	}
 }
 
-func (s *slot) abandon() {
-	s.block.abandoned.Store(true)
+func (s *slot) abandon(cause Cause) {
+	s.block.abandon(cause)
 	s.release(false)
 }
 
@@ -197,7 +197,7 @@ func (s *slot) release(callEnded bool) {
 	method := s.method
 	s.block, s.data, s.next, s.method = nil, nil, nil, nil
 	if method != nil && method.Off.Load() {
-		b.abandoned.Store(true)
+		b.abandon(WithItsCall)
 	}
 	switch {
 	case b.watch == nil:

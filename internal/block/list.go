@@ -94,7 +94,10 @@ func (l *List) Release() { l.drain(func(s *slot) { s.release(false) }) }
 func (l *List) ReleaseAfterCall() { l.drain(func(s *slot) { s.release(true) }) }
 
 // Abandon empties the list, and leaves its bytes to the collector.
-func (l *List) Abandon() { l.drain((*slot).abandon) }
+func (l *List) Abandon() { l.AbandonFor(WithItsCall) }
+
+// AbandonFor is Abandon for the given cause.
+func (l *List) AbandonFor(cause Cause) { l.drain(func(s *slot) { s.abandon(cause) }) }
 
 func (l *List) drain(take func(*slot)) {
 	s := l.head

@@ -12,5 +12,44 @@ type Method struct {
 	// sent by copying, and of payloads sent by reference.
 	Lifted, Copied, Shared Counter
 	// These count the bytes lent to its calls, by what became of them.
-	RecycledBytes, AbandonedBytes Counter
+	RecycledBytes Counter
+	AbandonedBy   [CauseCount]Counter
+}
+
+// A Cause is why memory is left to the collector.
+type Cause uint32
+
+const (
+	// WithItsCall means that the call or its scope was abandoned, or that a receive failed.
+	WithItsCall Cause = iota
+	// LastOfStream means that it is a stream's last message, which stays valid for good.
+	LastOfStream
+	// ReadLater means that it was sent where a retry or another codec may read it at any time.
+	ReadLater
+	// Collected means that the collector took it before anything released it.
+	Collected
+	// CauseCount is the number of causes.
+	CauseCount
+)
+
+// AbandonedBytes returns the bytes that its calls have left to the collector, for any cause.
+func (m *Method) AbandonedBytes() (bytes int64) {
+	for cause := range CauseCount {
+		bytes += m.AbandonedBy[cause].Load()
+	}
+	return bytes
+}
+
+// Sides says whether the program has handled a call of some method, and whether it has made one.
+type Sides struct{ Served, Called atomic.Bool }
+
+// Note records a call. It writes only the first time, since cores share s.
+func (s *Sides) Note(served bool) {
+	side := &s.Called
+	if served {
+		side = &s.Served
+	}
+	if !side.Load() {
+		side.Store(true)
+	}
 }

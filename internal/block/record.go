@@ -1,6 +1,7 @@
 package block
 
 import (
+	"math/bits"
 	"sync/atomic"
 	"weak"
 
@@ -65,14 +66,15 @@ func (r *record) blockCollected() {
 		// Release nothing says that the program has finished with it.
 		r.done = nil
 	}
-	r.close(true)
+	r.close(1 << Collected)
 }
 
-func (r *record) close(abandoned bool) {
+// close takes the bits of the causes for which the memory was abandoned, if any.
+func (r *record) close(causes uint32) {
 	switch {
 	case r.borrower == nil:
-	case abandoned:
-		r.borrower.AbandonedBytes.Add(r.lent)
+	case causes != 0:
+		r.borrower.AbandonedBy[bits.TrailingZeros32(causes)].Add(r.lent)
 	default:
 		r.borrower.RecycledBytes.Add(r.lent)
 	}

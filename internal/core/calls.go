@@ -32,6 +32,7 @@ func Served(ctx context.Context) (method string, served bool) {
 
 // Enter starts run, and reports false if the handler gets no scope. Otherwise RunHandler must follow.
 func (r *Recycler) Enter(ctx context.Context, run *scope.Run, m *scope.Method) bool {
+	m.Sides.Note(true)
 	call := scope.CallOf(ctx)
 	if call == nil { // recycling was off, or an interceptor has dropped the context's values
 		return m.Admit(nil)
@@ -59,6 +60,7 @@ func (r *Recycler) Admit(ctx context.Context, s *scope.Scope, name string) (*sco
 	if m == nil {
 		return nil, scope.Lender{}
 	}
+	m.Sides.Note(false)
 	lender, found := s.LenderFor(ctx, Served)
 	if !found || !m.Admit(r.UserHeap()) {
 		return nil, scope.Lender{}

@@ -23,6 +23,7 @@ import (
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/bufpool"
 	"github.com/rebuf/rebuf/internal/check/sample"
+	"github.com/rebuf/rebuf/internal/idle"
 	"github.com/rebuf/rebuf/internal/linked"
 	"github.com/rebuf/rebuf/internal/message"
 	"github.com/rebuf/rebuf/internal/reclaim"
@@ -41,6 +42,8 @@ type Recycler struct {
 	survey   *survey.Survey           // nil without one
 	dryRun   *dryRun                  // nil without one
 	codec    encoding.CodecV2
+	// allocatedBefore is what the process had allocated when the Recycler was made.
+	allocatedBefore int64
 
 	delegated block.Counter
 	logged    sync.Map // the keys of LogOnce
@@ -63,6 +66,7 @@ func New(s Settings, newCodec func(*Recycler) encoding.CodecV2) *Recycler {
 		s.Pool = bufpool.New(config)
 	}
 	r := &Recycler{settings: s, methods: make(map[string]*scope.Method, len(s.Scoped))}
+	r.allocatedBefore = idle.ReadMetric(allocatedMetric)
 	var forPayloads *reclaim.Bytes
 	r.made, forPayloads = s.newReclaim()
 	r.heap = block.NewHeap(s.Pool, forPayloads, s.Watcher)
@@ -117,6 +121,13 @@ func (r *Recycler) Methods() map[string]*scope.Method { return r.methods }
 
 // Survey returns nil if there is none.
 func (r *Recycler) Survey() *survey.Survey { return r.survey }
+
+const allocatedMetric = "/gc/heap/allocs:bytes"
+
+// Allocated returns how many bytes the whole process has allocated since the Recycler was made.
+func (r *Recycler) Allocated() uint64 {
+	return uint64(idle.ReadMetric(allocatedMetric) - r.allocatedBefore)
+}
 
 // Delegated counts the messages that have gone to another codec.
 func (r *Recycler) Delegated() *block.Counter { return &r.delegated }

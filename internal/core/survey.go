@@ -27,6 +27,7 @@ type SurveyedCall struct {
 	recycler *Recycler
 	method   *survey.Method
 	unary    bool
+	served   bool
 
 	mu sync.Mutex // guards the rest, which describes the message that has yet to expire
 	// held is what a scope would have lent it, and watched is nil unless the dry run chose it.
@@ -34,9 +35,10 @@ type SurveyedCall struct {
 	watched *sample.Message
 }
 
-// BeginSurvey counts a call of m in c, which is zero.
-func (r *Recycler) BeginSurvey(c *SurveyedCall, m *survey.Method, unary bool) {
-	c.recycler, c.method, c.unary = r, m, unary
+// BeginSurvey counts a call of m in c, which is zero. Served means that the program handles it.
+func (r *Recycler) BeginSurvey(c *SurveyedCall, m *survey.Method, unary, served bool) {
+	c.recycler, c.method, c.unary, c.served = r, m, unary, served
+	m.Sides.Note(served)
 	m.Calls.Add(1)
 }
 
@@ -84,9 +86,8 @@ func (c *SurveyedCall) Received(v any, size int, lendable bool) {
 	c.watched = watched
 }
 
-// End ends the call. If it is a unary one that has succeeded, its message expires. Served means
-// that the program handled it.
-func (c *SurveyedCall) End(succeeded, served bool) {
+// End ends the call. If it is a unary one that has succeeded, its message expires.
+func (c *SurveyedCall) End(succeeded bool) {
 	if !c.unary || !succeeded {
 		return
 	}
@@ -94,7 +95,7 @@ func (c *SurveyedCall) End(succeeded, served bool) {
 	defer c.mu.Unlock()
 	c.method.Save(c.held)
 	if c.watched != nil {
-		c.watched.Expire(c.method.Name, served, unaryLifetime)
+		c.watched.Expire(c.method.Name, c.served, unaryLifetime)
 	}
 	c.held, c.watched = survey.Saving{}, nil
 }

@@ -52,7 +52,7 @@ func surveyedCallOf(ctx context.Context, key surveyKey) *surveyedCall {
 func (c *surveyedCall) count(vouched bool) *core.SurveyedCall {
 	c.countOnce.Do(func() {
 		r := c.owner.recycler
-		r.BeginSurvey(&c.counts, r.Survey().Method(c.name, vouched), c.unary)
+		r.BeginSurvey(&c.counts, r.Survey().Method(c.name, vouched), c.unary, c.owner.served)
 	})
 	return &c.counts
 }
@@ -87,7 +87,7 @@ func (s *surveyor) HandleRPC(ctx context.Context, event stats.RPCStats) {
 		}
 	case *stats.End:
 		if call := s.ownCall(ctx); call != nil {
-			call.count(false).End(event.Error == nil, s.served)
+			call.count(false).End(event.Error == nil)
 		}
 	}
 }

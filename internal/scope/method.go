@@ -14,6 +14,7 @@ type Method struct {
 	// ReceivedBytesFields means that a message which might have borrowed had data in a bytes
 	// field. It is set only under a block.FullWatcher.
 	ReceivedBytesFields atomic.Bool
+	Sides               block.Sides
 	calls               block.Counter
 	outcomes            [outcomeCount]block.Counter
 }

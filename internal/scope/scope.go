@@ -245,7 +245,7 @@ func (s *Scope) recycle() {
 	s.held.end(func(c *contents, ofStream bool) {
 		switch {
 		case ofStream && !c.kept:
-			c.memory.Abandon() // a stream's last message stays valid for good
+			c.memory.AbandonFor(block.LastOfStream)
 		case s.closable() || c.kept:
 			c.memory.Release()
 		default:

@@ -1,6 +1,10 @@
 package survey
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/rebuf/rebuf/internal/block"
+)
 
 // A Method has the counts of one method's calls, served and made alike.
 type Method struct {
@@ -16,7 +20,8 @@ type Method struct {
 	// Parts gives the memory of a received message's structs, lists and small bytes fields.
 	Parts  *Estimator
 	DryRun *Verdicts
-	_      [16]byte // rounds the size up to two lines, which aligns them
+	Sides  block.Sides
+	_      [8]byte // rounds the size up to two lines, which aligns them
 }
 
 func newMethod(name string) *Method {
