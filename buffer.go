@@ -51,7 +51,8 @@ func (b Buffer) Bytes() []byte { return b.handle.Bytes() }
 // memory, through every handle and for good: nothing may write to it again.
 //
 // When a message holds the result or a part of it, gRPC takes a reference
-// instead of a copy, from 16 KiB by default. Release the Buffer once Send has
+// instead of a copy, from 16 KiB by default. (Bytes in more than one Wrap are copied, and
+// so is a Wrap in the first message of a server's stream.) Release the Buffer once Send has
 // returned. A unary handler returns before its response is sent, and uses
 // [Scope.Hold].
 //

@@ -58,6 +58,12 @@ var faultKinds = [...]FaultKind{
 // several collections after a reference was kept. Sampling pauses if they block.
 // A panic in one is logged.
 //
+// Samples are held for ten seconds after their release, and sampling pauses while those come to
+// 32 MiB or 1,024 allocations. Up to 3,072 more are watched for an hour, without being held. The
+// collector sees references, not reads, and a goroutine may hold a few dead ones. So what the program
+// itself has released, by Recv, Close or Release, is reported as kept only if more of it survives than
+// the goroutines would explain. A late write to a struct or a small bytes field is not found.
+//
 // With [WithSurvey], it also makes a dry run of the methods that are not scoped.
 func WithSampling(oneIn int, report func(Fault)) Option {
 	if oneIn <= 0 {

@@ -7,7 +7,12 @@ package rebuf
 // With [WithSampling] too, it makes a dry run. One in so many of the messages that unscoped
 // methods receive is watched as if it were borrowed, in memory that is never reused. That
 // finds a method that keeps its messages, but not a brief late read, which takes package
-// rebuftest.
+// rebuftest. It watches up to 32 payloads and 32 other parts of each sample, from a second after a
+// unary call, or from a stream's next Recv. It needs rebuf's codec, and does not run under rebuftest
+// or grpc.EnableTracing.
+//
+// No name comes from a peer. A method is counted under its name only if it is registered, scoped,
+// called through generated code, or has its descriptor linked in. Each attempt of a call counts.
 func WithSurvey() Option {
 	return func(c *config) { c.Survey = true }
 }

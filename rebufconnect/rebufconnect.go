@@ -16,6 +16,22 @@
 // grpc-go.
 //
 // This module uses rebuf's internals, so keep the two at the same version.
+//
+// # Limits
+//
+//   - Connect copies each message into a buffer of its own, so nothing is sent by reference. A
+//     procedure that only sends Buffers needs no scope, and rebuftest.Strict fails one that has it.
+//   - JSON calls borrow nothing. Connect does not reuse its buffers for messages over 8 MiB.
+//   - In a client-streaming handler, a kept message is recycled only when the call ends, since the
+//     response may hold it.
+//   - With any scope, an empty message resets the struct that it is received into. Connect itself
+//     would leave an earlier message there.
+//   - Calls through connectinprocess, through Server.Call, or through a transport that wraps
+//     connecthttp's streams borrow nothing and are not surveyed. They are given a clone of each message.
+//   - A client or server that this package did not make, or that has a nil Recycler, does not clone.
+//     Clone Buffers and borrowed messages before you stream them in process there, and do not give it
+//     a struct that a scoped call has filled.
+//   - Connect v1 is not supported.
 package rebufconnect
 
 import (

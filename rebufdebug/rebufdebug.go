@@ -20,6 +20,10 @@ type Option func(*handler)
 
 // WithKillSwitch gives the page buttons for [rebuf.Recycler.Disable] and Enable. It takes
 // only a POST whose Origin or Sec-Fetch-Site header shows that it is from the same origin.
+// That stops other sites' pages, but not someone who can reach the address. From a script, post the
+// action, which is disable or enable, and a method unless it is for everything:
+//
+//	curl -H 'Origin: http://localhost:6060' -d action=disable -d method=/files.Blobs/Put http://localhost:6060/debug/rebuf
 func WithKillSwitch() Option {
 	return func(h *handler) { h.killSwitch = true }
 }
@@ -28,6 +32,10 @@ func WithKillSwitch() Option {
 // no scripts and no outside assets. A request with the query "?format=json", or that accepts
 // JSON and not HTML, gets the same as JSON. The page is read-only without [WithKillSwitch].
 // A nil r shows itself as disabled.
+//
+// The JSON has the lists Unscoped and Scoped, in the page's order. Each entry has Name, Served, Called
+// and Share. An unscoped one adds SavingBytes, Advice, Reason, Command, Line and the fields of
+// [rebuf.TrafficStats]. A scoped one adds AvoidedBytes, Shortfalls and those of [rebuf.MethodStats].
 func Handler(r *rebuf.Recycler, opts ...Option) http.Handler {
 	h := &handler{recycler: r}
 	for _, opt := range opts {

@@ -14,6 +14,22 @@
 //
 // Elsewhere, released bytes are filled with 0xDB, so that a late reader gets
 // nonsense, and wrong writes are found afterwards, by the end of the test.
+//
+// # Limits
+//
+//   - The access must happen after the release, so a consumer that happens to keep up passes. Bytes
+//     are protected once gRPC has finished sending them too.
+//   - Structs cannot be protected. An expired one has its pointers, lists and strings aimed at protected
+//     memory, so following them is caught, and a write is found afterwards. A read of just a number or a
+//     length is not caught: a number reads as 0xDB bytes, a length as 1, and a bool inverted.
+//   - While a Loan of a message from Scope.Unmarshal is held, late uses of its neighbours go unseen.
+//   - A system call that is given protected bytes fails with "bad address", and does not crash.
+//   - The newest 64 MiB or 4,096 released allocations are protected, over all the tests in the process.
+//     Older ones are filled with 0xDB. Frozen bytes have the same allowance, and are checksummed past it.
+//   - Checking ends with the test's cleanup, so call New before starting the server.
+//   - If the second process cannot start, New logs why and fills released bytes instead. After another
+//     call of debug.SetCrashOutput, a wrong access still crashes, but with no report.
+//   - Nothing is checked while the kill switch has recycling off.
 package rebuftest
 
 import (

@@ -1,16 +1,7 @@
 package doctest
 
 import (
-	"errors"
-	"fmt"
-	"go/ast"
-	"go/importer"
-	"go/parser"
-	"go/token"
-	"go/types"
-	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -28,11 +19,10 @@ var imports = []string{
 	"github.com/prometheus/client_golang/prometheus", "go.opentelemetry.io/otel",
 	module, module + "/pool", module + "/autopool", module + "/compress/zstd",
 	module + "/rebuftest", module + "/rebufotel", module + "/rebufprom", module + "/rebufdebug", module + "/rebufproto",
+	"pb " + module + "/internal/testpb", "google.golang.org/grpc/credentials", "crypto/tls",
 }
 
 const given = `
-import pb "` + module + `/internal/testpb"
-
 type server struct{}
 
 var (
@@ -47,16 +37,13 @@ var (
 	req           *pb.Blob
 	client        pb.BlobsClient
 	stream        pb.Blobs_DownloadServer
-	creds         grpc.DialOption
+	tlsConfig     *tls.Config
 	dialOptions   []grpc.DialOption
 	serverOptions []grpc.ServerOption
 )
 `
 
 var (
-	snippet     = regexp.MustCompile("(?s)```go\n(.*?)```")
-	importLine  = regexp.MustCompile(`(?m)^import "(.*)"$`)
-	declaration = regexp.MustCompile(`(?m)^func `)
 	link        = regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`)
 	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
 	punctuation = regexp.MustCompile(`[^\w -]`)
@@ -81,66 +68,21 @@ func pages(t *testing.T) map[string]string {
 	return texts
 }
 
-// A compiler type-checks snippets against the real packages.
-type compiler struct {
-	files    *token.FileSet
-	importer types.Importer
-}
-
-func newCompiler(t *testing.T) compiler {
-	args := append([]string{"list", "-export", "-f", "{{.ImportPath}}={{.Export}}", module + "/internal/testpb"}, imports...)
-	out, err := exec.CommandContext(t.Context(), "go", args...).Output()
-	if err != nil {
-		t.Fatalf("go list: %v", err)
-	}
-	exports := make(map[string]string)
-	for line := range strings.Lines(string(out)) {
-		path, file, _ := strings.Cut(strings.TrimSpace(line), "=")
-		exports[path] = file
-	}
-	files := token.NewFileSet()
-	return compiler{files, importer.ForCompiler(files, "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })}
-}
-
-// check takes declarations or statements, and excuses only what is unused.
-func (c compiler) check(code string) error {
-	source := "package docs\n"
-	for _, path := range imports {
-		source += fmt.Sprintf("import %q\n", path)
-	}
-	for _, match := range importLine.FindAllStringSubmatch(code, -1) {
-		if !slices.Contains(imports, match[1]) {
-			return fmt.Errorf("unknown import %s", match[1])
-		}
-	}
-	if code = importLine.ReplaceAllString(code, ""); !declaration.MatchString(code) {
-		code = "func _() error {\n" + code + "\nreturn nil\n}"
-	}
-	file, err := parser.ParseFile(c.files, "snippet", source+given+code, 0)
-	if err != nil {
-		return err
-	}
-	config := types.Config{Importer: c.importer, Error: func(found error) {
-		if !strings.Contains(found.Error(), "and not used") {
-			err = errors.Join(err, found)
-		}
-	}}
-	_, _ = config.Check("docs", c.files, []*ast.File{file}, nil) // Error has seen them all
-	return err
-}
+// ownModule has the pages whose snippets need heavy imports. A test in their own module compiles them.
+var ownModule = []string{"connect.md", "flight.md"}
 
 func TestCodeCompiles(t *testing.T) {
-	c := newCompiler(t)
+	c := NewCompiler(t, imports, given)
 	if c.check(`r.NewBuffer("large")`) == nil {
 		t.Fatal("a wrong snippet passed")
 	}
 	count := 0
 	for path, text := range pages(t) {
-		for _, match := range snippet.FindAllStringSubmatch(text, -1) {
-			count++
-			if err := c.check(match[1]); err != nil {
-				t.Errorf("%s:\n%s%v", path, match[1], err)
-			}
+		if !slices.Contains(ownModule, filepath.Base(path)) {
+			count += c.CheckPage(t, path)
+		}
+		if strings.Contains(strings.ToLower(text), "```golang") {
+			t.Errorf("%s has Go in a fence that is not compiled", path)
 		}
 	}
 	if count == 0 {

@@ -53,7 +53,7 @@ func (patterns) Download(req *testpb.Blob, stream testpb.Blobs_DownloadServer) e
 	return stream.Context().Err()
 }
 
-// withScope is the middleware that docs/compatibility.md shows.
+// withScope is the middleware that docs/adopting.md shows.
 func withScope(r *rebuf.Recycler, mux http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		ctx, scope := r.NewScope(req.Context())
