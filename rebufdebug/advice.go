@@ -25,8 +25,8 @@ const (
 	minSaving = 4 << 10
 	// minShare is what it must save of the process's allocation to be worth its rules.
 	minShare = 0.03
-	// minBulkSaving is the least memory of an average message that bulk allocation does anything for.
-	minBulkSaving = 256
+	// Bulk allocation does nothing unless the average message has this much in small parts, or in payloads.
+	minBulkParts, minBulkPayload = 256, 16 << 10
 )
 
 // A verdict is the advice for one method.
@@ -71,7 +71,7 @@ func (s *snapshot) advise(name string, t rebuf.TrafficStats) verdict {
 		}
 	case buildingPays && t.SentBytes > v.SavingBytes:
 		v.Advice, v.Share, v.Reason = buildInScope, s.share(t.SentBytes), howToBuild(t)
-	case !s.bulk && perMessage(max(t.MessageScopeSavingBytes, t.ReceivedPayloadBytes), t) >= minBulkSaving:
+	case !s.bulk && bulkHelps(t):
 		v.Advice, v.Line = bulkAllocation, "rebuf.WithBulkAllocation(),"
 		v.Reason += " Bulk allocation lets nothing expire, and covers every method."
 		return v
@@ -87,6 +87,11 @@ func (s *snapshot) advise(name string, t rebuf.TrafficStats) verdict {
 }
 
 func perMessage(bytes uint64, t rebuf.TrafficStats) uint64 { return bytes / max(t.ReceivedMessages, 1) }
+
+func bulkHelps(t rebuf.TrafficStats) bool {
+	smallParts := t.MessageScopeSavingBytes - min(t.PayloadScopeSavingBytes, t.MessageScopeSavingBytes)
+	return perMessage(smallParts, t) >= minBulkParts || perMessage(t.ReceivedPayloadBytes, t) >= minBulkPayload
+}
 
 // objection returns why a method's received messages should not get the scope that v names, or "".
 func objection(v verdict, t rebuf.TrafficStats) string {

@@ -15,7 +15,7 @@ func TestAdvice(t *testing.T) {
 	const payloadLine, messageLine = `rebuf.WithScopes("/a.B/C"),`, `rebuf.WithMessageScopes("/a.B/C"),`
 	const bulkLine = "rebuf.WithBulkAllocation(),"
 	kept := saving(1<<30, 1<<30)
-	kept.DryRunKeptPayload, kept.SentBytes = 1, 1<<31
+	kept.DryRunKeptPayload, kept.ReceivedPayloadBytes, kept.SentBytes = 1, 1<<30, 1<<31
 	keptPart := func(t traffic) traffic {
 		t.DryRunKeptPart = 1
 		return t
@@ -31,7 +31,8 @@ func TestAdvice(t *testing.T) {
 		"payloads":            {saving(400_000, 401_000), payloadScope, 400_000, "39.1 KiB", payloadLine},
 		"small fields":        {saving(0, 400_000), messageScope, 400_000, "39.1 KiB", messageLine},
 		"more small fields":   {saving(100_000, 300_000), messageScope, 300_000, "", messageLine},
-		"a small share":       {saving(50_000, 50_000), bulkAllocation, 50_000, "too little of the process", bulkLine},
+		"a small share":       {saving(50_000, 55_000), bulkAllocation, 50_000, "too little of the process", bulkLine},
+		"small payloads":      {saving(20_000, 20_000), leaveAlone, 20_000, "Too little in each", ""},
 		"small messages":      {saving(0, 9000), bulkAllocation, 9000, "Too little in each", bulkLine},
 		"tiny messages":       {saving(0, 900), leaveAlone, 900, "Too little in each", ""},
 		"nothing":             {traffic{}, leaveAlone, 0, "Too little in each", ""},
