@@ -114,7 +114,7 @@ func TestDebugPage(t *testing.T) {
 	}
 	defer resp.Body.Close()
 	page, err := io.ReadAll(resp.Body)
-	for _, want := range []string{"/google.bytestream.ByteStream/Write", "leave alone"} {
+	for _, want := range []string{"/google.bytestream.ByteStream/Write", "<small>Served</small>"} {
 		if !bytes.Contains(page, []byte(want)) {
 			t.Errorf("no %q in the page: %v\n%s", want, err, page)
 		}
