@@ -30,6 +30,9 @@ const usage = `Usage:
 
 Flags:
   -addr HOST:PORT   where to listen or connect (default ` + defaultAddress + `)
+  -cert FILE        for serve: use TLS, with this PEM certificate; needs -key
+  -key FILE         for serve: the certificate's PEM private key
+  -ca FILE          for put and get: use TLS, and trust the PEM certificates in FILE
   -debug HOST:PORT  for serve: where to show rebuf's debug page, at /debug/rebuf
   -stock            turn rebuf off, to compare
 `
@@ -45,6 +48,7 @@ type command struct {
 	address      string
 	debugAddress string // empty for no debug page
 	operands     []string
+	tls          tlsFiles
 	recycler     *rebuf.Recycler // nil under -stock
 	console      io.Writer       // takes progress and reports
 }
@@ -94,8 +98,13 @@ func parse(args []string, console io.Writer) (command, error) {
 	flags.SetOutput(io.Discard)
 	address := flags.String("addr", defaultAddress, "")
 	var debugAddress string
+	var files tlsFiles
 	if args[0] == "serve" {
 		flags.StringVar(&debugAddress, "debug", "", "")
+		flags.StringVar(&files.certificate, "cert", "", "")
+		flags.StringVar(&files.key, "key", "", "")
+	} else {
+		flags.StringVar(&files.authorities, "ca", "", "")
 	}
 	stock := flags.Bool("stock", false, "")
 	if err := flags.Parse(args[1:]); errors.Is(err, flag.ErrHelp) {
@@ -109,8 +118,11 @@ func parse(args []string, console io.Writer) (command, error) {
 	if _, port, err := net.SplitHostPort(*address); err != nil || port == "" {
 		return command{}, usageError(fmt.Sprintf("-addr %q is not HOST:PORT", *address))
 	}
+	if (files.certificate == "") != (files.key == "") {
+		return command{}, usageError("-cert and -key go together")
+	}
 
-	cmd := command{action: action, address: *address, debugAddress: debugAddress, operands: flags.Args(), console: console}
+	cmd := command{action: action, address: *address, debugAddress: debugAddress, operands: flags.Args(), tls: files, console: console}
 	opts := []rebuf.Option{rebuf.WithScopes(blobs.ScopedMethods()...)}
 	if debugAddress != "" {
 		opts = append(opts, rebuf.WithSurvey(), rebuf.WithSampling(1000, nil))

@@ -14,6 +14,8 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/rebuf/rebuf/internal/testutil"
 )
 
 // lineWriter passes on each line that the server logs.
@@ -102,6 +104,36 @@ func TestPutThenGet(t *testing.T) {
 	wantEntries(t, ".", 2)
 }
 
+func TestTLS(t *testing.T) {
+	t.Chdir(t.TempDir())
+	identity, want := testutil.NewIdentity("blobstore"), testutil.Pattern(1, 2<<20)
+	files := map[string][]byte{"cert": identity.Certificate, "key": identity.Key, "other": testutil.NewIdentity("other").Certificate, "data": want}
+	for name, content := range files {
+		if err := os.WriteFile(name, content, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	address, _ := startServer(t, t.TempDir(), "-cert", "cert", "-key", "key")
+	for _, test := range []struct{ line, failure string }{
+		{line: "put -ca cert data"},
+		{line: "get -ca cert -stock data copy"},
+		{line: "put -ca cert -stock copy"},
+		{line: "get -ca cert copy last"},
+		{"get data", "Unavailable"},
+		{"get -ca other data", "unknown authority"},
+		{"get -ca absent data", "-ca: "},
+		{"serve -cert cert -key other store", "-cert and -key: "},
+	} {
+		err := run(t.Context(), slices.Insert(strings.Fields(test.line), 1, "-addr", address), io.Discard)
+		if (err != nil) != (test.failure != "") || err != nil && !strings.Contains(err.Error(), test.failure) {
+			t.Errorf("blobstore %s: got %v, want the failure %q", test.line, err, test.failure)
+		}
+	}
+	if got, err := os.ReadFile("last"); !bytes.Equal(got, want) {
+		t.Errorf("the last copy differs from the source: %d bytes, %v", len(got), err)
+	}
+}
+
 func TestDebugPage(t *testing.T) {
 	address, log := startServer(t, t.TempDir(), "-debug", "127.0.0.1:0")
 	pageURL := strings.TrimPrefix(<-log, "the debug page is at ")
@@ -145,14 +177,16 @@ func TestBrokenDownloadLeavesTheFileAlone(t *testing.T) {
 
 func TestUsageErrors(t *testing.T) {
 	for line, want := range map[string]string{
-		"":                   "missing command",
-		"list":               `"list"`,
-		"serve":              "arguments to serve",
-		"serve a b":          "arguments to serve",
-		"put a b c":          "arguments to put",
-		"get -fast a":        "-fast",
-		"get -addr 7431 a":   `-addr "7431"`,
-		"serve -addr= store": `-addr ""`,
+		"":                    "missing command",
+		"list":                `"list"`,
+		"serve":               "arguments to serve",
+		"serve a b":           "arguments to serve",
+		"put a b c":           "arguments to put",
+		"serve -cert c store": "-cert and -key",
+		"serve -ca c store":   "-ca",
+		"get -fast a":         "-fast",
+		"get -addr 7431 a":    `-addr "7431"`,
+		"serve -addr= store":  `-addr ""`,
 	} {
 		var mistake usageError
 		err := run(t.Context(), strings.Fields(line), io.Discard)

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path"
+	"slices"
 	"time"
 
 	"google.golang.org/genproto/googleapis/bytestream"
@@ -27,6 +28,10 @@ func init() {
 
 // serve runs the file server until ctx ends.
 func serve(ctx context.Context, cmd command) error {
+	security, err := serverSecurity(cmd)
+	if err != nil {
+		return err
+	}
 	dir := cmd.operands[0]
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
@@ -43,10 +48,10 @@ func serve(ctx context.Context, cmd command) error {
 	defer listener.Close()
 
 	logger := log.New(cmd.console, "", 0)
-	server := grpc.NewServer(append([]grpc.ServerOption{
+	server := grpc.NewServer(slices.Concat(security, []grpc.ServerOption{
 		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
 		grpc.ChainStreamInterceptor(logTransfers(logger)), grpc.WaitForHandlers(true),
-	}, cmd.recycler.ServerOptions()...)...)
+	}, cmd.recycler.ServerOptions())...)
 	bytestream.RegisterByteStreamServer(server, blobs.NewServer(root, cmd.recycler))
 	defer server.Stop()
 

@@ -9,17 +9,20 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/rebuf/rebuf/examples/blobstore/blobs"
 )
 
 func dial(cmd command) (*grpc.ClientConn, error) {
-	return grpc.NewClient(cmd.address, append(cmd.recycler.DialOptions(),
-		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
-		grpc.WithTransportCredentials(insecure.NewCredentials()))...)
+	security, err := clientSecurity(cmd)
+	if err != nil {
+		return nil, err
+	}
+	windows := []grpc.DialOption{grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window)}
+	return grpc.NewClient(cmd.address, slices.Concat(security, windows, cmd.recycler.DialOptions())...)
 }
 
 // put uploads a local file.

@@ -1,6 +1,6 @@
 // Soak drives rebuf with mixed calls, random interceptors and injected faults on
-// loopback TCP, and checks every byte of every payload at its sender and its receiver,
-// and every small field beside it.
+// loopback TCP, with and without TLS. It checks every byte of every payload at its
+// sender and its receiver, and every small field beside it.
 //
 //	go run ./internal/soak                                # a few seconds
 //	go run ./internal/soak -calls 1000000 -duration 10m

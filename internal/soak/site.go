@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/internal/testpb"
@@ -23,9 +23,10 @@ type site struct {
 	// runaways are the handlers that layers run on goroutines of their own.
 	runaways sync.WaitGroup
 
-	faultMu sync.Mutex // held throughout a fault; guards server and address
+	faultMu sync.Mutex // held throughout a fault; guards the three below
 	server  *grpc.Server
 	address string
+	secured bool // whether the server has TLS
 
 	linkMu sync.Mutex // guards link, and additions to its users
 	link   *link
@@ -73,10 +74,11 @@ func (s *site) serve() error {
 		return err
 	}
 	opts := stack(s, s.recycler.ServerOptions(), layer.serverOptions)
-	server := grpc.NewServer(append(opts, grpc.WaitForHandlers(true))...)
+	security, secured := s.nextServerSecurity()
+	server := grpc.NewServer(slices.Concat(opts, security, []grpc.ServerOption{grpc.WaitForHandlers(true)})...)
 	testpb.RegisterBlobsServer(server, s.handlers(&service{site: s}))
 	go server.Serve(listener) //nolint:errcheck // a failure shows in the calls
-	s.server, s.address = server, listener.Addr().String()
+	s.server, s.address, s.secured = server, listener.Addr().String(), secured
 	return nil
 }
 
@@ -93,9 +95,8 @@ func (s *site) relink() (old *link, err error) {
 		}
 		return socket, nil
 	}
-	opts := stack(s, s.recycler.DialOptions(), layer.dialOptions)
-	conn, err := grpc.NewClient("passthrough:///"+s.address, append(opts,
-		grpc.WithContextDialer(dialOnce), grpc.WithTransportCredentials(insecure.NewCredentials()))...)
+	opts := append(stack(s, s.recycler.DialOptions(), layer.dialOptions), s.nextClientSecurity(s.secured)...)
+	conn, err := grpc.NewClient("passthrough:///"+s.address, append(opts, grpc.WithContextDialer(dialOnce))...)
 	if err != nil {
 		socket.Close()
 		return nil, err

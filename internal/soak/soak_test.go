@@ -45,6 +45,9 @@ func TestShortRunCoversEverything(t *testing.T) {
 	wantSome(faults[:], counts.faults[:])
 	wantSome(sources[:], counts.sources[:])
 	wantSome(behaviours[:], counts.behaviours[:])
+	if secured := counts.securedLinks.Load(); secured == 0 || secured == counts.links.Load() {
+		t.Errorf("the run lacked links with or without TLS:\n%s", &out)
+	}
 	if counts.doubled.Load() == 0 || counts.loans.Load() == 0 {
 		t.Errorf("the run lacked doubled options or Loans:\n%s", &out)
 	}

@@ -17,6 +17,8 @@ type tally struct {
 	behaviours      [len(behaviours)]atomic.Int64
 	stacks, doubled atomic.Int64
 
+	servers, links, securedLinks atomic.Int64
+
 	verifiedBytes           atomic.Int64
 	compressed, holds, kept atomic.Int64
 	loans                   atomic.Int64
@@ -39,6 +41,7 @@ func (s *soak) summarize(out io.Writer, residues []residue) {
 	line("calls", fmt.Sprintf("%d in %v: %s; %d compressed", s.lastCall.Load(), s.elapsed(), list(methods[:], t.methods[:]), t.compressed.Load()))
 	line("outcomes", list(outcomes[:], t.outcomes[:]))
 	line("faults", list(faults[noFault+1:], t.faults[noFault+1:]))
+	line("links", fmt.Sprintf("%d to %d servers; %d under TLS", t.links.Load(), t.servers.Load(), t.securedLinks.Load()))
 	line("layers", fmt.Sprintf("%s; in %d stacks, %d with rebuf's options twice",
 		list(behaviours[:], t.behaviours[:]), t.stacks.Load(), t.doubled.Load()))
 	line("payloads", fmt.Sprintf("%s; %d through Hold", list(sources[:], t.sources[:]), t.holds.Load()))

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -33,13 +34,13 @@ func must(t *testing.T, err error) {
 }
 
 // startBlobstore builds the example, runs it on store, and returns its address.
-func startBlobstore(t *testing.T, store string) string {
+func startBlobstore(t *testing.T, store string, flags ...string) string {
 	binary := filepath.Join(t.TempDir(), "blobstore.exe")
 	build := exec.CommandContext(t.Context(), "go", "build", "-C", "../..", "-o", binary, "./examples/blobstore")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("go build: %v\n%s", err, out)
 	}
-	server := exec.CommandContext(t.Context(), binary, "serve", "-addr", "127.0.0.1:0", store)
+	server := exec.CommandContext(t.Context(), binary, slices.Concat([]string{"serve", "-addr", "127.0.0.1:0"}, flags, []string{store})...)
 	log, err := server.StderrPipe()
 	must(t, err)
 	must(t, server.Start())
@@ -83,8 +84,19 @@ func TestPythonClientOfBlobstore(t *testing.T) {
 	if *python == "" {
 		t.Skip("needs Python's grpcio: `make python` installs it and runs this test")
 	}
+	t.Run("plaintext", func(t *testing.T) { transferWithPython(t, nil, nil) })
+	t.Run("TLS", func(t *testing.T) {
+		identity, dir := testutil.NewIdentity("blobstore"), t.TempDir()
+		certificate, key := filepath.Join(dir, "certificate"), filepath.Join(dir, "key")
+		must(t, os.WriteFile(certificate, identity.Certificate, 0o600))
+		must(t, os.WriteFile(key, identity.Key, 0o600))
+		transferWithPython(t, []string{"-cert", certificate, "-key", key}, []string{certificate})
+	})
+}
+
+func transferWithPython(t *testing.T, serverFlags, clientArguments []string) {
 	dir, store := t.TempDir(), t.TempDir()
-	server := startBlobstore(t, store)
+	server := startBlobstore(t, store, serverFlags...)
 	descriptors, err := proto.Marshal(&descriptorpb.FileDescriptorSet{File: []*descriptorpb.FileDescriptorProto{
 		protodesc.ToFileDescriptorProto(bytestream.File_google_bytestream_bytestream_proto),
 	}})
@@ -99,6 +111,7 @@ func TestPythonClientOfBlobstore(t *testing.T) {
 			address, traffic := startRelay(t, server)
 			downloaded := filepath.Join(dir, compression)
 			client := exec.CommandContext(t.Context(), *python, "testdata/client.py", descriptorsPath, address, compression, source, downloaded)
+			client.Args = append(client.Args, clientArguments...)
 			client.Stderr = t.Output()
 			out, err := client.Output()
 			must(t, err)

@@ -1,6 +1,8 @@
 """Uploads a file to a ByteStream server, and downloads it again.
 
-Usage: client.py DESCRIPTORS ADDRESS none|gzip SOURCE COPY
+Usage: client.py DESCRIPTORS ADDRESS none|gzip SOURCE COPY [CERTIFICATE]
+
+With a certificate to trust, it uses TLS.
 """
 
 import pathlib
@@ -15,7 +17,7 @@ SERVICE = "/google.bytestream.ByteStream/"
 TIMEOUT_SECONDS = 60
 
 
-def main(descriptors, address, compression, source, copy):
+def main(descriptors, address, compression, source, copy, certificate=None):
     files = descriptor_pb2.FileDescriptorSet.FromString(pathlib.Path(descriptors).read_bytes())
     types = {name.rpartition(".")[2]: cls for name, cls in message_factory.GetMessages(files.file).items()}
     data = pathlib.Path(source).read_bytes()
@@ -33,7 +35,13 @@ def main(descriptors, address, compression, source, copy):
         yield types["WriteRequest"](write_offset=offset, finish_write=True)
 
     algorithm = {"none": grpc.Compression.NoCompression, "gzip": grpc.Compression.Gzip}[compression]
-    with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)], algorithm) as channel:
+    options = [("grpc.enable_http_proxy", 0)]
+    if certificate:
+        credentials = grpc.ssl_channel_credentials(pathlib.Path(certificate).read_bytes())
+        channel = grpc.secure_channel(address, credentials, options, algorithm)
+    else:
+        channel = grpc.insecure_channel(address, options, algorithm)
+    with channel:
         written = method(channel.stream_unary, "Write")(write_requests(), timeout=TIMEOUT_SECONDS)
         print("written", written.committed_size)
 
