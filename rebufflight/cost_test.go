@@ -42,15 +42,19 @@ func (l load) startRecycled(t testing.TB) func() error {
 	return call
 }
 
+// garbage returns the bytes that the process allocates for each call, with the collector on. A pool
+// grows whenever more batches are in flight than before, so it takes the least of three tries.
+func (l load) garbage(t *testing.T, call func() error) int {
+	try := func() int { return testutil.BytesPerRun(256/l.batches, func() { must(t, call()) }) }
+	return min(try(), try(), try())
+}
+
 func TestAllocations(t *testing.T) {
 	testutil.SkipAllocationTest(t)
 	for _, load := range loads {
 		t.Run(load.String(), func(t *testing.T) {
-			callStock := load.startStock(t)
-			stock := testutil.BytesPerRun(32/load.batches, func() { must(t, callStock()) })
-			// The pool grows whenever more batches are in flight than before, at any moment.
-			call := load.startRecycled(t)
-			got := testutil.WarmBytesPerRun(256/load.batches, func() { must(t, call()) })
+			stock, got := load.garbage(t, load.startStock(t)), load.garbage(t, load.startRecycled(t))
+			t.Logf("bytes allocated for each call: %d stock, %d recycled", stock, got)
 			if got > stock*3/100 {
 				t.Errorf("allocated %d bytes for each call, want at most 3%% of stock's %d", got, stock)
 			}

@@ -30,6 +30,7 @@ type workload struct {
 	requests func() []proto.Message // all of one type
 	echoes   bool                   // or else the response is empty
 	scope    func(...string) rebuf.Option
+	options  []connecthttp.Option
 }
 
 func BenchmarkConnect(b *testing.B) {
@@ -40,9 +41,13 @@ func BenchmarkConnect(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	b.Run("echo-100B", workload{payload(100), true, rebuf.WithScopes}.compare)
-	b.Run("echo-1MiB", workload{payload(1 << 20), true, rebuf.WithScopes}.compare)
-	b.Run("otlp-500k", workload{otlp.Make, false, rebuf.WithMessageScopes}.compare)
+	run := func(name string, options ...connecthttp.Option) {
+		b.Run(name+"/echo-100B", workload{payload(100), true, rebuf.WithScopes, options}.compare)
+		b.Run(name+"/echo-1MiB", workload{payload(1 << 20), true, rebuf.WithScopes, options}.compare)
+		b.Run(name+"/otlp-500k", workload{otlp.Make, false, rebuf.WithMessageScopes, options}.compare)
+	}
+	run("default") // Connect gzips every response
+	run("uncompressed", connecthttp.WithCompressors())
 }
 
 func (w workload) compare(b *testing.B) {
@@ -60,8 +65,7 @@ func (w workload) start(b *testing.B, r *rebuf.Recycler) (call func() error) {
 	requests := w.requests()
 	requestType := requests[0].ProtoReflect().Type()
 	spec := connect.Spec{Procedure: procedure}
-	// By default Connect gzips every response, which would cost more than all the rest.
-	options := []connecthttp.Option{rebufconnect.WithCodecs(r), connecthttp.WithCompressors()}
+	options := append([]connecthttp.Option{rebufconnect.WithCodecs(r)}, w.options...)
 
 	server := rebufconnect.NewServer(r)
 	handle := func(_ context.Context, _ connect.Spec, stream connect.ServerStream) error {

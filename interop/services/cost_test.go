@@ -30,12 +30,23 @@ func compare(b *testing.B, methods []string, load workload) {
 	)
 }
 
-// garbage returns the bytes that the process allocates for each byte that load moves.
-func garbage(t *testing.T, load workload, newSide setup) float64 {
-	t.Helper()
-	operate, moved := load(t, newSide)
-	allocated := testutil.WarmBytesPerRun(1, func() { must(t, operate()) })
-	return float64(allocated) / float64(moved)
+// garbage returns the bytes that a process of its own allocates for each byte that load moves, with
+// the collector on. A pool grows whenever more is in flight than before, so it takes the least of
+// three tries.
+func garbage(t *testing.T, name string, load workload, newSide func() setup) (perByte float64) {
+	const label = "garbage for each byte:"
+	t.Run(name, func(t *testing.T) {
+		if !inChild(t) {
+			_, figure, _ := strings.Cut(runChild(t), label)
+			_, err := fmt.Sscan(figure, &perByte)
+			must(t, err)
+			return
+		}
+		operate, moved := load(t, newSide())
+		try := func() int { return testutil.BytesPerRun(2, func() { must(t, operate()) }) }
+		fmt.Println(label, float64(min(try(), try(), try()))/float64(moved))
+	})
+	return perByte
 }
 
 // A budget bounds the bytes allocated for each byte moved.
@@ -46,22 +57,16 @@ type budget struct {
 	saving float64 // the least by which that is below stock
 }
 
-// checkBudgets measures stock gRPC in this process, and an installed Recycler that scopes the
-// methods in a child.
+// checkBudgets measures stock gRPC, and an installed Recycler that scopes the methods.
 func checkBudgets(t *testing.T, methods []string, budgets []budget) {
-	const label = "garbage with scopes:"
 	testutil.SkipAllocationTest(t)
 	for _, b := range budgets {
 		t.Run(b.name, func(t *testing.T) {
-			if inChild(t) {
-				fmt.Println(label, garbage(t, b.load, install(methods...)))
-				return
+			before := garbage(t, "stock", b.load, func() setup { return stock })
+			after := garbage(t, "scoped", b.load, func() setup { return install(methods...) })
+			if before == 0 || after == 0 {
+				return // this is a child, which measures one side, or -run has left a side out
 			}
-			before := garbage(t, b.load, stock)
-			var after float64
-			_, figure, _ := strings.Cut(runChild(t), label)
-			_, err := fmt.Sscan(figure, &after)
-			must(t, err)
 			t.Logf("bytes allocated for each byte moved: %.3f stock, %.3f scoped", before, after)
 			if after > b.atMost {
 				t.Errorf("scoped allocates %.3f, want at most %.2f", after, b.atMost)
