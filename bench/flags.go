@@ -33,6 +33,8 @@ type options struct {
 	concurrencies       []int
 	connections         int
 	liveHeaps           []int
+	heapKinds           []string
+	tls                 tlsChoice
 	repeats             int
 	settings            trial.Settings
 	outputs             []output
@@ -53,6 +55,12 @@ const (
 	maxIdleConnections = 5000
 )
 
+// The kinds of live heap.
+const (
+	pointerHeap = "pointers"
+	flatHeap    = "flat"
+)
+
 // define adds a flag that parse reads into target. A non-empty initial is its default.
 func define[T any](flags *flag.FlagSet, target *T, name, initial string, parse parser[T], usage string) {
 	flags.Func(name, usage, func(text string) (err error) {
@@ -60,8 +68,9 @@ func define[T any](flags *flag.FlagSet, target *T, name, initial string, parse p
 		return err
 	})
 	if initial != "" {
-		flags.Lookup(name).DefValue = initial
-		if err := flags.Set(name, initial); err != nil {
+		defined := flags.Lookup(name)
+		defined.DefValue = initial
+		if err := defined.Value.Set(initial); err != nil { // unlike flags.Set, this does not count as given
 			panic(fmt.Sprintf("the default of -%s: %v", name, err))
 		}
 	}
@@ -79,7 +88,8 @@ func newFlags() (*flag.FlagSet, *options) {
 		trial.Marshal, trial.Unmarshal, trial.Build, trial.Clone))
 	shapeNames := shapes.Names(shapes.All())
 
-	define(flags, &o.suite, "suite", suites[0].name, oneOf(suiteNames...), "the `name` of a set of flags to start from")
+	define(flags, &o.suite, "suite", "", oneOf(suiteNames...),
+		"the `name` of a set of flags to start from (default: quick, unless you give -contenders or -workload)")
 	define(flags, &o.contenders, "contenders", "stock,exact,scoped", listOf(oneOf(trial.Contenders()...)),
 		"a `list` from "+strings.Join(trial.Contenders(), ", "))
 	define(flags, &o.workloads, "workload", "pingpong,file,export", workloads,
@@ -102,7 +112,10 @@ func newFlags() (*flag.FlagSet, *options) {
 		"in place of the workloads, weigh this `number` of idle connections, with and without the transport flags")
 	define(flags, &o.concurrencies, "concurrency", "8", listOf(countUpTo(maxConcurrency)), "a `list` of numbers of concurrent calls")
 	define(flags, &o.connections, "connections", "1", countUpTo(maxConcurrency), "the `number` of connections that the calls share")
-	define(flags, &o.liveHeaps, "live-heap", "128MiB", listOf(bytesBetween(0, maxLiveHeap)), "a `list` of amounts of small objects to keep alive; 0 for none")
+	define(flags, &o.liveHeaps, "live-heap", "128MiB", listOf(bytesBetween(0, maxLiveHeap)), "a `list` of amounts of memory to keep alive; 0 for none")
+	define(flags, &o.heapKinds, "heap", pointerHeap, listOf(oneOf(pointerHeap, flatHeap)),
+		"what the live heap is made of: a `list` from pointers, which every collection must visit, and flat, which has none")
+	define(flags, &o.settings.Collections, "collections", "3", countUpTo(1000), "the `number` of collections that each of stock's trials goes on for")
 	define(flags, &o.repeats, "repeats", "3", countUpTo(1000), "the `number` of trials of each contender on each case")
 	define(flags, &o.settings.Duration, "duration", "500ms", durationFrom(time.Millisecond), "the `time` that each trial measures")
 	define(flags, &o.settings.Warmup, "warmup", "200ms", durationFrom(0), "the `time` that each trial runs before it measures")
@@ -110,7 +123,8 @@ func newFlags() (*flag.FlagSet, *options) {
 		"run a round's trials together, each for this `time` in turn: far steadier CPU ratios, but no rates or latencies")
 
 	t, buffer, window := &o.settings.Transport, bytesBetween(0, 64<<20), bytesBetween(minWindow, 1<<30)
-	flags.BoolVar(&t.TLS, "tls", false, "use TLS")
+	o.tls = tlsChoice{false}
+	flags.Var(&o.tls, "tls", "use TLS; -tls=both measures each case without and with it")
 	flags.BoolVar(&t.WrappedConn, "wrapped-conn", false, "give gRPC a wrapper around each net.Conn, which it reads through a private buffer")
 	define(flags, &t.SocketBuffer, "socket-buffer", "", buffer, "the `size` of the kernel's send and receive buffers (default: the kernel tunes them)")
 	define(flags, &t.ReadBuffer, "read-buffer", "", buffer, "the `size` of gRPC's read buffer (default: gRPC's)")
@@ -137,9 +151,9 @@ func parseFlags(args []string) (*options, error) {
 	if flags.NArg() > 0 {
 		return nil, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
-	chosen := suites[slices.IndexFunc(suites, func(s suite) bool { return s.name == o.suite })]
+	suiteFlags := flagsOfSuite(flags, o.suite)
 	flags, o = newFlags()
-	if err := flags.Parse(append(strings.Fields(chosen.flags), args...)); err != nil {
+	if err := flags.Parse(append(strings.Fields(suiteFlags), args...)); err != nil {
 		return nil, err
 	}
 	if !slices.Contains(o.contenders, trial.Reclaim) && (!slices.Contains(o.contenders, trial.SameRSS) || o.matchRSS != trial.Reclaim) {
@@ -152,6 +166,21 @@ func parseFlags(args []string) (*options, error) {
 		return o, o.checkIdle()
 	}
 	return o, o.checkCombination()
+}
+
+// flagsOfSuite returns the flags to start from. A command line that names no suite, and does not
+// say what to measure either, gets the first.
+func flagsOfSuite(given *flag.FlagSet, name string) string {
+	if name != "" {
+		return suites[slices.IndexFunc(suites, func(s suite) bool { return s.name == name })].flags
+	}
+	start := suites[0].flags
+	given.Visit(func(f *flag.Flag) {
+		if f.Name == "contenders" || f.Name == "workload" {
+			start = ""
+		}
+	})
+	return start
 }
 
 func (o *options) checkCombination() error {
@@ -189,8 +218,13 @@ func printUsage(w io.Writer) {
 	flags, _ := newFlags()
 	flags.SetOutput(w)
 	flags.PrintDefaults()
-	fmt.Fprint(w, "\nSuites:\n")
+	fmt.Fprint(w, "\nSuites, and about how long each takes:\n")
 	for _, s := range suites {
-		fmt.Fprintf(w, "  %-12s %s\n", s.name, s.description)
+		o, err := parseFlags([]string{"-suite", s.name})
+		if err != nil {
+			panic(fmt.Sprintf("the flags of suite %s: %v", s.name, err))
+		}
+		_, total := o.estimate()
+		fmt.Fprintf(w, "  %-12s %-8v %s\n", s.name, total.Round(10*time.Second), s.description)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/rebuf/rebuf/bench/internal/report"
 	"github.com/rebuf/rebuf/bench/internal/trial"
@@ -16,7 +17,18 @@ func (o *options) idleCases() []trial.Case {
 	for i := range cases {
 		cases[i].Workload, cases[i].Connections = trial.Idle, o.idleConnections
 	}
-	return cases
+	return o.withSecurity(cases)
+}
+
+// idleTransports returns the default transport, and the flags' if that is another.
+func (o *options) idleTransports() []trial.Transport {
+	return slices.Compact([]trial.Transport{{}, o.settings.Transport})
+}
+
+func (o *options) estimateIdle() (trials int, total time.Duration) {
+	const setUp, perConnection = time.Second, 15 * time.Millisecond
+	trials = len(o.idleCases()) * len(o.contenders) * len(o.idleTransports()) * o.repeats
+	return trials, time.Duration(trials) * (setUp + time.Duration(o.idleConnections)*perConnection)
 }
 
 func (o *options) checkIdle() error {
@@ -49,14 +61,14 @@ func weighIdle(ctx context.Context, o *options, stdout, progress io.Writer) erro
 
 // measureIdle weighs each contender with the default transport, then with the flags'.
 func measureIdle(ctx context.Context, o *options, progress io.Writer) (rows []report.IdleRow, err error) {
-	transports := slices.Compact([]trial.Transport{{}, o.settings.Transport})
+	o.announce(progress)
 	for _, c := range o.idleCases() {
 		spec, err := o.spec(ctx, c)
 		if err != nil {
 			return nil, err
 		}
 		for _, spec.Contender = range o.contenders {
-			for _, spec.Transport = range transports {
+			for _, spec.Transport = range o.idleTransports() {
 				row := report.IdleRow{Case: c, Contender: spec.Contender, Transport: spec.Transport}
 				for range o.repeats {
 					sample, err := runInFreshProcess(ctx, spec)

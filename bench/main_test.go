@@ -113,13 +113,18 @@ func TestTransportSettings(t *testing.T) {
 		" -read-buffer 64KiB -write-buffer 64KiB -stream-window 256KiB -conn-window 1MiB -private-write-buffer"+tiny)
 }
 
+func TestTLSOnEveryKindOfConnection(t *testing.T) {
+	t.Parallel()
+	measureAll(t, 2*2*3, "-contenders stock,stock-tuned,scoped-creds -workload unary,export -size 33000 -shape otlp-5k -tls=both"+tiny)
+}
+
 func TestFileTransfer(t *testing.T) {
 	t.Parallel()
 	content, path := bytes.Repeat([]byte("0123456"), 100_000), filepath.Join(t.TempDir(), "file")
 	if err := os.WriteFile(path, content, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	results := measureAll(t, 21, "-workload file"+everyone+tiny, "-file", path)
+	results := measureAll(t, 23, "-workload file"+everyone+tiny, "-file", path)
 	for _, entry := range results.Cases[0].Entries {
 		s := entry.Samples[0]
 		if s.SHA256 != fmt.Sprintf("%x", sha256.Sum256(content)) || s.PayloadBytes != 2*s.Operations*int64(len(content)) {
@@ -147,7 +152,7 @@ func TestCompressedSizeFollowsTheContent(t *testing.T) {
 func TestIdleConnectionsShowTheirBuffers(t *testing.T) {
 	t.Parallel()
 	const buffer = 256 << 10
-	rows, err := measureIdle(t.Context(), mustParse(t, "-suite idle -idle 20 -contenders stock -size 1KiB -private-write-buffer -write-buffer 256KiB"), io.Discard)
+	rows, err := measureIdle(t.Context(), mustParse(t, "-suite idle -tls=false -idle 20 -contenders stock -size 1KiB -private-write-buffer -write-buffer 256KiB"), io.Discard)
 	if err != nil || len(rows) != 2 {
 		t.Fatalf("got %d rows, %v; want 2", len(rows), err)
 	}

@@ -16,7 +16,34 @@ import (
 )
 
 // cases returns every combination of the lists that some contender can run.
-func (o *options) cases() []trial.Case {
+func (o *options) cases() (cases []trial.Case) {
+	for i, kind := range o.heapKinds {
+		for _, c := range o.withSecurity(o.workloadCases()) {
+			c.FlatHeap = kind == flatHeap && c.LiveHeap > 0
+			if c.LiveHeap > 0 || i == 0 { // an empty heap is of no kind
+				cases = append(cases, c)
+			}
+		}
+	}
+	return cases
+}
+
+// withSecurity returns each case that has a connection as -tls asks for it.
+func (o *options) withSecurity(plain []trial.Case) (cases []trial.Case) {
+	for _, c := range plain {
+		if c.Connections == 0 {
+			cases = append(cases, c)
+			continue
+		}
+		for _, c.TLS = range o.tls {
+			cases = append(cases, c)
+		}
+	}
+	return cases
+}
+
+// workloadCases returns the cases without TLS, on a heap of pointers.
+func (o *options) workloadCases() []trial.Case {
 	var cases []trial.Case
 	for _, liveHeap := range o.liveHeaps {
 		for _, workload := range o.workloads {
@@ -100,6 +127,9 @@ func (o *options) contendersFor(c trial.Case) (names []string) {
 const trialOverhead = 450 * time.Millisecond
 
 func (o *options) estimate() (trials int, total time.Duration) {
+	if o.idleConnections > 0 {
+		return o.estimateIdle()
+	}
 	for _, c := range o.cases() {
 		trials += len(o.contendersFor(c)) * o.repeats
 		if slices.Contains(o.contenders, trial.SameRSS) {
@@ -107,6 +137,11 @@ func (o *options) estimate() (trials int, total time.Duration) {
 		}
 	}
 	return trials, time.Duration(trials) * (o.settings.Warmup + o.settings.Duration + trialOverhead)
+}
+
+func (o *options) announce(progress io.Writer) {
+	trials, total := o.estimate()
+	fmt.Fprintf(progress, "%d trials, about %v\n", trials, total.Round(time.Second))
 }
 
 // measure runs every trial. After an error, it returns the cases that it finished.
@@ -120,8 +155,7 @@ func measure(ctx context.Context, o *options, progress io.Writer) (results repor
 			}
 		}
 	}
-	trials, total := o.estimate()
-	fmt.Fprintf(progress, "%d trials, about %v\n", trials, total.Round(time.Second))
+	o.announce(progress)
 
 	for i, c := range cases {
 		fmt.Fprintf(progress, "[%d/%d] %s ", i+1, len(cases), report.Title(c))

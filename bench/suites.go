@@ -12,6 +12,7 @@ type suite struct {
 }
 
 const (
+	levels        = "-contenders stock,stock-tuned,exact,bulk,scoped,scoped-creds"
 	logUniformMix = "128B..2MiB"
 	steadyTiming  = " -warmup 500ms -duration 2s"
 	slicedTiming  = " -warmup 500ms -duration 1500ms -slice 20ms"
@@ -20,17 +21,24 @@ const (
 var suites = []suite{
 	{
 		name:        "quick",
-		description: "a first look, in about a minute (the default)",
+		description: "a first look (the default)",
+		flags:       levels + " -workload pingpong,export -size 33000,1MiB -tls=both -repeats 1 -warmup 300ms -duration 800ms -slice 20ms",
 	},
 	{
 		name:        "headline",
-		description: "the README's chart, in about four minutes",
-		flags: "-contenders stock,exact,bulk,scoped -workload pingpong,export -size 33000,1MiB -shape otlp-500k,etcd-range" +
-			" -repeats 5" + steadyTiming,
+		description: "the README's chart: with and without TLS, on a heap with and without pointers",
+		flags: levels + " -workload pingpong,export -size 33000,1MiB -shape otlp-500k,etcd-range -tls=both -heap pointers,flat" +
+			" -repeats 1 -warmup 400ms -duration 1200ms -slice 20ms",
+	},
+	{
+		name:        "tls",
+		description: "rebuf's credentials beside plain ones, and beside crypto/tls with no gRPC",
+		flags: "-contenders stock,stock-tuned,scoped,scoped-creds,tcp -workload unary,pingpong -size 100,33000,1MiB -tls -heap flat" +
+			" -repeats 2 -warmup 400ms -duration 1200ms -slice 20ms",
 	},
 	{
 		name:        "targets",
-		description: "rebuf, its best peer and the floor at the sizes that matter, in under 15 minutes",
+		description: "rebuf, its best peer and the floor at the sizes that matter",
 		flags: "-contenders stock,stock-again,vtproto,exact,scoped-zeroed,scoped,one-copy,floor -workload unary,pingpong" +
 			" -size 33000,256KiB,1MiB,3MiB," + logUniformMix + slicedTiming,
 	},
@@ -69,7 +77,7 @@ var suites = []suite{
 	},
 	{
 		name:        "survey",
-		description: "what WithSurvey costs, with and without scopes, in about three minutes",
+		description: "what WithSurvey costs, with and without scopes",
 		// With no live heap, every trial has many collections, and one more or less does not show.
 		flags: "-contenders options,options-again,survey,dry-run,scoped,scoped-survey -workload unary,pingpong" +
 			" -size 33000 -live-heap 0 -repeats 7" + slicedTiming,
@@ -82,7 +90,7 @@ var suites = []suite{
 	{
 		name:        "peers",
 		description: "every contender on a stream",
-		flags: "-contenders stock,stock-tiers,stock-gogc400,vtproto,exact,scoped,floor,tcp -workload pingpong" +
+		flags: "-contenders stock,stock-tiers,stock-tuned,stock-gogc400,vtproto,exact,scoped,scoped-creds,floor,tcp -workload pingpong" +
 			" -size 33000,1MiB -repeats 5" + slicedTiming,
 	},
 	{
@@ -102,24 +110,24 @@ var suites = []suite{
 	},
 	{
 		name:        "reclaim",
-		description: "reuse through the collector, beside a finalizer on the message and a raised GOGC, in under 4 minutes",
+		description: "reuse through the collector, beside a finalizer on the message and a raised GOGC",
 		flags: "-contenders stock,stock-same-rss,finalizer,exact,make,reclaim,scoped -workload unary" +
 			" -request 1B -response 1KiB,10KiB,50KiB,100KiB,3MiB -fill 64 -concurrency 100 -connections 100 -live-heap 0" +
 			" -repeats 2 -warmup 400ms -duration 1s",
 	},
 	{
 		name:        "compression",
-		description: "each compressor beside its peer, on text and on random bytes, in under 3 minutes",
+		description: "each compressor beside its peer, on text and on random bytes",
 		flags:       "-workload unary -size 1MiB -compression gzip,zstd,snappy -content text,random -repeats 2 -warmup 500ms -duration 1250ms",
 	},
 	{
 		name:        "idle",
 		description: "the memory of an idle connection, with and without the transport flags that you add",
-		flags:       "-idle 200 -contenders stock,scoped -size 1MiB -repeats 1",
+		flags:       "-idle 200 -contenders stock,scoped,scoped-creds -size 1MiB -tls=both -repeats 1",
 	},
 	{
 		name:        "matrix",
-		description: "every size and load, in about four hours",
+		description: "every size and load",
 		flags: "-contenders stock,stock-again,stock-tiers,stock-gogc400,vtproto,exact,scoped,floor,tcp -workload unary,pingpong,stream" +
 			" -size 1B,1KiB,16000,32000,33000,256KiB,1MiB,3MiB," + logUniformMix +
 			" -concurrency 1,8,120 -live-heap 0,128MiB" + steadyTiming,

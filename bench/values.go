@@ -113,3 +113,22 @@ func existingFolder(path string) (string, error) {
 	}
 	return path, nil
 }
+
+// A tlsChoice is the value of -tls: whether each run of a case has TLS.
+type tlsChoice []bool
+
+func (c *tlsChoice) IsBoolFlag() bool { return true }
+func (c *tlsChoice) String() string   { return "" }
+
+func (c *tlsChoice) Set(text string) error {
+	if strings.EqualFold(text, "both") {
+		*c = tlsChoice{false, true}
+		return nil
+	}
+	on, err := strconv.ParseBool(text)
+	if err != nil {
+		return errors.New("want true, false or both")
+	}
+	*c = tlsChoice{on}
+	return nil
+}

@@ -36,16 +36,23 @@ func BenchmarkName(c trial.Case, contender string) string {
 	if c.FillStep != 0 {
 		payload += "/fill=" + sizes.Format(c.FillStep)
 	}
+	if c.TLS {
+		payload += "/tls=true"
+	}
+	heap := sizes.Format(c.LiveHeap)
+	if c.FlatHeap {
+		heap += "_flat"
+	}
 	return fmt.Sprintf("workload=%s/%s/calls=%d/conns=%d/heap=%s/contender=%s",
-		c.Workload, payload, c.Concurrency, c.Connections, sizes.Format(c.LiveHeap), contender)
+		c.Workload, payload, c.Concurrency, c.Connections, heap, contender)
 }
 
 // WriteBenchfmt writes each sample as a line of Go's benchmark format.
 func WriteBenchfmt(w io.Writer, run Run) error {
 	var out strings.Builder
 	env := run.Environment
-	fmt.Fprintf(&out, "goos: %s\ngoarch: %s\ncpu: %s\ngo: %s\ngrpc: %s\ntransport: %s\n",
-		env.OS, env.Arch, env.CPU, env.Go, env.GRPC, transportLabel(run.Settings.Transport))
+	fmt.Fprintf(&out, "goos: %s\ngoarch: %s\ncpu: %s\ngo: %s\ngrpc: %s\nprotobuf: %s\ntransport: %s\n",
+		env.OS, env.Arch, env.CPU, env.Go, env.GRPC, env.Protobuf, transportLabel(run.Settings.Transport))
 	for _, c := range run.Cases {
 		for _, entry := range c.Entries {
 			for _, s := range entry.Samples {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"html"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/rebuf/rebuf/bench/internal/trial"
@@ -12,19 +13,21 @@ import (
 // The chart's measures, in pixels. It has a panel for each case, two to a row.
 const (
 	margin       = 20.0
-	panelWidth   = 390.0
-	labelWidth   = 150.0
-	longestBar   = 185.0
+	panelWidth   = 440.0
+	labelWidth   = 135.0
+	longestBar   = 160.0
 	barHeight    = 18.0
 	barSpacing   = 24.0
 	titleHeight  = 30.0
-	headerHeight = 44.0
+	headerHeight = 56.0
 	panelsPerRow = 2
 )
 
 // colour picks out rebuf's three levels.
 func colour(contender string) string {
 	switch contender {
+	case "scoped-creds":
+		return "#003c6b"
 	case "scoped":
 		return "#0060a8"
 	case "bulk":
@@ -33,6 +36,28 @@ func colour(contender string) string {
 		return "#9ccbec"
 	}
 	return "#9a9a9a"
+}
+
+// A panel is a case, and the same case on a heap without pointers if the run has both.
+type panel struct {
+	Comparison
+	flat *Comparison
+}
+
+func panelsOf(run Run) (panels []panel) {
+	for _, c := range run.Cases {
+		withPointers := c.Case
+		withPointers.FlatHeap = false
+		twin := slices.IndexFunc(panels, func(p panel) bool {
+			return Title(p.Case) == Title(withPointers) && len(p.Entries) == len(c.Entries)
+		})
+		if c.FlatHeap && twin >= 0 {
+			panels[twin].flat = &c
+		} else {
+			panels = append(panels, panel{Comparison: c})
+		}
+	}
+	return panels
 }
 
 // WriteChart draws each contender's CPU efficiency against the baseline, as SVG.
@@ -50,13 +75,17 @@ func WriteChart(w io.Writer, run Run) error {
 	}
 
 	c := canvas{barScale: longestBar / highest}
-	c.text(margin, 30, `font-size="16" font-weight="bold"`, "Messages handled for the same CPU time (longer is better)")
+	c.text(margin, 30, `font-size="16" font-weight="bold"`, "Messages handled for the same CPU time (longer is better), and peak memory")
+	panels := panelsOf(run)
+	if len(panels) < len(run.Cases) {
+		c.text(margin, 50, `fill="#555"`, "The upper bar and the first ratio are on a live heap of pointers. The lower bar and the second are on one without.")
+	}
 	rowHeight := titleHeight + float64(mostBars)*barSpacing + 8
 	bottom := 0.0
-	for i, compared := range run.Cases {
+	for i, p := range panels {
 		column, row := i%panelsPerRow, i/panelsPerRow
 		top := headerHeight + float64(row)*rowHeight
-		c.panel(margin+float64(column)*panelWidth, top, chartTitle(run, compared.Case), compared)
+		c.panel(margin+float64(column)*panelWidth, top, chartTitle(panels, p.Case), p)
 		bottom = top + rowHeight
 	}
 	c.text(margin, bottom+12, `font-size="11" fill="#555"`, run.Environment.label()+"; "+transportLabel(run.Settings.Transport))
@@ -73,15 +102,26 @@ type canvas struct {
 	body     strings.Builder
 }
 
-func (c *canvas) panel(left, top float64, title string, compared Comparison) {
+func (c *canvas) panel(left, top float64, title string, p panel) {
 	c.text(left, top+20, `font-weight="bold"`, title)
-	for i, entry := range compared.Entries {
-		ratio, _ := compared.efficiency(entry)
-		y, length := top+titleHeight+float64(i)*barSpacing, ratio.median*c.barScale
+	heaps := []Comparison{p.Comparison}
+	if p.flat != nil {
+		heaps = append(heaps, *p.flat)
+	}
+	height := barHeight / float64(len(heaps))
+	for i, entry := range p.Entries {
+		y := top + titleHeight + float64(i)*barSpacing
 		c.text(left, y+14, "", plainName(entry.Contender))
-		fmt.Fprintf(&c.body, `<rect x="%.1f" y="%.1f" width="%.1f" height="%.0f" fill="%s"/>`+"\n",
-			left+labelWidth, y, length, barHeight, colour(entry.Contender))
-		c.text(left+labelWidth+length+6, y+14, "", fmt.Sprintf("%.1f×", ratio.median))
+		label, longest := "", 0.0
+		for j, heap := range heaps {
+			ratio, _ := heap.efficiency(heap.Entries[i])
+			length := ratio.median * c.barScale
+			fmt.Fprintf(&c.body, `<rect x="%.1f" y="%.1f" width="%.1f" height="%.0f" fill="%s"/>`+"\n",
+				left+labelWidth, y+float64(j)*height, length, height-1, colour(entry.Contender))
+			label += fmt.Sprintf("%.1f×, ", ratio.median)
+			longest = max(longest, length)
+		}
+		c.text(left+labelWidth+longest+6, y+14, "", fmt.Sprintf("%s%.0f MiB", label, entry.summarize(peakRSS).median/(1<<20)))
 	}
 }
 

@@ -27,7 +27,7 @@ func WriteIdleTable(w io.Writer, env Environment, rows []IdleRow) error {
 			kernel = row.median(func(c trial.IdleCost) int64 { return c.Kernel }) + "\t" +
 				row.median(func(c trial.IdleCost) int64 { return c.KernelLimit })
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", row.Contender, payloadLabel(row.Case),
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", row.Contender, payloadLabel(row.Case)+securityLabel(row.Case),
 			row.median(func(c trial.IdleCost) int64 { return c.Heap }), row.median(func(c trial.IdleCost) int64 { return c.Stacks }),
 			kernel, transportLabel(row.Transport))
 	}

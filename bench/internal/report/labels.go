@@ -13,12 +13,20 @@ import (
 
 // Title names a case for people.
 func Title(c trial.Case) string {
-	return fmt.Sprintf("%s %s, %s", c.Workload, payloadLabel(c), loadLabel(c))
+	return fmt.Sprintf("%s %s%s, %s", c.Workload, payloadLabel(c), securityLabel(c), loadLabel(c))
+}
+
+func securityLabel(c trial.Case) string {
+	if c.TLS {
+		return " under TLS"
+	}
+	return ""
 }
 
 // plainNames are for readers who have not met the contenders, the shapes or the sizes.
 var plainNames = map[string]string{
 	trial.Baseline: "Stock gRPC", "exact": "rebuf, exact", "bulk": "rebuf, bulk", "scoped": "rebuf, scoped",
+	"stock-tuned": "Stock gRPC, tuned", "scoped-creds": "+ rebuf's credentials",
 	"vtproto": "vtprotobuf with pools", "floor": "gRPC with no codec", "tcp": "TCP with no gRPC",
 	"otlp-500k": "500 KiB of OTLP traces", "otlp-5k": "5 KiB of OTLP traces", "etcd-range": "1,000 etcd values",
 	"33000B": "33 KB", "1MiB": "1 MiB",
@@ -26,20 +34,20 @@ var plainNames = map[string]string{
 
 func plainName(name string) string { return cmp.Or(plainNames[name], name) }
 
-// chartTitle names one of a run's cases in plain words, unless that would not tell it from another.
-func chartTitle(run Run, c trial.Case) string {
-	hasOtherLoad := func(other Comparison) bool {
+// chartTitle names the case of one of the panels in plain words, unless that would not tell it from another.
+func chartTitle(panels []panel, c trial.Case) string {
+	hasOtherLoad := func(other panel) bool {
 		return other.Workload == c.Workload && loadLabel(other.Case) != loadLabel(c)
 	}
 	switch {
-	case slices.ContainsFunc(run.Cases, hasOtherLoad):
+	case slices.ContainsFunc(panels, hasOtherLoad):
 		return Title(c)
 	case c.Workload == trial.PingPong:
-		return "Payloads of " + plainName(payloadLabel(c)) + ", streamed both ways"
+		return "Payloads of " + plainName(payloadLabel(c)) + ", streamed both ways" + securityLabel(c)
 	case c.Workload == trial.Export && c.Compression == trial.Uncompressed:
-		return "Whole messages: receiving " + plainName(c.Shape)
+		return "Receiving " + plainName(c.Shape) + securityLabel(c)
 	}
-	return fmt.Sprintf("%s %s", c.Workload, payloadLabel(c))
+	return fmt.Sprintf("%s %s%s", c.Workload, payloadLabel(c), securityLabel(c))
 }
 
 func payloadLabel(c trial.Case) string {
@@ -66,10 +74,14 @@ func sizeLabel(c trial.Case) string {
 }
 
 func loadLabel(c trial.Case) string {
-	if c.Connections == 0 {
-		return sizes.Format(c.LiveHeap) + " live heap"
+	heap := sizes.Format(c.LiveHeap) + " live heap"
+	if c.FlatHeap {
+		heap += " without pointers"
 	}
-	label := fmt.Sprintf("%s on %s, %s live heap", plural(c.Concurrency, "call"), plural(c.Connections, "connection"), sizes.Format(c.LiveHeap))
+	if c.Connections == 0 {
+		return heap
+	}
+	label := fmt.Sprintf("%s on %s, %s", plural(c.Concurrency, "call"), plural(c.Connections, "connection"), heap)
 	if c.FillStep != 0 {
 		label += fmt.Sprintf(", filled %s at a time", sizes.Format(c.FillStep))
 	}
@@ -84,7 +96,7 @@ func plural(n int, noun string) string {
 }
 
 func (e Environment) label() string {
-	label := fmt.Sprintf("%s, grpc-go %s, %s/%s, GOMAXPROCS %d", e.Go, e.GRPC, e.OS, e.Arch, e.Procs)
+	label := fmt.Sprintf("%s, grpc-go %s, protobuf-go %s, %s/%s, GOMAXPROCS %d", e.Go, e.GRPC, e.Protobuf, e.OS, e.Arch, e.Procs)
 	if e.CPU != "" {
 		label += ", " + e.CPU
 	}
@@ -93,9 +105,6 @@ func (e Environment) label() string {
 
 func transportLabel(t trial.Transport) string {
 	parts := []string{"TCP on loopback"}
-	if t.TLS {
-		parts[0] = "TLS on loopback"
-	}
 	for _, setting := range []struct {
 		name string
 		size int

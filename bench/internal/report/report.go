@@ -3,12 +3,14 @@
 package report
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"strings"
 
 	"google.golang.org/grpc"
@@ -46,20 +48,33 @@ type RSSMatch struct {
 
 // An Environment says where a run took place.
 type Environment struct {
-	Go    string `json:"go"`
-	GRPC  string `json:"grpc"`
-	OS    string `json:"os"`
-	Arch  string `json:"arch"`
-	CPU   string `json:"cpu,omitzero"`
-	Procs int    `json:"gomaxprocs"`
+	Go       string `json:"go"`
+	GRPC     string `json:"grpc"`
+	Protobuf string `json:"protobuf"`
+	OS       string `json:"os"`
+	Arch     string `json:"arch"`
+	CPU      string `json:"cpu,omitzero"`
+	Procs    int    `json:"gomaxprocs"`
 }
 
 // CurrentEnvironment describes this process and machine.
 func CurrentEnvironment() Environment {
 	return Environment{
-		Go: runtime.Version(), GRPC: grpc.Version, OS: runtime.GOOS, Arch: runtime.GOARCH,
+		Go: runtime.Version(), GRPC: grpc.Version, Protobuf: protobufVersion(), OS: runtime.GOOS, Arch: runtime.GOARCH,
 		CPU: processorName(), Procs: runtime.GOMAXPROCS(0),
 	}
+}
+
+// protobufVersion asks the build, since the library exports no version.
+func protobufVersion() string {
+	if build, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range build.Deps {
+			if module.Path == "google.golang.org/protobuf" {
+				return strings.TrimPrefix(cmp.Or(module.Replace, module).Version, "v")
+			}
+		}
+	}
+	return "unknown"
 }
 
 // processorName is empty where the system does not say in /proc/cpuinfo.

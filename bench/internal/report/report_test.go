@@ -38,7 +38,7 @@ func exampleRun(t *testing.T) Run {
 	file.Samples[0].SHA256 = "abc123"
 	return Run{
 		Environment: Environment{Go: "go1.26", GRPC: "1.86.0", OS: "linux", Arch: "arm64", Procs: 2},
-		Settings:    trial.Settings{Duration: 2 * time.Second, Transport: trial.Transport{TLS: true, WriteBuffer: 256 << 10}},
+		Settings:    trial.Settings{Duration: 2 * time.Second, Transport: trial.Transport{WriteBuffer: 256 << 10}},
 		Cases: []Comparison{
 			{
 				Case:    trial.Case{Workload: trial.Unary, Request: mix, Response: mix, Concurrency: 8, Connections: 1, LiveHeap: 128 << 20},
@@ -94,11 +94,11 @@ func TestSummary(t *testing.T) {
 
 func TestTable(t *testing.T) {
 	wantLines(t, render(t, WriteTable, exampleRun(t)),
-		"TLS on loopback, 256KiB write buffer; client and server in one process",
+		"TCP on loopback, 256KiB write buffer; client and server in one process",
 		"unary 33000B, 8 calls on 1 connection, 128MiB live heap",
-		"ops/s MB/s CPU/op B/op allocs/op p50 p90 p99 GCs peak RSS vs stock",
-		"scoped 500 ±0% 33.0 40.0µs ±25% 2.00KiB 12.5 900ns 1.50ms 2.00s 7 200MiB 2.50×",
-		"stock 500 ±0% 33.0 100µs ±15% 2.00KiB 12.5 900ns 1.50ms 2.00s 7 200MiB 1.00×",
+		"ops/s MB/s CPU/op peak RSS B/op allocs/op p50 p90 p99 GCs vs stock",
+		"scoped 500 ±0% 33.0 40.0µs ±25% 200MiB 2.00KiB 12.5 900ns 1.50ms 2.00s 7 2.50×",
+		"stock 500 ±0% 33.0 100µs ±15% 200MiB 2.00KiB 12.5 900ns 1.50ms 2.00s 7 1.00×",
 		"32.2KiB up and down; SHA-256 verified: abc123",
 	)
 }
@@ -114,8 +114,8 @@ func TestSlicedRunReportsNothingByTheClock(t *testing.T) {
 	run := exampleRun(t)
 	run.Settings.Slice = 20 * time.Millisecond
 	wantLines(t, render(t, WriteTable, run),
-		"CPU/op B/op allocs/op GCs peak RSS vs stock",
-		"scoped 40.0µs ±25% 2.00KiB 12.5 7 200MiB 2.50×",
+		"CPU/op peak RSS B/op allocs/op GCs vs stock",
+		"scoped 40.0µs ±25% 200MiB 2.00KiB 12.5 7 2.50×",
 		"The trials of a round ran together, each for 20ms in turn.",
 	)
 	if output := render(t, WriteBenchfmt, run); !strings.Contains(output, "\t1000\t30000.00 cpu-ns/op") || strings.Contains(output, "p99") {
@@ -126,7 +126,7 @@ func TestSlicedRunReportsNothingByTheClock(t *testing.T) {
 func TestNoRatioWithoutStock(t *testing.T) {
 	run := exampleRun(t)
 	run.Cases[0].Entries = []Entry{entry("scoped", 40)}
-	wantLines(t, render(t, WriteTable, run), "scoped 500 33.0 40.0µs 2.00KiB 12.5 900ns 1.50ms 2.00s 7 200MiB -")
+	wantLines(t, render(t, WriteTable, run), "scoped 500 33.0 40.0µs 200MiB 2.00KiB 12.5 900ns 1.50ms 2.00s 7 -")
 	if err := WriteChart(io.Discard, run); err == nil {
 		t.Error("WriteChart drew ratios without a baseline")
 	}
@@ -139,8 +139,8 @@ func TestCompressionAndCalibrationAreReported(t *testing.T) {
 	c.Content, c.Compression, c.Entries = trial.Text, trial.Zstd, []Entry{matched}
 	wantLines(t, render(t, WriteTable, run),
 		"unary 33000B text zstd, 8 calls on 1 connection, 128MiB live heap",
-		"ops/s MB/s CPU/op B/op allocs/op p50 p90 p99 GCs peak RSS vs stock compressed",
-		"stock-same-rss 500 33.0 40.0µs 2.00KiB 12.5 900ns 1.50ms 2.00s 7 200MiB - 25.0%",
+		"ops/s MB/s CPU/op peak RSS B/op allocs/op p50 p90 p99 GCs vs stock compressed",
+		"stock-same-rss 500 33.0 40.0µs 200MiB 2.00KiB 12.5 900ns 1.50ms 2.00s 7 - 25.0%",
 		"stock-same-rss has GOGC=350, aiming at reclaim's 190MiB",
 	)
 	if output := render(t, WriteBenchfmt, run); !strings.Contains(output, "/content=text/compression=zstd/") || !strings.Contains(output, "25.00 compressed-%") {
@@ -152,14 +152,16 @@ func TestIdleTable(t *testing.T) {
 	var out strings.Builder
 	c := exampleRun(t).Cases[0].Case
 	c.Connections = 200
+	secured := c
+	secured.TLS = true
 	err := WriteIdleTable(&out, Environment{}, []IdleRow{
 		{Case: c, Contender: "stock", Costs: []trial.IdleCost{{Heap: 1024, Stacks: 2048}, {Heap: 3072, Stacks: 2048}}},
-		{Case: c, Contender: "stock", Transport: trial.Transport{TLS: true}, Costs: []trial.IdleCost{{Heap: 100, Kernel: 4096, KernelLimit: 1 << 20}}},
+		{Case: secured, Contender: "stock", Costs: []trial.IdleCost{{Heap: 100, Kernel: 4096, KernelLimit: 1 << 20}}},
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantLines(t, out.String(), "stock 33000B 2.00KiB 2.00KiB - - TCP on loopback", "stock 33000B 100B 0B 4.00KiB 1.00MiB TLS on loopback")
+	wantLines(t, out.String(), "stock 33000B 2.00KiB 2.00KiB - - TCP on loopback", "stock 33000B under TLS 100B 0B 4.00KiB 1.00MiB TCP on loopback")
 }
 
 func TestBenchfmt(t *testing.T) {
@@ -201,7 +203,7 @@ func TestChart(t *testing.T) {
 	if err := xml.Unmarshal([]byte(render(t, WriteChart, exampleRun(t))), &chart); err != nil {
 		t.Fatal(err)
 	}
-	for _, want := range []string{"rebuf, scoped", "2.5×", "unary 33000B", "file a <b>&c"} {
+	for _, want := range []string{"rebuf, scoped", "2.5×, 200 MiB", "unary 33000B", "file a <b>&c"} {
 		if !slices.Contains(chart.Texts, want) {
 			t.Errorf("no label %q among %q", want, chart.Texts)
 		}
@@ -217,11 +219,35 @@ func TestChart(t *testing.T) {
 
 func TestCostOverControl(t *testing.T) {
 	c := Comparison{Entries: []Entry{entry("options", 1000, 2000, 1000), entry("survey", 1010, 1980, 1050)}}
-	const want = "  survey takes +1.0% CPU/op over options; its rounds range from -1.0% to +5.0%\n"
-	if got := c.costOverControl(c.Entries[1]); got != want {
+	const want = "  survey takes +1.0% CPU/op over options (0.99×); its rounds range from -1.0% to +5.0%\n"
+	if got := c.costOver("options", c.Entries[1]); got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if got := c.costOverControl(c.Entries[0]); got != "" {
-		t.Errorf("a contender with no control has the line %q", got)
+	if got := c.costOver("scoped", c.Entries[0]); got != "" {
+		t.Errorf("a case that lacks the control has the line %q", got)
+	}
+}
+
+func TestChartPairsTheTwoHeaps(t *testing.T) {
+	run := exampleRun(t)
+	run.Cases[0].TLS = true
+	run.Cases[1] = Comparison{Case: run.Cases[0].Case, Entries: []Entry{entry("scoped", 100), entry("stock", 120)}}
+	run.Cases[1].FlatHeap = true
+	chart := render(t, WriteChart, run)
+	if strings.Count(chart, ">unary 33000B under TLS<") != 1 || !strings.Contains(chart, ">2.5×, 1.2×, 200 MiB<") {
+		t.Errorf("want one panel with both ratios in:\n%s", chart)
+	}
+}
+
+func TestTableSaysHowFarCollectionsWereCovered(t *testing.T) {
+	const warning = "A trial of stock saw fewer than 8 collections. Raise -duration before you quote this."
+	run, frugal := exampleRun(t), entry("scoped", 40)
+	frugal.Samples[0].Collections, frugal.Samples[0].ChargedCollections = 0, 0.25
+	run.Cases[0].Entries = []Entry{frugal, entry("stock", 100)}
+	run.Settings.Collections = 8
+	wantLines(t, render(t, WriteTable, run), warning, "scoped 500 33.0 40.0µs 200MiB 2.00KiB 12.5 900ns 1.50ms 2.00s 0.25 2.50×")
+	run.Settings.Collections = 7
+	if table := render(t, WriteTable, run); strings.Contains(table, "Raise -duration") {
+		t.Errorf("a warning for enough collections in:\n%s", table)
 	}
 }

@@ -18,7 +18,7 @@ func allocsPerOp(s trial.Sample) float64  { return float64(s.Allocations) / floa
 func p50(s trial.Sample) float64          { return float64(s.P50) }
 func p90(s trial.Sample) float64          { return float64(s.P90) }
 func p99(s trial.Sample) float64          { return float64(s.P99) }
-func collections(s trial.Sample) float64  { return float64(s.Collections) }
+func collections(s trial.Sample) float64  { return float64(s.Collections) + s.ChargedCollections }
 func peakRSS(s trial.Sample) float64      { return float64(s.PeakRSS) }
 
 func clientCPU(s trial.Sample) float64         { return float64(s.ClientCPU) }

@@ -25,13 +25,13 @@ var allColumns = []column{
 	{heading: "ops/s", of: opsPerSecond, format: formatNumber, withSpread: true, byClock: true},
 	{heading: "MB/s", of: mbPerSecond, format: formatNumber, byClock: true},
 	{heading: "CPU/op", of: cpuPerOp, format: formatNanos, withSpread: true},
+	{heading: "peak RSS", of: peakRSS, format: formatBytes},
 	{heading: "B/op", of: bytesPerOp, format: formatBytes},
 	{heading: "allocs/op", of: allocsPerOp, format: func(n float64) string { return fmt.Sprintf("%.1f", n) }},
 	{heading: "p50", of: p50, format: formatNanos, byClock: true},
 	{heading: "p90", of: p90, format: formatNanos, byClock: true},
 	{heading: "p99", of: p99, format: formatNanos, byClock: true},
-	{heading: "GCs", of: collections, format: func(n float64) string { return fmt.Sprintf("%.0f", n) }},
-	{heading: "peak RSS", of: peakRSS, format: formatBytes},
+	{heading: "GCs", of: collections, format: formatCollections},
 }
 
 // extraColumn returns the last column, which only some cases have.
@@ -85,7 +85,13 @@ func WriteTable(w io.Writer, run Run) error {
 			if m := entry.Match; m.GCPercent != 0 {
 				fmt.Fprintf(&out, "  %s has GOGC=%d, aiming at %s's %s\n", entry.Contender, m.GCPercent, m.Contender, formatBytes(float64(m.PeakRSS)))
 			}
-			out.WriteString(c.costOverControl(entry))
+			for _, control := range trial.ControlsOf(entry.Contender) {
+				out.WriteString(c.costOver(control, entry))
+			}
+			if entry.Contender == trial.Baseline && entry.summarize(collections).low < float64(run.Settings.Collections) {
+				fmt.Fprintf(&out, "  A trial of %s saw fewer than %d collections. Raise -duration before you quote this.\n",
+					trial.Baseline, run.Settings.Collections)
+			}
 		}
 		if c.Workload == trial.Export {
 			out.WriteString("  The client is another process. All but the last column is the server's.\n")
@@ -96,8 +102,11 @@ func WriteTable(w io.Writer, run Run) error {
 	}
 	fmt.Fprintf(&out, "\nMedians of %s of about %v; ± is half their range. \"vs %s\" is %[3]s's CPU/op over the row's, round by round: higher is better.\n",
 		plural(len(run.Cases[0].Entries[0].Samples), "trial"), run.Settings.Duration, trial.Baseline)
-	if slices.ContainsFunc(run.Cases[0].Entries, func(e Entry) bool { return e.Contender == "exact" }) {
-		out.WriteString("exact is Install alone, which asks nothing of your code. bulk adds WithBulkAllocation, and scoped names the method.\n")
+	out.WriteString("GCs below 1 are the share of a collection that the row's garbage will cause, and CPU/op includes its cost.\n")
+	for _, legend := range legends {
+		if slices.ContainsFunc(run.Cases[0].Entries, func(e Entry) bool { return e.Contender == legend.contender }) {
+			fmt.Fprintf(&out, "%s %s.\n", legend.contender, legend.meaning)
+		}
 	}
 	if slice := run.Settings.Slice; slice != 0 {
 		fmt.Fprintf(&out, "The trials of a round ran together, each for %v in turn.\n", slice)
@@ -109,16 +118,23 @@ func WriteTable(w io.Writer, run Run) error {
 	return err
 }
 
-// costOverControl returns a line that compares entry with its control, or "" if the case has none.
-func (c Comparison) costOverControl(entry Entry) string {
-	control := trial.ControlOf(entry.Contender)
+var legends = []struct{ contender, meaning string }{
+	{"stock-tuned", "is stock gRPC with its best buffer pool and its best read and write buffers"},
+	{"exact", "is Install alone, which asks nothing of your code"},
+	{"bulk", "adds WithBulkAllocation"},
+	{"scoped", "names the method"},
+	{"scoped-creds", "is scoped with ServerCredentials and DialCredentials"},
+}
+
+// costOver returns a line that compares entry with a control, or "" if the case lacks that control.
+func (c Comparison) costOver(control string, entry Entry) string {
 	ratio, ok := c.efficiencyAgainst(control, entry)
 	if !ok {
 		return ""
 	}
 	percent := func(efficiency float64) float64 { return 100/efficiency - 100 }
-	return fmt.Sprintf("  %s takes %+.1f%% CPU/op over %s; its rounds range from %+.1f%% to %+.1f%%\n",
-		entry.Contender, percent(ratio.median), control, percent(ratio.high), percent(ratio.low))
+	return fmt.Sprintf("  %s takes %+.1f%% CPU/op over %s (%.2f×); its rounds range from %+.1f%% to %+.1f%%\n",
+		entry.Contender, percent(ratio.median), control, ratio.median, percent(ratio.high), percent(ratio.low))
 }
 
 func (c Comparison) row(entry Entry, columns []column) []string {
@@ -152,6 +168,13 @@ func formatNumber(n float64) string {
 		decimals = 1
 	}
 	return strconv.FormatFloat(n, 'f', decimals, 64)
+}
+
+func formatCollections(n float64) string {
+	if n < 1 {
+		return fmt.Sprintf("%.2f", n)
+	}
+	return fmt.Sprintf("%.0f", n)
 }
 
 func formatNanos(n float64) string { return formatScaled(n, 1000, "ns", "µs", "ms", "s") }

@@ -22,15 +22,16 @@ const (
 	// SameRSS is the contender whose Spec has a GCPercent, chosen by the caller.
 	SameRSS = "stock-same-rss"
 
-	compressorsAlone = "compressors"
+	baselineAgain = "stock-again"
 )
 
 // A contender is one way to move the application's messages.
 type contender struct {
 	name string
-	// control, if it is set, is a contender that differs from this one in just what is to be measured.
-	control string
-	setUp   func(Settings) stack // may change the process's globals; nil for raw TCP, which has no gRPC to set up
+	// controls are contenders that differ from this one in just what is to be measured.
+	controls []string
+	wiring   wiring               // nil for gRPC's own way
+	setUp    func(Settings) stack // may change the process's globals; nil for raw TCP, which has no gRPC to set up
 	// coder is nil if it sits out decoding and encoding. Codes, unless it is nil, says which it can do.
 	coder        func(coding) coder
 	codes        func(Workload, shapes.Shape) bool
@@ -44,11 +45,12 @@ type contender struct {
 
 var contenders = []contender{
 	{name: Baseline, setUp: stockStack, coder: stockCoder, toolkit: stockToolkit, exports: noRecycler},
-	{name: "stock-again", setUp: stockStack, coder: stockCoder, toolkit: stockToolkit, exports: noRecycler},
+	{name: baselineAgain, setUp: stockStack, coder: stockCoder, toolkit: stockToolkit, exports: noRecycler},
 	{name: "stock-tiers", setUp: tieredStack},
+	{name: "stock-tuned", setUp: tieredStack, wiring: tunedWiring, exports: noRecycler},
 	{name: "stock-gogc400", setUp: stockStack, gcPercent: 400},
 	{name: SameRSS, setUp: stockStack},
-	{name: compressorsAlone, setUp: compressorsStack, exports: noRecycler},
+	{name: "compressors", setUp: compressorsStack, exports: noRecycler},
 	{name: "finalizer", setUp: finalizerStack, echoOnly: true},
 	{name: "vtproto", setUp: vtprotoStack, echoOnly: true, coder: pooledTwinCoder, codes: hasTwin},
 	{name: "vtproto-stats", setUp: withStatsHandler(vtprotoStack), echoOnly: true},
@@ -57,18 +59,19 @@ var contenders = []contender{
 	{name: "exact", setUp: exactStack, coder: exactCoder, toolkit: exactToolkit, exports: exactRecycler},
 	{name: "bulk", setUp: bulkStack, coder: bulkCoder, codes: onlyDecodes, exports: bulkRecycler},
 	{name: "options", setUp: func(Settings) stack { return optionsStack() }},
-	{name: "options-again", control: "options", setUp: func(Settings) stack { return optionsStack() }},
-	{name: "survey", control: "options", setUp: func(Settings) stack { return optionsStack(rebuf.WithSurvey()) }},
-	{name: "dry-run", control: "options", setUp: dryRunStack},
+	{name: "options-again", controls: []string{"options"}, setUp: func(Settings) stack { return optionsStack() }},
+	{name: "survey", controls: []string{"options"}, setUp: func(Settings) stack { return optionsStack(rebuf.WithSurvey()) }},
+	{name: "dry-run", controls: []string{"options"}, setUp: dryRunStack},
 	{name: "make", setUp: func(Settings) stack { return makeStack() }},
 	{name: "off", setUp: func(Settings) stack { return offStack() }},
 	{name: "scoped-off", setUp: func(Settings) stack { return offStack(rebuf.WithScopes(unaryMethod, streamMethod)) }},
 	{name: Reclaim, setUp: func(s Settings) stack { return makeStack(rebuf.WithReclaim(s.ReclaimBudget)) }},
 	{name: "scoped-zeroed", setUp: func(Settings) stack { return scopedStack(installed, (*rebuf.Recycler).NewBuffer, (*rebuf.Scope).Alloc) }},
 	{name: "scoped", setUp: dirtyScopedStack, coder: scopedCoder, codes: onlyDecodes, toolkit: scopedToolkit, exports: wholeMessageRecycler},
-	{name: "scoped-forced", control: "scoped", setUp: forcedScopedStack},
+	{name: "scoped-creds", controls: []string{"scoped", "tcp"}, setUp: dirtyScopedStack, wiring: rebufWiring, exports: wholeMessageRecycler},
+	{name: "scoped-forced", controls: []string{"scoped"}, setUp: forcedScopedStack},
 	{name: "scoped-stats", setUp: withStatsHandler(dirtyScopedStack)},
-	{name: "scoped-survey", control: "scoped", setUp: scopedSurveyStack},
+	{name: "scoped-survey", controls: []string{"scoped"}, setUp: scopedSurveyStack},
 	{name: "one-copy", setUp: func(Settings) stack { return floorStack(true) }, echoOnly: true, uncompressed: true},
 	{name: "floor", setUp: func(Settings) stack { return floorStack(false) }, echoOnly: true, uncompressed: true},
 	{name: "tcp", echoOnly: true, uncompressed: true},
@@ -83,10 +86,10 @@ func Contenders() []string {
 	return names
 }
 
-// ControlOf returns the contender that the named one is best compared with, or "".
-func ControlOf(name string) string {
+// ControlsOf returns the contenders that the named one is best compared with.
+func ControlsOf(name string) []string {
 	c, _ := findContender(name) // a saved run may have one that no longer exists
-	return c.control
+	return c.controls
 }
 
 // Supports reports whether the named contender can run a case.

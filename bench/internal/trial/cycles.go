@@ -42,6 +42,33 @@ func awaitWindow(ctx context.Context, duration, period time.Duration) error {
 	return err
 }
 
+// longestStretch bounds, in durations, how long stock's trial goes on for its collections.
+const longestStretch = 5
+
+// A quota is the collections that a trial must cover. Only stock has one.
+type quota struct {
+	lastCycle uint64
+	deadline  time.Time
+}
+
+func (s Spec) collectionsToCover() int {
+	if s.Contender == Baseline || s.Contender == baselineAgain {
+		return s.Collections
+	}
+	return 0
+}
+
+func (s Spec) startQuota() quota {
+	now := readCollector()
+	return quota{lastCycle: now.cycles + uint64(s.collectionsToCover()), deadline: now.at.Add(longestStretch * s.Duration)}
+}
+
+// open reports whether the trial should go on.
+func (q quota) open() bool {
+	now := readCollector()
+	return now.cycles < q.lastCycle && now.at.Before(q.deadline)
+}
+
 // awaitCollection reports whether a collection ended within limit.
 func awaitCollection(ctx context.Context, limit time.Duration) (bool, error) {
 	poll := time.NewTicker(5 * time.Millisecond)
@@ -75,13 +102,17 @@ func readCollector() collectorState {
 	}
 }
 
+// headroom is how many bytes can be allocated between one collection and the next.
+func (s collectorState) headroom() float64 {
+	return float64(s.heapGoal - min(s.liveHeap, s.heapGoal))
+}
+
 const never time.Duration = math.MaxInt64
 
 // periodSince estimates the time between collections, from the rate of
 // allocation since an earlier state.
 func (s collectorState) periodSince(earlier collectorState) time.Duration {
-	headroom := float64(s.heapGoal - min(s.liveHeap, s.heapGoal))
-	nanos := headroom / float64(s.allocated-earlier.allocated) * float64(s.at.Sub(earlier.at))
+	nanos := s.headroom() / float64(s.allocated-earlier.allocated) * float64(s.at.Sub(earlier.at))
 	if nanos < float64(never) { // false for NaN too
 		return time.Duration(nanos)
 	}

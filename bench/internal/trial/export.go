@@ -34,10 +34,14 @@ func wholeMessageRecycler() *rebuf.Recycler { return installed(rebuf.WithMessage
 func runExport(ctx context.Context, spec Spec, network *loopback, entrant contender) (Sample, error) {
 	r := entrant.exports()
 	var st stack
-	if len(r.Stats().Methods) > 0 { // the other levels need only Install
-		st = stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions()}
+	switch {
+	case r == nil:
+		st = entrant.setUp(spec.Settings)
+	case len(r.Stats().Methods) > 0:
+		st = stack{serverOptions: r.ServerOptions(), dialOptions: r.DialOptions(), ownCompressors: true}
+	default: // the other levels need only Install
+		st = stack{ownCompressors: true}
 	}
-	st.ownCompressors = r != nil || entrant.name == compressorsAlone
 	if err := st.compressWith(spec.Compression); err != nil {
 		return Sample{}, err
 	}

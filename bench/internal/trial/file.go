@@ -44,7 +44,14 @@ func transferFile(ctx context.Context, spec Spec, network *loopback, st stack) (
 	if err := relay.repeat(ctx, spec.Warmup); err != nil {
 		return Sample{}, err
 	}
-	sample, err := relay.meter.measure(spec.CPUProfile, func() error { return relay.repeat(ctx, spec.Duration) })
+	sample, err := relay.meter.measure(spec.CPUProfile, func() error {
+		collections := spec.startQuota()
+		err := relay.repeat(ctx, spec.Duration)
+		for err == nil && collections.open() {
+			err = relay.repeat(ctx, 0)
+		}
+		return err
+	})
 	if err != nil {
 		return Sample{}, err
 	}

@@ -73,15 +73,23 @@ func drive(ctx context.Context, spec Spec, app application, service echoService)
 	return m.measureWarm(ctx, spec)
 }
 
-// measureWarm waits for the warm-up, and then measures for about the duration.
+// measureWarm waits for the warm-up, and then measures for about the duration,
+// or for as long as stock's collections take.
 func (m *meter) measureWarm(ctx context.Context, spec Spec) (Sample, error) {
 	period, err := warmUp(ctx, spec.Warmup, 2*spec.Duration)
 	if err != nil {
 		return Sample{}, err
 	}
 	return m.measure(spec.CPUProfile, func() error {
+		collections := spec.startQuota()
 		if err := awaitWindow(ctx, spec.Duration, period); err != nil {
 			return err
+		}
+		// With no period, stock makes too little garbage to fill its quota in time.
+		for period != 0 && collections.open() {
+			if _, err := awaitCollection(ctx, time.Until(collections.deadline)); err != nil {
+				return err
+			}
 		}
 		return await(ctx, m.recorded) // operations may take longer than the duration
 	})

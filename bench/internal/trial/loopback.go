@@ -2,15 +2,10 @@ package trial
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"math"
 	"net"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
@@ -20,7 +15,6 @@ import (
 // Transport holds the settings under the codec, which all contenders share.
 // The zero value leaves gRPC's and the kernel's defaults.
 type Transport struct {
-	TLS                bool `json:"tls,omitzero"`
 	SocketBuffer       int  `json:"socket_buffer_bytes,omitzero"` // the kernel's, in each direction
 	ReadBuffer         int  `json:"read_buffer_bytes,omitzero"`   // gRPC's, as are the rest
 	WriteBuffer        int  `json:"write_buffer_bytes,omitzero"`
@@ -34,6 +28,7 @@ type Transport struct {
 type loopback struct {
 	net.Listener
 	settings             Transport
+	wiring               wiring
 	serverTLS, clientTLS *tls.Config // nil without TLS
 	// opened, if set, is told of both ends of each connection, on any goroutine.
 	opened func(*net.TCPConn)
@@ -41,12 +36,14 @@ type loopback struct {
 
 const loopbackHost = "127.0.0.1"
 
-func newLoopback(settings Transport) (l *loopback, err error) {
-	l = &loopback{settings: settings}
-	if settings.TLS {
-		if l.serverTLS, l.clientTLS, err = selfSignedTLS(); err != nil {
-			return nil, err
-		}
+// newLoopback takes a nil wiring for the default.
+func newLoopback(spec Spec, wire wiring) (l *loopback, err error) {
+	if wire == nil {
+		wire = defaultWiring
+	}
+	l = &loopback{settings: spec.Transport, wiring: wire}
+	if spec.TLS {
+		l.serverTLS, l.clientTLS = spec.Identity.Presenting(), spec.Identity.Trusting()
 	}
 	l.Listener, err = net.Listen("tcp", net.JoinHostPort(loopbackHost, "0"))
 	return l, err
@@ -84,15 +81,15 @@ func (l *loopback) tune(conn net.Conn, err error) (net.Conn, error) {
 
 // grpcOptions returns the settings as options for each side.
 func (l *loopback) grpcOptions() (server []grpc.ServerOption, dial []grpc.DialOption) {
+	if l.serverTLS != nil {
+		server, dial = l.wiring(credentials.NewTLS(l.serverTLS), credentials.NewTLS(l.clientTLS))
+	} else {
+		server, dial = l.wiring(insecure.NewCredentials(), insecure.NewCredentials())
+	}
 	both := func(s grpc.ServerOption, d grpc.DialOption) { server, dial = append(server, s), append(dial, d) }
 	t := l.settings
 	dial = append(dial, grpc.WithContextDialer(l.dial))
 	both(grpc.MaxRecvMsgSize(math.MaxInt32), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
-	if t.TLS {
-		both(grpc.Creds(credentials.NewTLS(l.serverTLS)), grpc.WithTransportCredentials(credentials.NewTLS(l.clientTLS)))
-	} else {
-		dial = append(dial, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	}
 	if t.ReadBuffer > 0 {
 		both(grpc.ReadBufferSize(t.ReadBuffer), grpc.WithReadBufferSize(t.ReadBuffer))
 	}
@@ -153,30 +150,4 @@ func (p *grpcPair) stop() {
 		conn.Close()
 	}
 	p.server.Stop()
-}
-
-// selfSignedTLS returns a server with a new certificate, and a client that
-// trusts only that.
-func selfSignedTLS() (server, client *tls.Config, err error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, nil, err
-	}
-	template := &x509.Certificate{
-		NotBefore:   time.Now().Add(-time.Hour),
-		NotAfter:    time.Now().Add(time.Hour),
-		IPAddresses: []net.IP{net.ParseIP(loopbackHost)},
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	if err != nil {
-		return nil, nil, err
-	}
-	certificate, err := x509.ParseCertificate(der)
-	if err != nil {
-		return nil, nil, err
-	}
-	roots := x509.NewCertPool()
-	roots.AddCert(certificate)
-	server = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}}
-	return server, &tls.Config{RootCAs: roots, ServerName: loopbackHost}, nil
 }

@@ -49,6 +49,7 @@ func (m *meter) measure(profilePath string, window func() error) (Sample, error)
 
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
+	headroom := readCollector().headroom()
 	cpuBefore, _, errBefore := usage.Process()
 	start := time.Now()
 	m.measuring.Store(true)
@@ -58,7 +59,7 @@ func (m *meter) measure(profilePath string, window func() error) (Sample, error)
 	cpuAfter, peakRSS, errAfter := usage.Process()
 	runtime.ReadMemStats(&after)
 
-	return Sample{
+	sample := Sample{
 		Operations:     m.latencies.count(),
 		PayloadBytes:   m.payloadBytes.Load(),
 		Elapsed:        elapsed,
@@ -70,7 +71,11 @@ func (m *meter) measure(profilePath string, window func() error) (Sample, error)
 		P90:            m.latencies.quantile(0.90),
 		P99:            m.latencies.quantile(0.99),
 		PeakRSS:        peakRSS,
-	}, errors.Join(err, errBefore, errAfter)
+	}
+	if sample.Collections == 0 {
+		sample.ChargedCollections = float64(sample.AllocatedBytes) / max(headroom, float64(sample.AllocatedBytes), 1)
+	}
+	return sample, errors.Join(err, errBefore, errAfter)
 }
 
 func startProfile(path string) (stop func(), err error) {

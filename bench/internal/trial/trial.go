@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/rebuf/rebuf/bench/internal/sizes"
-	"github.com/rebuf/rebuf/internal/usage"
+	"github.com/rebuf/rebuf/internal/testutil"
 )
 
 // Variable marks a copy of this program that reads one Spec from standard input, runs it,
@@ -64,6 +64,8 @@ type Case struct {
 	Concurrency int         `json:"concurrency"`
 	Connections int         `json:"connections"`
 	LiveHeap    int         `json:"live_heap_bytes"`
+	FlatHeap    bool        `json:"flat_heap,omitzero"` // the live heap has no pointers, so a collection costs little
+	TLS         bool        `json:"tls,omitzero"`
 }
 
 // Settings hold for every trial of a run.
@@ -71,6 +73,8 @@ type Settings struct {
 	Warmup    time.Duration `json:"warmup_ns"`
 	Duration  time.Duration `json:"duration_ns"`
 	Transport Transport     `json:"transport"`
+	// Collections is how many collections stock's trials go on for, if Duration covers fewer.
+	Collections int `json:"collections,omitzero"`
 	// Slice, unless it is 0, is how long a trial runs before it is paused for the
 	// others. Its Sample's times, other than CPU, then include the pauses.
 	Slice time.Duration `json:"slice_ns,omitzero"`
@@ -88,6 +92,8 @@ type Spec struct {
 	ScratchDir string // an empty folder, which the caller removes
 	Server     string // the address to call, if this is an export's client
 	CPUProfile string // a file to write, or empty
+	// Identity is the server's under TLS. Run makes one, unless this is an export's client.
+	Identity testutil.Identity
 }
 
 // A Sample is what one trial measured: client and server together, but for an export's.
@@ -104,6 +110,9 @@ type Sample struct {
 	P99            time.Duration `json:"p99_ns"`
 	PeakRSS        int64         `json:"peak_rss_bytes"`
 	SHA256         string        `json:"sha256,omitzero"` // of the file, equal before and after its transfers
+	// ChargedCollections is, if there was no collection, the share of one that the trial's garbage
+	// will cause. CPU includes its cost.
+	ChargedCollections float64 `json:"charged_collections,omitzero"`
 	// CompressedShare is the messages' size on the wire over their encoded size.
 	CompressedShare float64 `json:"compressed_share,omitzero"`
 	// ClientCPU is what an export's client takes for one operation. The rest is then the server's.
@@ -122,15 +131,26 @@ func Run(ctx context.Context, spec Spec) (Sample, error) {
 	if !Supports(spec.Contender, spec.Case) {
 		return Sample{}, fmt.Errorf("%s cannot run this case", spec.Contender)
 	}
-	network, err := newLoopback(spec.Transport)
-	if err != nil {
-		return Sample{}, err
-	}
 	if percent := cmp.Or(spec.GCPercent, entrant.gcPercent); percent != 0 {
 		debug.SetGCPercent(percent)
 	}
-	defer runtime.KeepAlive(usage.BuildLiveHeap(spec.LiveHeap))
+	if spec.TLS && spec.Server == "" {
+		spec.Identity = testutil.NewIdentity("bench")
+	}
+	defer runtime.KeepAlive(buildLiveHeap(spec.Case))
 
+	sample, err := runWorkload(ctx, spec, entrant)
+	if err == nil && sample.ChargedCollections > 0 {
+		err = chargeForGarbage(&sample)
+	}
+	return sample, err
+}
+
+func runWorkload(ctx context.Context, spec Spec, entrant contender) (Sample, error) {
+	network, err := newLoopback(spec, entrant.wiring)
+	if err != nil {
+		return Sample{}, err
+	}
 	if spec.Workload == Export {
 		return runExport(ctx, spec, network, entrant)
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -120,7 +121,7 @@ func TestChecksCatchDamage(t *testing.T) {
 func TestCorruptionFailsTheTrial(t *testing.T) {
 	mix := mustMix(t, "33000")
 	for _, workload := range []Workload{Unary, PingPong, Stream} {
-		network, err := newLoopback(Transport{})
+		network, err := newLoopback(Spec{}, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -193,5 +194,52 @@ func TestWindowClosesOnACollection(t *testing.T) {
 		default:
 			runtime.GC()
 		}
+	}
+}
+
+func TestOnlyStockGoesOnForItsCollections(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	spec := Spec{Contender: Baseline, Settings: Settings{Duration: time.Hour, Collections: 3}}
+	collections, seen := spec.startQuota(), 0
+	for ; collections.open(); seen++ {
+		runtime.GC()
+	}
+	if seen != 3 {
+		t.Errorf("stock went on for %d collections, want 3", seen)
+	}
+	spec.Duration = 0
+	if spec.startQuota().open() {
+		t.Error("stock goes on past its deadline")
+	}
+	spec.Contender, spec.Duration = "scoped", time.Hour
+	if spec.startQuota().open() {
+		t.Error("scoped waits for collections")
+	}
+}
+
+func TestGarbageWithoutACollectionIsCharged(t *testing.T) {
+	const heap, allocated = 64 << 20, 16 << 20
+	defer debug.SetGCPercent(debug.SetGCPercent(100))
+	defer runtime.KeepAlive(buildLiveHeap(Case{LiveHeap: heap}))
+	sample, err := newMeter().measure("", func() error {
+		garbage = make([]byte, allocated)
+		return nil
+	})
+	if share := sample.ChargedCollections; err != nil || share < 0.1 || share > 0.3 {
+		t.Fatalf("got %+v, %v; want about a quarter of a collection", sample, err)
+	}
+	uncharged := sample.CPU
+	if err := chargeForGarbage(&sample); err != nil || sample.CPU <= uncharged && runtime.GOOS != "windows" { // whose CPU clock is coarse
+		t.Errorf("the charge took the CPU time from %v to %v, %v", uncharged, sample.CPU, err)
+	}
+
+	sample, err = newMeter().measure("", func() error {
+		garbage = make([]byte, allocated)
+		runtime.GC()
+		return nil
+	})
+	garbage = nil
+	if sample.ChargedCollections != 0 || err != nil {
+		t.Errorf("got %+v, %v; want no charge beside a collection", sample, err)
 	}
 }
