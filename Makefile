@@ -9,8 +9,10 @@ TOOLS    := $(CURDIR)/.tools
 # RELEASES are the commits whose API must keep working.
 RELEASES := f61f2f3
 OLDEST_GO := go1.25.0
+NEWEST_GO := go1.27.3
+NEWEST_PROTOBUF := v1.37.0-rc.1
 
-.PHONY: test heavy race debug fuzz oldest vet rebufvet lint cross soak python test-install api check-api check-releases check-tidy generate
+.PHONY: test heavy race debug fuzz oldest newest bench-newest vet rebufvet lint cross soak python test-install api check-api check-releases check-tidy generate
 
 # The benchmark's peers are heavy too.
 test:
@@ -44,6 +46,24 @@ oldest:
 	GOWORK=off go test -C interop ./...
 	GOWORK=off go test -C interop -race ./...
 	GOWORK=off go test -C rebufconnect ./...
+
+# The newest Go and the next protobuf-go, together. Each heavy module gets a workspace to itself.
+IN_NEWEST := GOWORK=$(TOOLS)/newest.work
+newest-workspace = mkdir -p $(TOOLS) && rm -f $(TOOLS)/newest.work && $(IN_NEWEST) go work init $(1) && \
+	$(IN_NEWEST) go work edit -replace google.golang.org/protobuf=google.golang.org/protobuf@$(NEWEST_PROTOBUF)
+
+newest: export GOTOOLCHAIN := $(NEWEST_GO)
+newest:
+	$(call newest-workspace,$(MODULES))
+	$(IN_NEWEST) go test $(PACKAGES)
+	for module in $(HEAVY) tools/api; do \
+		$(call newest-workspace,$$module) && $(IN_NEWEST) go test -C $$module ./... || exit 1; \
+	done
+
+# The benchmark on the next protobuf-go, with the usual Go: make bench-newest ARGS='-suite headline'
+bench-newest:
+	$(call newest-workspace,$(MODULES))
+	$(IN_NEWEST) go run ./bench $(ARGS)
 
 vet:
 	go vet $(PACKAGES)
