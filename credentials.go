@@ -13,9 +13,9 @@ import (
 // The gain is for gRPC's TLS credentials, from credentials.NewTLS and the functions like it, and
 // for its insecure and local ones. Any others work exactly as they do with grpc.Creds.
 //
-// The options also size gRPC's read and write buffers, so leave out [WithBulkTransport]. A later
-// option that sets a size wins. In the callbacks of a tls.Config, ClientHelloInfo.Conn is a
-// wrapper, whose method NetConn() net.Conn returns the listener's connection.
+// The options also size gRPC's read and write buffers, and a later option that sets a size wins.
+// So under TLS, leave out [WithBulkTransport]. In the callbacks of a tls.Config, ClientHelloInfo.Conn
+// is a wrapper, whose method NetConn() net.Conn returns the listener's connection.
 func ServerCredentials(c credentials.TransportCredentials) []grpc.ServerOption {
 	return transport.ServerOptions(c)
 }

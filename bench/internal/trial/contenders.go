@@ -2,6 +2,7 @@ package trial
 
 import (
 	"fmt"
+	"math/bits"
 	"strings"
 
 	"google.golang.org/grpc"
@@ -47,7 +48,7 @@ var contenders = []contender{
 	{name: Baseline, setUp: stockStack, coder: stockCoder, toolkit: stockToolkit, exports: noRecycler},
 	{name: baselineAgain, setUp: stockStack, coder: stockCoder, toolkit: stockToolkit, exports: noRecycler},
 	{name: "stock-tiers", setUp: tieredStack},
-	{name: "stock-tuned", setUp: tieredStack, wiring: tunedWiring, exports: noRecycler},
+	{name: "stock-tuned", setUp: tunedStack, wiring: tunedWiring, exports: noRecycler},
 	{name: "stock-gogc400", setUp: stockStack, gcPercent: 400},
 	{name: SameRSS, setUp: stockStack},
 	{name: "compressors", setUp: compressorsStack, exports: noRecycler},
@@ -141,6 +142,16 @@ func makeBytes(n int) []byte { return make([]byte, n) }
 
 func tieredStack(Settings) stack {
 	return pooledStack(everyTierPool(), plainStyle{allocate: makeBytes})
+}
+
+// tunedStack has gRPC's own pool with eight tiers for each doubling. gRPC clears a buffer's whole
+// capacity, so with powers of two a message of just over 1 MiB would pay for two.
+func tunedStack(Settings) stack {
+	var tiers []int
+	for size := 1 << 10; size <= 512<<20; size += 1 << (bits.Len(uint(size)) - 4) {
+		tiers = append(tiers, size)
+	}
+	return pooledStack(mem.NewTieredBufferPool(tiers...), plainStyle{allocate: makeBytes})
 }
 
 func finalizerStack(Settings) stack { return stack{style: new(finalizerStyle)} }
