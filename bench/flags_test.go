@@ -81,8 +81,8 @@ func TestTransportFlags(t *testing.T) {
 
 func TestSuitesKeepToTheirTime(t *testing.T) {
 	limits := map[string]time.Duration{
-		"quick": 90 * time.Second, "headline": 5 * time.Minute, "targets": 13 * time.Minute, "matrix": 4 * time.Hour,
-		"reclaim": 3 * time.Minute, "compression": 90 * time.Second,
+		"quick": 90 * time.Second, "headline": 5 * time.Minute, "targets": 13 * time.Minute, "matrix": 5 * time.Hour,
+		"reclaim": 3 * time.Minute, "compression": 3 * time.Minute,
 	}
 	for _, s := range suites {
 		trials, total := mustParse(t, "-suite "+s.name).estimate()

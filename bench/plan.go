@@ -122,21 +122,34 @@ func (o *options) contendersFor(c trial.Case) (names []string) {
 	return names
 }
 
-// trialOverhead allows for starting a process, building its live heap, and
-// waiting for a collection.
-const trialOverhead = 450 * time.Millisecond
+// overhead is about how long a trial of c takes beyond its warm-up and its duration.
+func overhead(c trial.Case) time.Duration {
+	total := 300 * time.Millisecond // for the process, and the pages of its heap
+	if !c.FlatHeap {
+		total += time.Duration(c.LiveHeap>>20) * 3 * time.Millisecond // for building and collecting it
+	}
+	if c.Workload == trial.Export {
+		total += 900 * time.Millisecond // for the client's process
+	}
+	return total
+}
 
 func (o *options) estimate() (trials int, total time.Duration) {
 	if o.idleConnections > 0 {
 		return o.estimateIdle()
 	}
 	for _, c := range o.cases() {
-		trials += len(o.contendersFor(c)) * o.repeats
+		count := len(o.contendersFor(c)) * o.repeats
 		if slices.Contains(o.contenders, trial.SameRSS) {
-			trials += 1 + maxProbes
+			count += 1 + maxProbes
+		}
+		trials += count
+		total += time.Duration(count) * (o.settings.Warmup + o.settings.Duration + overhead(c))
+		if c.LiveHeap > 0 {
+			total += time.Duration(o.repeats) * time.Second // in each round, stock waits for its collections
 		}
 	}
-	return trials, time.Duration(trials) * (o.settings.Warmup + o.settings.Duration + trialOverhead)
+	return trials, total
 }
 
 func (o *options) announce(progress io.Writer) {

@@ -28,7 +28,7 @@ var suites = []suite{
 		name:        "headline",
 		description: "the README's chart: with and without TLS, on a heap with and without pointers",
 		flags: levels + " -workload pingpong,export -size 33000,1MiB -shape otlp-500k,etcd-range -tls=both -heap pointers,flat" +
-			" -repeats 1 -warmup 400ms -duration 1200ms -slice 20ms",
+			" -repeats 1 -warmup 400ms -duration 1s -slice 20ms",
 	},
 	{
 		name:        "tls",
