@@ -11,8 +11,6 @@
 // The exit status is 1 if a scoped method keeps borrowed memory or there is a misuse, 2 if
 // the packages do not load, and otherwise 0.
 //
-// With go vet -vettool, it reports only the definite faults within each package.
-//
 // See https://github.com/rebuf/rebuf/blob/main/docs/rebufvet.md.
 package main
 
@@ -26,9 +24,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/tools/go/analysis/unitchecker"
-
-	"github.com/rebuf/rebuf/cmd/rebufvet/analyzer"
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/contract"
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/verdict"
@@ -42,16 +37,7 @@ const (
 )
 
 func main() {
-	if isCalledByVet(os.Args[1:]) {
-		unitchecker.Main(analyzer.Analyzer)
-	}
 	os.Exit(run(os.Args[1:], os.Stdout, os.Stderr))
-}
-
-// isCalledByVet reports whether the arguments are one of go vet's two questions, or end in its file for a package.
-func isCalledByVet(args []string) bool {
-	return slices.Equal(args, []string{"-V=full"}) || slices.Equal(args, []string{"-flags"}) ||
-		len(args) > 0 && strings.HasSuffix(args[len(args)-1], "vet.cfg")
 }
 
 type command struct {

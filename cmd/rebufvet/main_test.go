@@ -3,7 +3,6 @@ package main
 import (
 	"encoding/json"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -177,32 +176,4 @@ func TestJSON(t *testing.T) {
 	if method.Method != "/rebuf.test.Blobs/Call" || !method.Scoped || method.Verdict != "keeps" || len(method.Path) < 4 {
 		t.Errorf("want a scoped method that keeps, with its path:\n%s", &stdout)
 	}
-}
-
-// TestVet runs the binary under go vet, on the whole corpus.
-func TestVet(t *testing.T) {
-	tool := filepath.Join(t.TempDir(), "rebufvet.exe")
-	if output, err := exec.Command("go", "build", "-o", tool, ".").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
-	vet := exec.Command("go", "vet", "-vettool="+tool, "./safe/...", "./keeps/...", "./misuse/...")
-	vet.Dir = "corpus"
-	output, err := vet.CombinedOutput()
-	if err == nil {
-		t.Error("go vet succeeded")
-	}
-	text := filepath.ToSlash(string(output))
-	if strings.Contains(text, "safe/") || strings.Contains(text, "panic") {
-		t.Errorf("want nothing on the safe programs:\n%s", text)
-	}
-	misuses, err := filepath.Glob("corpus/misuse/*")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, dir := range misuses {
-		if name := "misuse/" + filepath.Base(dir); !slices.Contains(unproven, name) {
-			wantParts(t, text, name+"/")
-		}
-	}
-	wantParts(t, text, "keeps/cache/cache.go", "/rebuf.test.Blobs/Call keeps borrowed memory")
 }

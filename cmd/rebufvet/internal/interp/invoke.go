@@ -71,9 +71,6 @@ func (m *machine) callUnseenMethod(st *state, c *call, method *types.Func) []*st
 
 // dispatch calls a method of an interface that the run did not make, on each type that it may hold.
 func (m *machine) dispatch(st *state, c *call, receiver ref, static types.Type, method *types.Func) []*state {
-	if run := m.unseenClient(static, method); run != nil {
-		return run(m, st, c)
-	}
 	given := m.reach(st, tuple(c.args...), nil)
 	mayBuild := m.Program.OwnsType(static) && (len(given.objects) > 0 || mayLeadToLoan(resultType(c.signature)))
 	if !given.matters() && !mayBuild && !m.relevantNames[method.Name()] {

@@ -18,7 +18,7 @@ const (
 // ownInterceptors returns the user's functions that are used as values, and have the signature of a
 // kind of client interceptor. That finds them also where another module chains them.
 func (in *Interpreter) ownInterceptors(kind string) []*ssa.Function {
-	if in.Program.Partial || in.Program.SSA.ImportedPackage(program.GRPCPath) == nil {
+	if in.Program.SSA.ImportedPackage(program.GRPCPath) == nil {
 		return nil
 	}
 	if _, known := in.interceptors[kind]; !known {

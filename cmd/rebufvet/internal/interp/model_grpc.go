@@ -2,8 +2,6 @@ package interp
 
 import (
 	"go/types"
-	"maps"
-	"slices"
 
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
 )
@@ -68,7 +66,7 @@ func (m *machine) openStream(st *state, c *call, ctx, method *value) []*state {
 	failed := m.returns(st.clone(), nilValue, private)
 	carried, mode, doubt := m.callScope(st, ctx, method)
 	role := lendingStream
-	isGenerated := !m.Program.Partial && !m.Program.Written(c.site.Parent())
+	isGenerated := !m.Program.Written(c.site.Parent())
 	if mode == Unscoped || carried.name.role == idleScope || isGenerated && !m.lendingCalls[c.site] {
 		role = plainStream
 	}
@@ -77,28 +75,6 @@ func (m *machine) openStream(st *state, c *call, ctx, method *value) []*state {
 	})
 	st.age(n)
 	return append(failed, m.returns(st, refer(ref{kind: streamRef, name: n}), nilValue)...)
-}
-
-// unseenClient returns the behaviour of a generated client's scoped method that has no source, or nil.
-func (m *machine) unseenClient(client types.Type, method *types.Func) behaviour {
-	if !m.Program.Partial {
-		return nil
-	}
-	for _, fullName := range slices.Sorted(maps.Keys(m.scoped)) {
-		if program.LookupRPC(client, "Client", fullName) != method {
-			continue
-		}
-		return func(m *machine, st *state, c *call) []*state {
-			reply := c.signature.Results().At(0).Type()
-			if !program.IsMessage(reply) {
-				return m.openStream(st, c, c.args[1], text(fullName))
-			}
-			return m.withNewMessage(st, c, reply, func(st *state, message *value) []*state {
-				return m.callUnary(st, c, c.args[1], text(fullName), c.args[2], message)
-			})
-		}
-	}
-	return nil
 }
 
 // withNewMessage is a generated method that returns a new message of type t once fill has returned no error.

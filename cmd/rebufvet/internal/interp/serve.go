@@ -112,23 +112,11 @@ func (s *serving) serveUnary(m *machine, st *state) []*state {
 		return m.then(m.tellStats(st, "InPayload", c.args[1]), func(st *state) []*state { return m.returns(st, nilValue) })
 	}
 	ctx := contextOf(s.scope, "")
-	if s.method.Handler == nil {
-		request := s.method.Func.Signature.Params().At(1).Type()
-		message := m.newVariable(st, nil, program.Deref(request), m.zero(program.Deref(request)))
-		from := lending{holder: s.scope, scope: s.scope, whole: s.mode == Messages}
-		m.receive(st, nil, m.boxed(st, nil, message, request), from)
-		return s.returnToRebuf(m, s.callDirectly(m, st, ctx, message))
-	}
 	intercept := m.newModel(st, 1, scalar, func(m *machine, st *state, c *call) []*state {
 		return s.intercept(m, st, c.with(c.args[1:]...), 0)
 	})
 	args := []*value{s.receiver(m, st), ctx, m.newModel(st, 0, scalar, decode), intercept}
 	return m.callFunction(st, &call{args: args}, s.method.Handler, nil)
-}
-
-func (s *serving) callDirectly(m *machine, st *state, args ...*value) []*state {
-	receiver := m.unknown(s.method.Receiver, outsideRef)
-	return m.callFunction(st, &call{args: append([]*value{receiver}, args...)}, s.method.Func, nil)
 }
 
 func (s *serving) serveStream(m *machine, st *state) []*state {
@@ -140,13 +128,6 @@ func (s *serving) serveStream(m *machine, st *state) []*state {
 		n.whole, n.acts = s.mode == Messages, m.relevant[s.method.Func]
 	})
 	stream := refer(ref{kind: streamRef, name: n})
-	if s.method.Handler == nil {
-		args := []*value{stream}
-		if !s.method.ClientStreams {
-			args = []*value{m.unknown(s.method.Func.Signature.Params().At(0).Type(), plainRef), stream}
-		}
-		return s.returnToRebuf(m, s.callDirectly(m, st, args...))
-	}
 	interceptor := m.Program.GRPCType("StreamServerInterceptor").Underlying().(*types.Signature)
 	info := m.newStruct(st, program.Deref(interceptor.Params().At(2).Type()), map[string]*value{
 		"FullMethod":     text(s.method.Name),

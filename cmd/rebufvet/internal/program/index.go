@@ -314,9 +314,6 @@ func (x *index) callsNamed(path string, names ...string) []ssa.CallInstruction {
 // IsSentinel reports whether a package variable is only ever set by its declaration, to a new error.
 func (x *index) IsSentinel(global *ssa.Global) bool {
 	variable, _ := global.Object().(*types.Var)
-	if global.Pkg.Pkg.Path() == "io" {
-		return global.Name() != "Discard" // also where io has no function bodies
-	}
 	stores := x.stores[variable]
 	if len(stores) != 1 || x.untracked[variable] {
 		return false

@@ -18,7 +18,7 @@ type Method struct {
 	Receiver types.Type
 	// Func is the Go method, if Receiver has one of the method's name.
 	Func *ssa.Function
-	// Handler is the function in the service's description. It is nil in a program of one package.
+	// Handler is the function in the service's description.
 	Handler                      *ssa.Function
 	ClientStreams, ServerStreams bool
 	Server                       *Server
@@ -53,7 +53,6 @@ func (p *Program) findMethods() {
 			p.register(call, args)
 		}
 	}
-	p.findExternalRegistrations()
 	slices.SortStableFunc(p.Methods, func(a, b *Method) int { return strings.Compare(a.Name, b.Name) })
 }
 
@@ -223,45 +222,4 @@ func (p *Program) literal(address ssa.Value) map[string]ssa.Value {
 		}
 	}
 	return fields
-}
-
-// findExternalRegistrations finds calls of a RegisterXServer that has no body. With no
-// description to read, it adds the scoped methods that X's server interface has.
-func (p *Program) findExternalRegistrations() {
-	for _, fn := range p.Functions {
-		service, ok := strings.CutPrefix(fn.Name(), "Register")
-		if fn.Blocks != nil || !ok || !strings.HasSuffix(service, "Server") || fn.Signature.Params().Len() != 2 {
-			continue
-		}
-		var methods []Method
-		for _, scoped := range p.Scopes().Names {
-			method := LookupRPC(fn.Signature.Params().At(1).Type(), "Server", scoped.Name)
-			if method != nil {
-				methods = append(methods, shapeOf(scoped.Name, method.Signature()))
-			}
-		}
-		for _, call := range p.callers[fn] {
-			p.addMethods(call, call.Common().Args[0], call.Common().Args[1], methods)
-		}
-	}
-}
-
-// LookupRPC returns the method of t that has the given full name, if t is that service's
-// generated interface for a role, "Server" or "Client".
-func LookupRPC(t types.Type, role, fullName string) *types.Func {
-	named, ok := types.Unalias(t).(*types.Named)
-	if !ok {
-		return nil
-	}
-	service := fullName[:max(0, strings.LastIndex(fullName, "/"))]
-	if service[strings.LastIndexAny(service, "./")+1:]+role != named.Obj().Name() {
-		return nil
-	}
-	object, _, _ := types.LookupFieldOrMethod(t, false, nil, goName(fullName))
-	method, _ := object.(*types.Func)
-	return method
-}
-
-func shapeOf(name string, signature *types.Signature) Method {
-	return Method{Name: name, ClientStreams: signature.Params().Len() == 1, ServerStreams: signature.Results().Len() == 1}
 }

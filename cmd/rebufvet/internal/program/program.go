@@ -20,8 +20,6 @@ const (
 type Program struct {
 	index
 	SSA *ssa.Program
-	// Partial means that only the root package has function bodies.
-	Partial bool
 	// Methods are the registered gRPC methods, sorted by name. A name appears once for
 	// each implementation and server.
 	Methods []*Method
@@ -37,14 +35,10 @@ type Program struct {
 }
 
 // Program returns the program of the given roots, which are some of s.Roots.
-func (s *Source) Program(roots ...*ssa.Package) *Program { return newProgram(roots, s.modules) }
-
-// OnePackage returns the program of a package whose imports have no function bodies.
-func OnePackage(pkg *ssa.Package) *Program { return newProgram([]*ssa.Package{pkg}, nil) }
-
-func newProgram(roots []*ssa.Package, modules map[*types.Package]string) *Program {
+func (s *Source) Program(roots ...*ssa.Package) *Program {
+	modules := s.modules
 	p := &Program{
-		SSA: roots[0].Prog, Partial: modules == nil, modules: modules, ownModules: map[string]bool{},
+		SSA: roots[0].Prog, modules: modules, ownModules: map[string]bool{},
 		library: map[*types.Package]bool{}, roots: map[*types.Package]bool{}, rebuf: map[*types.Package]bool{},
 		targets: map[ssa.Value]*Targets{},
 	}

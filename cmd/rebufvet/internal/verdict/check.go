@@ -181,7 +181,7 @@ func modeOf(option string) interp.Mode {
 
 func (c *checker) step(pos token.Pos, what string) Step {
 	position := c.program.SSA.Fset.Position(pos)
-	return Step{File: position.Filename, Line: position.Line, What: what, Pos: pos}
+	return Step{File: position.Filename, Line: position.Line, What: what}
 }
 
 func (c *checker) path(steps []interp.Step) []Step {

@@ -86,9 +86,6 @@ func served(methods []*program.Method) []*program.Method {
 }
 
 func interceptors(method *program.Method) []program.Interceptor {
-	if method.Handler == nil {
-		return nil
-	}
 	if method.Unary() {
 		return method.Server.Unary
 	}
@@ -118,7 +115,7 @@ func (c *checker) weigh(j *Judgement, result *interp.Result) {
 		switch {
 		case j.Verdict == Keeps, !isLate:
 		case f.Doubt == "":
-			j.Verdict, j.Reason, j.Path, j.At = Keeps, "", c.path(f.Path), c.step(f.At.Pos, f.At.What)
+			j.Verdict, j.Reason, j.Path = Keeps, "", c.path(f.Path)
 		case (f.Scoped || f.Adopted) && (j.Verdict != Unknown || f.Doubt == interp.TooManyPaths):
 			j.Verdict, j.Reason, j.Path = Unknown, f.Doubt, c.path(f.Path)
 		}

@@ -65,9 +65,6 @@ func (c *checker) addMisuses(result *interp.Result) {
 
 // checkNames reports the scoped names that are neither served nor called, and what could not be read.
 func (c *checker) checkNames() {
-	if c.program.Partial {
-		return
-	}
 	known := c.program.GeneratedNames()
 	for _, call := range c.program.ClientCalls() {
 		known[call.Method] = true

@@ -1,7 +1,5 @@
 package verdict
 
-import "go/token"
-
 // A Verdict says whether a method may be scoped.
 type Verdict string
 
@@ -49,8 +47,6 @@ type Judgement struct {
 	Path []Step `json:"path,omitempty"`
 	// Assumed is set if the verdict is safe.
 	Assumed []string `json:"assumed,omitempty"`
-	// At is the step to blame.
-	At Step `json:"-"`
 }
 
 // A Problem is a fault other than a method's verdict.
@@ -62,10 +58,9 @@ type Problem struct {
 
 // A Step is something that happens on one line.
 type Step struct {
-	File string    `json:"file"`
-	Line int       `json:"line"`
-	What string    `json:"what"`
-	Pos  token.Pos `json:"-"`
+	File string `json:"file"`
+	Line int    `json:"line"`
+	What string `json:"what"`
 }
 
 // Options lists the methods that are safe together, by the option to give them.
