@@ -4,8 +4,6 @@ import (
 	"go/types"
 	"slices"
 
-	"golang.org/x/tools/go/ssa"
-
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
 )
 
@@ -75,14 +73,6 @@ func (m *machine) tellStats(st *state, eventType string, message *value) []*stat
 		}
 		return ends
 	})
-}
-
-// asRegistered returns the function that a value of the program's is, as an interceptor's is.
-func (m *machine) asRegistered(st *state, v ssa.Value) *value {
-	if _, isFunction := v.(*ssa.Function); isFunction {
-		return m.eval(st, v)
-	}
-	return refer(ref{kind: outsideRef, origin: v, present: true})
 }
 
 // newStruct returns a pointer to a new struct of type t, with some fields set and the rest unknown.

@@ -2,6 +2,7 @@ package interp
 
 import (
 	"go/types"
+	"maps"
 	"slices"
 
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
@@ -105,4 +106,12 @@ func groupWithContext(m *machine, st *state, c *call) []*state {
 	cancel, _ := fieldNamed(t, "cancel")
 	group := m.newVariable(st, c.site, t, m.zero(t).withPart([]rune(cancel), private))
 	return m.returns(st, group, m.derived(st, c, c.args[0]))
+}
+
+// isSameHeap reports whether a heap that can only have grown is still as it was. Goroutines
+// that each add a result to one list are run again until it is.
+func isSameHeap(before, after map[*name]object) bool {
+	return maps.EqualFunc(before, after, func(a, b object) bool {
+		return len(a.shares) == len(b.shares) && join(a.content, b.content) == a.content
+	})
 }

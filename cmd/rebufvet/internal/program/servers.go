@@ -1,6 +1,7 @@
 package program
 
 import (
+	"go/types"
 	"slices"
 	"strings"
 
@@ -76,7 +77,7 @@ func (p *Program) newServer(options ssa.Value) *Server {
 		callee := calleeOf(v)
 		return callee == rebufServerOptions || strings.HasPrefix(callee, GRPCPath+".") || is[*ssa.MakeInterface](v)
 	}, options)
-	if given.lost {
+	if given.lost || slices.ContainsFunc(given.sources, wrapsOption) {
 		return p.guessServer(given.open)
 	}
 	server := &Server{Certain: !given.choices, Open: given.open}
@@ -88,41 +89,94 @@ func (p *Program) newServer(options ssa.Value) *Server {
 	return server
 }
 
+// wrapsOption reports whether v is an option of a type that embeds another, which may be any option.
+func wrapsOption(v ssa.Value) bool {
+	boxed, ok := v.(*ssa.MakeInterface)
+	if !ok {
+		return false
+	}
+	fields, ok := Deref(boxed.X.Type()).Underlying().(*types.Struct)
+	return ok && slices.ContainsFunc(slices.Collect(fields.Fields()), func(field *types.Var) bool {
+		return field.Embedded() && IsNamed(field.Type(), GRPCPath, "ServerOption")
+	})
+}
+
 func (p *Program) addOption(server *Server, option *ssa.Call) {
 	switch strings.TrimPrefix(calleeOf(option), GRPCPath+".") {
 	case rebufServerOptions:
 		server.HasRebuf = true
 	case "UnaryInterceptor":
-		server.Unary = slices.Insert(server.Unary, 0, Interceptor{Value: option.Call.Args[0]})
+		server.Unary = slices.Concat(p.outermost(server, option.Call.Args[0]), server.Unary)
 	case "StreamInterceptor":
-		server.Stream = slices.Insert(server.Stream, 0, Interceptor{Value: option.Call.Args[0]})
+		server.Stream = slices.Concat(p.outermost(server, option.Call.Args[0]), server.Stream)
 	case "ChainUnaryInterceptor":
-		server.Unary = append(server.Unary, p.chain(server, option.Call.Args[0])...)
+		server.Unary = append(server.Unary, p.chain(server, option.Call.Args[0], server.HasRebuf)...)
 	case "ChainStreamInterceptor":
-		server.Stream = append(server.Stream, p.chain(server, option.Call.Args[0])...)
+		server.Stream = append(server.Stream, p.chain(server, option.Call.Args[0], server.HasRebuf)...)
 	case "StatsHandler":
 		server.Stats = append(server.Stats, option.Call.Args[0])
 	}
 }
 
-// chain returns the interceptors in a list.
-func (p *Program) chain(server *Server, list ssa.Value) []Interceptor {
-	found := p.trace(isFunction, list)
+// outermost returns what grpc.UnaryInterceptor or grpc.StreamInterceptor is given: the links of a chain, or else one interceptor.
+func (p *Program) outermost(server *Server, interceptor ssa.Value) []Interceptor {
+	found := p.trace(isInterceptorSource, interceptor)
+	isOne := len(found.sources) == 1 && !found.open
+	if !found.lost && (isOne || slices.ContainsFunc(found.sources, isChain)) {
+		return p.chain(server, interceptor, false)
+	}
+	return []Interceptor{{Value: interceptor}}
+}
+
+// isInterceptorSource reports whether v is a function, or a call that makes one.
+func isInterceptorSource(v ssa.Value) bool {
+	return isFunction(v) || isChain(v) || Constructed(v) != nil
+}
+
+// chain returns the interceptors that a list or a single value may hold, with each chain among them replaced by its links.
+func (p *Program) chain(server *Server, list ssa.Value, inside bool) []Interceptor {
+	var chain []Interceptor
+	for _, v := range p.links(server, list, nil) {
+		chain = append(chain, Interceptor{Value: v, Inside: inside})
+	}
+	return chain
+}
+
+// links is chain, within the chains that are being taken apart.
+func (p *Program) links(server *Server, list ssa.Value, within []ssa.Value) []ssa.Value {
+	found := p.trace(isInterceptorSource, list)
 	server.Certain = server.Certain && !found.choices && !found.lost
 	server.Open = server.Open || found.open
-	values := found.sources
 	if found.lost {
 		server.Guessed = true
-		values = nil
-		for _, fn := range p.Guess(elementOf(list.Type())).Functions {
-			if !p.rebuf[PackageOf(fn)] && PackageOf(fn).Path() != GRPCPath {
-				values = append(values, fn)
+		return p.guessInterceptors(elementOf(list.Type()))
+	}
+	var values []ssa.Value
+	for _, source := range found.sources {
+		switch {
+		case !isChain(source):
+			values = append(values, source)
+		case !slices.Contains(within, source):
+			call := source.(*ssa.Call)
+			links := p.links(server, call.Call.Args[0], append(slices.Clip(within), source))
+			values = append(values, links...)
+			if !slices.Contains(orderedChains, calleeOf(call)) && len(links) > 1 {
+				// Its order is not worked out. There and back again has each link both outside and inside each other one.
+				server.Certain = false
+				slices.Reverse(links)
+				values = append(values, links[1:]...)
 			}
 		}
 	}
-	var chain []Interceptor
-	for _, v := range values {
-		chain = append(chain, Interceptor{Value: v, Inside: server.HasRebuf})
+	return values
+}
+
+func (p *Program) guessInterceptors(t types.Type) []ssa.Value {
+	var values []ssa.Value
+	for _, fn := range p.Guess(t).Functions {
+		if !p.rebuf[PackageOf(fn)] && PackageOf(fn).Path() != GRPCPath && !isInChain(fn) {
+			values = append(values, fn)
+		}
 	}
-	return chain
+	return values
 }
