@@ -55,7 +55,7 @@ func TestCorpus(t *testing.T) {
 		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			report, err := verdict.Check(source.Program(root), contract.BuiltIn(), verdict.Request{})
+			report, err := verdict.Check(source.Program(root), verdict.Assumptions{Contracts: contract.BuiltIn()}, verdict.Request{})
 			if err != nil {
 				t.Fatal(err)
 			}

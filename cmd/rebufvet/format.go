@@ -44,10 +44,10 @@ func format(report *verdict.Report) string {
 		if method.Scoped {
 			state = ""
 		}
-		fmt.Fprintf(&out, "%s: %s (%s%s)\n", method.Name, method.Verdict, state, method.Option)
+		fmt.Fprintf(&out, "%s: %s (%s%s)%s\n", method.Name, method.Verdict, state, method.Option, side(&method.Judgement))
 		formatGrounds(&out, indent, &method.Judgement)
-		if whole := method.Messages; whole != nil && (whole.Verdict != method.Verdict || whole.Verdict == verdict.Safe) {
-			fmt.Fprintf(&out, "%sunder %s: %s\n", indent, whole.Option, whole.Verdict)
+		if whole := method.Messages; whole != nil && differs(whole, &method.Judgement) {
+			fmt.Fprintf(&out, "%sunder %s: %s%s\n", indent, whole.Option, whole.Verdict, side(whole))
 			more := *whole
 			more.Assumed = slices.DeleteFunc(slices.Clone(more.Assumed), func(a string) bool {
 				return slices.Contains(method.Assumed, a)
@@ -56,9 +56,15 @@ func format(report *verdict.Report) string {
 		}
 	}
 	if len(report.Methods) == 0 && report.Options == nil {
-		out.WriteString("No served method is scoped. To judge every registered one, add -all.\n")
+		out.WriteString("No method is scoped. To judge every one that is served or called, add -all.\n")
 	}
 	for _, problem := range slices.Concat(report.Misuses, report.Unchecked) {
+		isShown := func(method verdict.Method) bool {
+			return len(problem.Path) > 0 && slices.Equal(method.Path, problem.Path)
+		}
+		if slices.ContainsFunc(report.Methods, isShown) {
+			continue
+		}
 		fmt.Fprintf(&out, "%s:%d: %s", problem.File, problem.Line, problem.Kind)
 		if len(problem.Path) == 0 {
 			fmt.Fprintf(&out, ": %s", problem.What)
@@ -72,6 +78,18 @@ func format(report *verdict.Report) string {
 	return out.String()
 }
 
+func side(j *verdict.Judgement) string {
+	if j.AsClient {
+		return ", as a client"
+	}
+	return ""
+}
+
+// differs reports whether the judgement of whole messages says anything that the one of payloads does not.
+func differs(whole, payloads *verdict.Judgement) bool {
+	return whole.Verdict != payloads.Verdict || whole.Verdict == verdict.Safe || !slices.Equal(whole.Suggested, payloads.Suggested)
+}
+
 func formatGrounds(out *strings.Builder, prefix string, j *verdict.Judgement) {
 	if j.Reason != "" {
 		fmt.Fprintf(out, "%s%s\n", prefix, j.Reason)
@@ -79,6 +97,12 @@ func formatGrounds(out *strings.Builder, prefix string, j *verdict.Judgement) {
 	formatPath(out, prefix, j.Path)
 	for _, assumption := range j.Assumed {
 		fmt.Fprintf(out, "%sassumes: %s\n", prefix, assumption)
+	}
+	if len(j.Suggested) > 0 {
+		fmt.Fprintf(out, "%sif you have checked that it is true, this settles it in an -assume file:\n", prefix)
+	}
+	for _, line := range j.Suggested {
+		fmt.Fprintf(out, "%s%s%s\n", prefix, indent, line)
 	}
 }
 
@@ -99,7 +123,7 @@ func formatOptions(out *strings.Builder, report *verdict.Report) {
 	}
 	switch {
 	case len(report.Methods) == 0:
-		out.WriteString("These packages register no gRPC method.\n")
+		out.WriteString("These packages serve and call no gRPC method.\n")
 	case len(options.Scopes)+len(options.MessageScopes) == 0:
 		out.WriteString("\nNo method was found safe to scope.\n")
 	default:

@@ -1,15 +1,15 @@
-// Rebufvet proves which gRPC methods are safe to scope with rebuf, and finds misuse of
+// Rebufvet checks which gRPC methods are safe to scope with rebuf, and finds misuse of
 // rebuf's Buffers, Loans and scopes.
 //
 // Usage:
 //
-//	rebufvet [-json] [-all] [-strict] [-method NAME] [-assume FILE] packages...
+//	rebufvet [-json] [-all] [-strict] [-method NAME]... [-assume FILE] packages...
 //
 // It analyses the whole program that the packages reach, which need not import rebuf yet.
-// Each method is judged safe, keeps, unknown or nothing borrowed.
+// Each method that the program serves or calls is judged safe, keeps, unknown or nothing borrowed.
 //
 // The exit status is 1 if a scoped method keeps borrowed memory or there is a misuse, 2 if
-// the packages do not load, and otherwise 0.
+// the packages do not load, and otherwise 0. With -strict, it is also 1 if a scoped method is unknown.
 //
 // See https://github.com/rebuf/rebuf/blob/main/docs/rebufvet.md.
 package main
@@ -24,7 +24,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rebuf/rebuf/cmd/rebufvet/internal/contract"
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/verdict"
 )
@@ -56,7 +55,10 @@ func run(args []string, stdout, stderr io.Writer) int {
 	if err != nil {
 		return exitError
 	}
+	status := newProgress(stderr)
+	cmd.request.Progress = status.show
 	report, err := cmd.check()
+	status.show("")
 	if err == nil {
 		err = cmd.write(stdout, report)
 	}
@@ -76,13 +78,16 @@ func parse(args []string, stderr io.Writer) (*command, error) {
 	flags := flag.NewFlagSet("rebufvet", flag.ContinueOnError)
 	flags.SetOutput(stderr)
 	flags.BoolVar(&cmd.json, "json", false, "write the report as JSON")
-	flags.BoolVar(&cmd.request.All, "all", false, "judge every registered method, and print the options for the safe ones")
-	flags.BoolVar(&cmd.strict, "strict", false, "also exit with 1 if a scoped method is unknown")
-	flags.StringVar(&cmd.request.Method, "method", "", "judge only the method of this `name`, scoped or not")
+	flags.BoolVar(&cmd.request.All, "all", false, "judge every method that is served or called, and print the options for the safe ones")
+	flags.BoolVar(&cmd.strict, "strict", false, "also exit with 1 if a scoped method is unknown, or something could not be checked")
+	flags.Func("method", "judge only the method of this `name`, scoped or not; may be repeated", func(name string) error {
+		cmd.request.Methods = append(cmd.request.Methods, name)
+		return nil
+	})
 	flags.StringVar(&cmd.assume, "assume", "", "read contracts from this `file`, with lines such as\n"+
 		"reads (*example.com/kv.Store).Put it copies the value")
 	flags.Usage = func() {
-		fmt.Fprintln(stderr, "usage: rebufvet [-json] [-all] [-strict] [-method NAME] [-assume FILE] packages...")
+		fmt.Fprintln(stderr, "usage: rebufvet [-json] [-all] [-strict] [-method NAME]... [-assume FILE] packages...")
 		flags.PrintDefaults()
 	}
 	if err := flags.Parse(args); err != nil {
@@ -98,21 +103,27 @@ func parse(args []string, stderr io.Writer) (*command, error) {
 }
 
 func (cmd *command) check() (*verdict.Report, error) {
-	contracts := contract.BuiltIn()
-	if cmd.assume != "" {
-		text, err := os.ReadFile(cmd.assume)
-		if err != nil {
-			return nil, err
-		}
-		if err := contracts.Add(cmd.assume, string(text)); err != nil {
-			return nil, err
-		}
+	assumed, err := cmd.readAssumptions()
+	if err != nil {
+		return nil, err
 	}
+	cmd.request.Progress("loading packages")
 	source, err := program.Load("", cmd.patterns...)
 	if err != nil {
 		return nil, err
 	}
-	return verdict.Check(source.Program(source.Roots...), contracts, cmd.request)
+	return verdict.Check(source.Program(source.Roots...), assumed, cmd.request)
+}
+
+func (cmd *command) readAssumptions() (verdict.Assumptions, error) {
+	if cmd.assume == "" {
+		return verdict.ReadAssumptions("", "")
+	}
+	text, err := os.ReadFile(cmd.assume)
+	if err != nil {
+		return verdict.Assumptions{}, err
+	}
+	return verdict.ReadAssumptions(cmd.assume, string(text))
 }
 
 func (cmd *command) write(w io.Writer, report *verdict.Report) error {

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/tools/go/ssa"
 
-	"github.com/rebuf/rebuf/cmd/rebufvet/internal/contract"
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/verdict"
 )
 
@@ -21,14 +20,14 @@ func check(t *testing.T, name, assume string, request verdict.Request) *verdict.
 	if err != nil {
 		t.Fatal(err)
 	}
-	contracts := contract.BuiltIn()
-	if err := contracts.Add("assume.txt", assume); err != nil {
+	assumed, err := verdict.ReadAssumptions("assume.txt", assume)
+	if err != nil {
 		t.Fatal(err)
 	}
 	i := slices.IndexFunc(source.Roots, func(root *ssa.Package) bool {
 		return strings.HasSuffix(root.Pkg.Path(), "/"+name)
 	})
-	report, err := verdict.Check(source.Program(source.Roots[i]), contracts, request)
+	report, err := verdict.Check(source.Program(source.Roots[i]), assumed, request)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -130,8 +129,8 @@ func TestCommand(t *testing.T) {
 		{"./testdata/absent", exitError, "directory not found"},
 		{"-assume absent.txt .", exitError, "absent.txt"},
 		{"-assume " + bad + " .", exitError, "assume.txt:2: the contract for example.com/store.Put needs a reason"},
-		{"-method Absent unicode/utf16", exitError, "no registered method is named Absent"},
-		{"-all unicode/utf16", exitClean, "register no gRPC method"},
+		{"-method Absent unicode/utf16", exitError, "no served or called method is named Absent"},
+		{"-all unicode/utf16", exitClean, "serve and call no gRPC method"},
 		{"./testdata/misnamed", exitFaults, "main.go:14: scoped name matches no method: /rebuf.test.blobs/Call; " +
 			"did you mean /rebuf.test.Blobs/Call?\n" + filepath.FromSlash("testdata/misnamed/main.go:14: scoped names are not constants")},
 	} {
@@ -162,9 +161,9 @@ func TestJSON(t *testing.T) {
 		Misuses, Unchecked []struct{}
 		Methods            []struct {
 			judgement
-			Method            string
-			Scoped            bool
-			WithMessageScopes judgement
+			Method                 string
+			Scoped, Served, Called bool
+			WithMessageScopes      judgement
 		}
 	}
 	decoder := json.NewDecoder(strings.NewReader(stdout.String()))

@@ -16,6 +16,7 @@ type call struct {
 	signature *types.Signature
 	args      []*value // the receiver first
 	index     int      // among the calls that one site makes
+	isIdle    bool     // the function is given no loan, and leads to no use of rebuf
 }
 
 func (c *call) with(args ...*value) *call {
@@ -35,7 +36,7 @@ func (m *machine) operands(st *state, common *ssa.CallCommon) []*value {
 
 func (m *machine) callInstruction(st *state, instr ssa.CallInstruction, operands []*value) []*state {
 	common := instr.Common()
-	c := &call{site: instr, signature: common.Signature(), args: operands}
+	c := &call{site: instr, signature: common.Signature(), args: m.withAssumedScope(instr, operands)}
 	if common.IsInvoke() {
 		return m.invoke(st, c, common.Value.Type(), common.Method)
 	}
@@ -135,6 +136,9 @@ func (m *machine) callFunction(st *state, c *call, fn *ssa.Function, captured []
 	c = c.with(c.args...)
 	c.signature = fn.Signature
 	if run := m.modelOf(st, c, fn); run != nil {
+		if m.flow != nil && m.Contracts[program.FullName(fn)] != nil {
+			m.noteSkippedContext(st, c, m.isOnRoute(c))
+		}
 		return run(m, st, c)
 	}
 	all := c.with(slices.Concat(c.args, captured)...)
@@ -149,6 +153,11 @@ func (m *machine) callFunction(st *state, c *call, fn *ssa.Function, captured []
 		return m.skipFunction(st, all, fn)
 	}
 	return m.callSummarized(st, c, fn, captured)
+}
+
+// HasModel reports whether the function of this full name has a model, which a contract cannot replace.
+func HasModel(name string) bool {
+	return rebufModels[name] != nil || clientModels[name] != nil || libraryModels[name] != nil
 }
 
 // mustFollow reports whether fn may recover from a panic, or start one that matters.
@@ -166,6 +175,7 @@ func isSealed(fn *ssa.Function) bool {
 
 // skip stands in for a call that is not followed. Callee describes it, if what it is given may matter.
 func (m *machine) skip(st *state, c *call, callee string) []*state {
+	m.noteSkippedContext(st, c, m.isOnRoute(c) && !c.isIdle)
 	args := tuple(c.args...)
 	for _, arg := range c.args {
 		m.read(st, c.site, refer(without(arg.refs, func(r ref) bool { return !r.isBorrowed() })...))

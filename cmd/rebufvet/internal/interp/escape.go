@@ -26,6 +26,7 @@ type exposure struct {
 func (m *machine) escape(st *state, site ssa.Instruction, v *value, how share) {
 	// A closure may use little of what it captures, so it is run to see.
 	found := m.reach(st, v, func(r ref) bool { return r.is(closure) && m.reach(st, refer(r), nil).matters() })
+	m.noteSharedScopes(st, site, v, found)
 	var changed []*name
 	for _, r := range found.objects {
 		o := st.heap[r.name]

@@ -21,7 +21,7 @@ func (m *machine) enter(st *state, c *call, fn *ssa.Function, captured []*value)
 	caller := m.stack
 	m.stack = m.push(c.site)
 	m.active = append(m.active, activation{fn, m.stack, tuple(slices.Concat(c.args, captured)...)})
-	m.entered[fn] = true
+	m.entered[fn], m.result.Entered[fn] = true, true
 
 	st.result = nil
 	st.pushFrame(nil)
@@ -38,6 +38,9 @@ func (m *machine) enter(st *state, c *call, fn *ssa.Function, captured []*value)
 		m.steps--
 	}
 
+	if m.steps < 0 && m.spentAt == nil && m.idle == 0 {
+		m.spentAt = intern(m.events, event{c.site, caller, "called", TooManyPaths})
+	}
 	m.stack, m.active = caller, m.active[:len(m.active)-1]
 	return b.ends.states()
 }

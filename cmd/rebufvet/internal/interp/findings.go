@@ -32,6 +32,7 @@ func (m *machine) report(f Finding, loan *name, cause token.Pos) {
 	if loan != nil {
 		f.Path = slices.Insert(f.Path, 0, m.origin(loan))
 		f.Scoped = loan.role == messageLoan || loan.role == allocLoan || loan.built || f.Kind == Kept
+		f.Reply = loan.reply
 		f.Adopted = loan.role == adoptedLoan
 		f.Allocated = loan.role != messageLoan && f.Kind == Kept
 	}
@@ -40,7 +41,8 @@ func (m *machine) report(f Finding, loan *name, cause token.Pos) {
 
 func (m *machine) reportUnclear(at *event) {
 	path := m.pathTo(at)
-	m.report(Finding{Kind: Unclear, Doubt: at.doubt, Path: path, At: path[len(path)-1], Scoped: true}, nil, token.NoPos)
+	f := Finding{Kind: Unclear, Doubt: at.doubt, Path: path, At: path[len(path)-1], Calls: m.callsTo(at), Scoped: true}
+	m.report(f, nil, token.NoPos)
 }
 
 func kindOf(expiry *event) Kind {
@@ -55,7 +57,7 @@ func kindOf(expiry *event) Kind {
 
 func (m *machine) reportLateUse(loan *name, expiry, use *event) {
 	cause, path := m.stepOf(expiry), m.pathTo(use)
-	f := Finding{Kind: kindOf(expiry), Doubt: cmp.Or(expiry.doubt, use.doubt), At: path[len(path)-1]}
+	f := Finding{Kind: kindOf(expiry), Doubt: cmp.Or(expiry.doubt, use.doubt), At: path[len(path)-1], Calls: m.callsTo(use)}
 	if f.Kind == LateUse && strings.HasPrefix(use.what, "used after this return") {
 		f.Kind = EarlyRelease
 	}
@@ -66,7 +68,7 @@ func (m *machine) reportLateUse(loan *name, expiry, use *event) {
 // reportExposure reports that a loan has expired while other code could use it.
 func (m *machine) reportExposure(e exposure, expiry *event) {
 	cause, path := m.stepOf(expiry), m.pathTo(e.at)
-	f := Finding{Kind: kindOf(expiry), Doubt: cmp.Or(e.at.doubt, expiry.doubt), At: path[len(path)-1]}
+	f := Finding{Kind: kindOf(expiry), Doubt: cmp.Or(e.at.doubt, expiry.doubt), At: path[len(path)-1], Calls: m.callsTo(e.at)}
 	if e.task != nil {
 		if slices.Contains(m.gathered, e.task) {
 			f.Doubt = cmp.Or(f.Doubt, unprovenWait)

@@ -37,7 +37,9 @@ func (m *machine) callIdle(st *state, c *call, fn *ssa.Function, captured []*val
 		m.unwinding = m.unwinding[:panics]
 		m.tooLong[fn] = m.idle == 0
 	}
-	return m.skipFunction(st, c.with(slices.Concat(c.args, captured)...), fn)
+	skipped := c.with(slices.Concat(c.args, captured)...)
+	skipped.isIdle = true
+	return m.skipFunction(st, skipped, fn)
 }
 
 func (m *machine) isWorthFollowing(fn *ssa.Function, isGivenObjects bool) bool {

@@ -11,9 +11,6 @@ func (m *machine) invoke(st *state, c *call, static types.Type, method *types.Fu
 	if isContext(static) && slices.ContainsFunc(receivers, func(r ref) bool { return r.kind == contextRef }) {
 		return contextMethod(m, st, c, method.Name())
 	}
-	if run := clientModels[method.FullName()]; run != nil && !slices.ContainsFunc(receivers, m.isOwn) {
-		return run(m, st, c)
-	}
 	if len(receivers) == 0 {
 		return m.skip(st, c, method.FullName()+", on an interface that seems to be nil,")
 	}
@@ -40,6 +37,8 @@ func (m *machine) invoke(st *state, c *call, static types.Type, method *types.Fu
 			return streamMethod(m, st, c, method.Name())
 		case r.kind == contextRef:
 			return contextMethod(m, st, c, method.Name())
+		case m.Program.IsConnectionMethod(method):
+			return m.callConnection(st, c, r, static, method)
 		case r.isForeign():
 			return m.dispatch(st, c, r, static, method)
 		}
@@ -60,6 +59,7 @@ func (m *machine) callMethod(st *state, c *call, t types.Type, receiver *value, 
 // callUnseenMethod calls a method of a type that is not known, or not in the program.
 func (m *machine) callUnseenMethod(st *state, c *call, method *types.Func) []*state {
 	if found := m.interfaceContract(method); found != nil {
+		m.noteSkippedContext(st, c, m.isOnRoute(c))
 		return m.applyContract(st, c, found)
 	}
 	callee := "an unknown implementation of " + method.FullName()

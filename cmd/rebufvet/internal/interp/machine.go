@@ -1,6 +1,7 @@
 package interp
 
 import (
+	"cmp"
 	"fmt"
 	"go/token"
 	"go/types"
@@ -24,18 +25,20 @@ const (
 
 // An Interpreter runs the handlers and functions of one program. It is for one goroutine at a time.
 type Interpreter struct {
-	Program   *program.Program
-	Contracts contract.Set
+	Program     *program.Program
+	Contracts   contract.Set
+	ClientCalls []program.ClientCall
 
 	typeCache
-	entered      map[*ssa.Function]bool // by any run
-	layouts      map[*ssa.Function]*layout
-	clientCalls  []program.ClientCall
-	hooks        map[hookKey][]*ssa.Function
-	interceptors map[string][]*ssa.Function // the user's client interceptors, by kind
-	wrapped      map[wrappedKey][]types.Type
-	returnsLoan  map[*ssa.Function]bool // of the recursive functions
-	tooLong      map[*ssa.Function]bool // functions that lead to no loan, and were not worth following
+	entered        map[*ssa.Function]bool // by any run
+	layouts        map[*ssa.Function]*layout
+	hooks          map[hookKey][]*ssa.Function
+	rebufFunctions []*ssa.Function                 // those that have a model
+	clientStats    []ssa.Value                     // the stats handlers of the program's connections
+	flows          map[string]*program.ContextFlow // by method
+	wrapped        map[wrappedKey][]types.Type
+	returnsLoan    map[*ssa.Function]bool // of the recursive functions
+	tooLong        map[*ssa.Function]bool // functions that lead to no loan, and were not worth following
 }
 
 // New returns an Interpreter for p.
@@ -50,12 +53,14 @@ func New(p *program.Program, contracts contract.Set) *Interpreter {
 			unknowns: map[unknownKey]*value{},
 			hasBytes: map[types.Type]bool{},
 		},
-		layouts:      map[*ssa.Function]*layout{},
-		clientCalls:  p.ClientCalls(),
-		tooLong:      map[*ssa.Function]bool{},
-		hooks:        map[hookKey][]*ssa.Function{},
-		interceptors: map[string][]*ssa.Function{},
-		wrapped:      map[wrappedKey][]types.Type{},
+		layouts:        map[*ssa.Function]*layout{},
+		ClientCalls:    p.ClientCalls(),
+		tooLong:        map[*ssa.Function]bool{},
+		hooks:          map[hookKey][]*ssa.Function{},
+		rebufFunctions: modelledByRebuf(p),
+		clientStats:    p.ClientStatsHandlers(),
+		flows:          map[string]*program.ContextFlow{},
+		wrapped:        map[wrappedKey][]types.Type{},
 	}
 }
 
@@ -68,18 +73,26 @@ type Config struct {
 	relevant      map[*ssa.Function]bool
 	relevantNames map[string]bool     // of the methods among them
 	relevantTypes map[types.Type]bool // that have those methods
-	// lendingCalls has the calls of Invoke and NewStream whose replies may borrow.
-	lendingCalls map[ssa.Instruction]bool
+	// plainCalls has the calls of Invoke and NewStream whose replies are known to borrow nothing.
+	plainCalls map[ssa.Instruction]bool
+
+	// client and flow are set if the Config is for judging the calls of one method.
+	client string
+	flow   *program.ContextFlow
 }
 
 // WithScoped returns the Config in which these methods are scoped.
 func (in *Interpreter) WithScoped(scoped map[string]Mode) *Config {
 	c := &Config{Interpreter: in, scoped: maps.Clone(scoped)}
-	for _, mode := range scoped {
+	c.prepare()
+	return c
+}
+
+func (c *Config) prepare() {
+	for _, mode := range c.scoped {
 		c.lendsWhole = c.lendsWhole || mode == Messages
 	}
 	c.findRelevant()
-	return c
 }
 
 // stepBudget is about how many basic blocks one run may take. It is a count,
@@ -95,15 +108,35 @@ const (
 	quick         // nor are many states kept apart
 )
 
+// withEnoughCare makes a quick run. If that finds anything, the most careful run that can finish decides.
+func withEnoughCare(run func(care) *Result) *Result {
+	first := run(quick)
+	if len(first.Findings) == 0 {
+		return first
+	}
+	if first.IsSpent() {
+		return first.doubted()
+	}
+	for _, care := range []care{thorough, careful} {
+		result := run(care)
+		if !result.IsSpent() || result.HasFault() {
+			return result
+		}
+	}
+	return first.doubted()
+}
+
 // A machine is one run.
 type machine struct {
 	*Config
 	result   *Result
 	entry    *ssa.Function // where the user's code starts
 	served   *name         // the scope of the call that is being served, if one is
+	assumed  *name         // the scope that a client run takes the entry to have opened, if any
 	stats    []ssa.Value   // its server's stats handlers
 	fallback token.Pos     // for a report, if there is no entry
 	steps    int           // left of the budget
+	spentAt  *event        // the call that was running when the budget ran out
 
 	stack   *stack
 	active  []activation
@@ -139,7 +172,7 @@ type machine struct {
 
 func (c *Config) newMachine(entry *ssa.Function) (*machine, *state) {
 	m := &machine{
-		Config: c, result: &Result{}, entry: entry, steps: stepBudget,
+		Config: c, result: &Result{Entered: map[*ssa.Function]bool{}}, entry: entry, steps: stepBudget,
 		names: map[identity]*name{}, stacks: map[stack]*stack{}, events: map[event]*event{},
 		cut:       map[*ssa.Function]bool{},
 		summaries: map[*ssa.Function][]*summary{},
@@ -162,7 +195,7 @@ func (m *machine) run(st *state, entry func(*state)) (result *Result) {
 		case defect != nil:
 			m.reportUnclear(m.event(nil, "starts here", fmt.Sprint("rebufvet failed, which is a bug to report: ", defect)))
 		case m.steps < 0:
-			m.reportUnclear(m.event(nil, "starts here", TooManyPaths))
+			m.reportUnclear(cmp.Or(m.spentAt, m.event(nil, "starts here", TooManyPaths)))
 		}
 		result = m.result
 	}()
@@ -200,7 +233,8 @@ func (c *Config) RunFunction(fn *ssa.Function) *Result {
 	return m.run(st, func(st *state) { m.runFunction(st, fn) })
 }
 
-func (m *machine) runFunction(st *state, fn *ssa.Function) {
+// enterFromOutside calls fn with arguments that the run knows nothing about.
+func (m *machine) enterFromOutside(st *state, fn *ssa.Function) []*state {
 	var args, captured []*value
 	for i, parameter := range fn.Params {
 		args = append(args, m.adopt(st, nil, i, m.unknown(parameter.Type(), outsideRef), parameter.Type()))
@@ -208,7 +242,11 @@ func (m *machine) runFunction(st *state, fn *ssa.Function) {
 	for _, variable := range fn.FreeVars {
 		captured = append(captured, m.unknown(variable.Type(), unseenRef))
 	}
-	for _, end := range m.enter(st, &call{signature: fn.Signature, args: args}, fn, captured) {
+	return m.enter(st, &call{signature: fn.Signature, args: args}, fn, captured)
+}
+
+func (m *machine) runFunction(st *state, fn *ssa.Function) {
+	for _, end := range m.enterFromOutside(st, fn) {
 		// Its callers, which are run too, show whether other results are used.
 		parts := append([]*value{end.result}, end.result.parts...)
 		for _, part := range parts {

@@ -116,6 +116,7 @@ func (m *machine) storeLent(st *state, site ssa.Instruction, r ref, v *value) {
 type lending struct {
 	holder, scope *name
 	whole         bool
+	reply         bool   // the message is one that a client receives
 	unsure        bool   // the scope was not identified
 	doubt         string // why it may lend nothing
 }
@@ -133,7 +134,8 @@ func (m *machine) receive(st *state, site ssa.Instruction, target *value, from l
 		content := m.unknown(fields, plainRef)
 		var lent ref
 		if from.holder != nil && m.hasBorrowedField(fields, from.whole) {
-			n := m.loanName(identity{site: site, role: messageLoan}, from, func(n *name) { n.whole = from.whole })
+			n := m.loanName(identity{site: site, role: messageLoan}, from, func(n *name) { n.whole, n.reply = from.whole, from.reply })
+			m.result.LentToReply = m.result.LentToReply || from.reply
 			lent = m.lend(st, n, from.holder, from.scope)
 			content = m.messageContent(fields, lent)
 			if from.doubt != "" {

@@ -6,75 +6,107 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
 )
 
-// clientModels has the two ways to start a call on a connection.
-var clientModels map[string]behaviour
+// This file has the models of a client's calls and of gRPC's streams.
 
-func newClientModels() map[string]behaviour {
-	models := map[string]behaviour{}
-	for _, conn := range []string{"(*" + program.GRPCPath + ".ClientConn)", "(" + program.GRPCPath + ".ClientConnInterface)"} {
-		models[conn+".Invoke"] = invokeOnConnection
-		models[conn+".NewStream"] = newStreamOnConnection
-	}
-	return models
-}
+const sendsAtOnce = "no other module's client interceptor or stats handler keeps a message that is sent"
 
-const sendsAtOnce = "no client's stats handler, and no other module's client interceptor, keeps a message that is sent"
-
-func (m *machine) sendMessage(st *state, c *call, message *value) {
-	if len(m.reach(st, message, nil).lent) > 0 {
+// sendMessage encodes a client's message, and shows it to the stats handlers.
+func (m *machine) sendMessage(st *state, c *call, message *value) []*state {
+	if len(m.reach(st, message, nil).lent) > 0 && m.flow == nil {
 		m.result.assume(sendsAtOnce)
 	}
 	m.readAll(st, c.site, message)
+	return m.tellClientStats(st, "OutPayload", message)
 }
 
-// callScope returns the context that lends to a client's call, how much it lends, and any doubt about that.
-func (m *machine) callScope(st *state, ctx, method *value) (carried ref, mode Mode, doubt string) {
+// A callScope is a scope that a client's call may borrow from. The zero callScope lends nothing.
+type callScope struct {
+	context ref // the one that carries the scope
+	mode    Mode
+	doubt   string // why the call may not borrow from it
+}
+
+// callScopes returns the scopes that a client's call may borrow from. There is at least one.
+func (m *machine) callScopes(st *state, ctx, method *value) []callScope {
 	fullName, isConstant := method.text()
-	mode = m.modeOf(fullName)
-	carried, known := scopeIn(ctx)
-	if mode == Unscoped || known && (carried.name == nil || st.isAbandoned(carried.name)) {
-		return ref{}, Unscoped, ""
+	mode := m.modeOf(fullName)
+	if mode == Unscoped {
+		return []callScope{{}}
 	}
-	if !isConstant {
-		doubt = "the name of the method that is called is not known"
-	}
-	if !known {
-		if m.served == nil {
-			return ref{}, Unscoped, ""
+	var scopes []callScope
+	add := func(carried ref, doubt string) {
+		if !isConstant {
+			doubt = "the name of the method that is called is not known"
 		}
-		carried = ref{name: m.served, path: unknownCancellation}
-		doubt = "the call's context may or may not carry the handler's scope"
+		if st.lends(carried) {
+			scopes = with(scopes, callScope{carried, mode, doubt})
+		} else {
+			scopes = with(scopes, callScope{})
+		}
 	}
-	return carried, mode, doubt
+	for _, r := range ctx.refs {
+		switch {
+		case r.kind == contextRef:
+			add(r, "")
+		case r.kind == objectRef:
+			// A context of the user's own type may pass on the values of any context inside it.
+			for _, inner := range m.reach(st, refer(r), nil).scopes {
+				add(contextOf(inner.scope(), unknownCancellation).refs[0], "the call's context may or may not carry this scope")
+			}
+			if !r.is(wrapper) {
+				add(contextOf(m.served, unknownCancellation).refs[0], mayBeHandlers)
+			}
+		case !r.isNil():
+			add(contextOf(m.served, unknownCancellation).refs[0], mayBeHandlers)
+		}
+	}
+	if len(scopes) == 0 {
+		return []callScope{{}}
+	}
+	return scopes
 }
 
+const mayBeHandlers = "the call's context may or may not carry the handler's scope"
+
+// callUnary makes a unary call, which either fails or fills in the reply.
 func (m *machine) callUnary(st *state, c *call, ctx, method, request, reply *value) []*state {
-	m.sendMessage(st, c, request)
-	failed := m.returns(st.clone(), private)
-	carried, mode, doubt := m.callScope(st, ctx, method)
-	from := lending{holder: st.lender(carried.name), scope: carried.name, whole: mode == Messages, doubt: doubt}
-	// In a handler, a call with a cancellation of its own gets ordinary memory.
-	if from.holder != nil && carried.name.outermost().role != ownScope &&
-		carried.path != carried.name.cancel && carried.path != unknownCancellation {
-		from = lending{}
-	}
-	m.receive(st, c.site, reply, from)
-	return append(failed, m.returns(st, nilValue)...)
+	scopes := m.callScopes(st, ctx, method)
+	return m.then(m.sendMessage(st, c, request), func(st *state) []*state {
+		failed := m.returns(st.clone(), private)
+		return append(failed, alternatives(m, st, scopes, func(st *state, s callScope) []*state {
+			m.receive(st, c.site, reply, s.lendingToReply(st))
+			return m.then(m.tellClientStats(st, "InPayload", reply), func(st *state) []*state { return m.returns(st, nilValue) })
+		})...)
+	})
 }
 
+func (s callScope) lendingToReply(st *state) lending {
+	scope, cancellation := s.context.name, s.context.path
+	holder := st.lender(scope)
+	if holder == nil {
+		return lending{}
+	}
+	// In a handler, a call with a cancellation of its own gets ordinary memory.
+	if scope.outermost().role != ownScope && cancellation != scope.cancel && cancellation != unknownCancellation {
+		return lending{}
+	}
+	return lending{holder: holder, scope: scope, whole: s.mode == Messages, doubt: s.doubt, reply: true}
+}
+
+// openStream starts a client's stream, which may fail.
 func (m *machine) openStream(st *state, c *call, ctx, method *value) []*state {
 	failed := m.returns(st.clone(), nilValue, private)
-	carried, mode, doubt := m.callScope(st, ctx, method)
-	role := lendingStream
-	isGenerated := !m.Program.Written(c.site.Parent())
-	if mode == Unscoped || carried.name.role == idleScope || isGenerated && !m.lendingCalls[c.site] {
-		role = plainStream
-	}
-	n := m.name(identity{site: c.site, role: role, scope: carried.name, index: int(mode)}, func(n *name) {
-		n.whole, n.doubt, n.cancel = mode == Messages, doubt, unknownCancellation
-	})
-	st.age(n)
-	return append(failed, m.returns(st, refer(ref{kind: streamRef, name: n}), nilValue)...)
+	return append(failed, alternatives(m, st, m.callScopes(st, ctx, method), func(st *state, s callScope) []*state {
+		role := lendingStream
+		if s.mode == Unscoped || m.plainCalls[c.site] {
+			role = plainStream
+		}
+		n := m.name(identity{site: c.site, role: role, scope: s.context.name, index: int(s.mode)}, func(n *name) {
+			n.whole, n.doubt, n.cancel = s.mode == Messages, s.doubt, unknownCancellation
+		})
+		st.age(n)
+		return m.returns(st, refer(ref{kind: streamRef, name: n}), nilValue)
+	})...)
 }
 
 // withNewMessage is a generated method that returns a new message of type t once fill has returned no error.
@@ -105,7 +137,9 @@ func streamMethod(m *machine, st *state, c *call, method string) []*state {
 		if stream.site == nil {
 			return m.sendResponse(st, c, c.args[1])
 		}
-		m.sendMessage(st, c, c.args[1])
+		return m.then(m.sendMessage(st, c, c.args[1]), func(st *state) []*state {
+			return m.returns(st, m.unknown(resultType(c.signature), unseenRef))
+		})
 	case "Context":
 		return m.returns(st, contextOf(stream.scope, stream.cancel))
 	default:
@@ -139,14 +173,15 @@ func (m *machine) receiveNext(st *state, c *call, stream *name, message *value) 
 			doubt = "this may be another of the streams that are opened in one place"
 		}
 		m.dropHolder(st, stream, m.event(c.site, "expires at the next Recv", doubt))
-		from = lending{holder: stream, scope: stream.scope, whole: stream.whole}
+		from = lending{holder: stream, scope: stream.scope, whole: stream.whole, reply: stream.site != nil}
 	}
 	m.receive(st, c.site, message, from)
 	m.publish(st)
+	tell := m.tellStats
 	if stream.site != nil {
-		return append(failed, m.returns(st, nilValue)...)
+		tell = m.tellClientStats
 	}
-	return append(failed, m.then(m.tellStats(st, "InPayload", message), func(st *state) []*state {
+	return append(failed, m.then(tell(st, "InPayload", message), func(st *state) []*state {
 		return m.returns(st, nilValue)
 	})...)
 }

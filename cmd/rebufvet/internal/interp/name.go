@@ -103,6 +103,7 @@ type name struct {
 	fn     *ssa.Function // of a closure
 	run    behaviour     // of a model or a goroutine
 	whole  bool          // a loan or a stream lends whole messages
+	reply  bool          // a loan is to a message that a client has received
 	built  bool          // an object is in a scope's memory, and this is its loan's name too
 	unsure bool          // a loan is from a scope that was not identified, and is taken to be the handler's
 	acts   bool          // a served stream's handler uses rebuf, so whoever is given the stream is followed

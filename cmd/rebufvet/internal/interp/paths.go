@@ -36,9 +36,9 @@ func (m *machine) pathTo(e *event) []Step {
 		fn := s.site.Parent()
 		if m.Program.Written(fn) {
 			if len(path) > 0 {
-				what = "passed to " + shortName(callee)
+				what = "passed to " + ShortName(callee)
 			} else if callee != nil && callee.Syntax() != nil && !strings.HasPrefix(callee.Name(), "Get") {
-				what += ", in " + shortName(callee)
+				what += ", in " + ShortName(callee)
 			}
 			path = append(path, Step{positionOf(s.site), what})
 		}
@@ -51,6 +51,18 @@ func (m *machine) pathTo(e *event) []Step {
 	}
 	slices.Reverse(path)
 	return path
+}
+
+// callsTo returns the calls in the user's code that are active at an event, the innermost first.
+func (m *machine) callsTo(e *event) []ssa.CallInstruction {
+	var calls []ssa.CallInstruction
+	for s := (&stack{e.site, e.stack}); s != nil; s = s.caller {
+		call, isCall := s.site.(ssa.CallInstruction)
+		if isCall && m.Program.Written(call.Parent()) {
+			calls = append(calls, call)
+		}
+	}
+	return calls
 }
 
 // outsideStep places an event that happens in none of the user's functions, such as a unary request's receipt.
@@ -67,7 +79,8 @@ func (m *machine) outsideStep(e *event) Step {
 	return Step{m.entry.Pos(), e.what}
 }
 
-func shortName(fn *ssa.Function) string {
+// ShortName returns a name for reports, such as "(*kv.Store).Put".
+func ShortName(fn *ssa.Function) string {
 	if fn.Parent() != nil {
 		return "a function literal"
 	}

@@ -9,6 +9,7 @@ import (
 // A reach is what a value leads to.
 type reach struct {
 	lent, objects, handles []ref
+	scopes                 []ref // the scopes, and the contexts and streams that carry one
 	stopped                []ref // what the search was told not to enter
 	// receives means that there is a stream that lends, or a handler that is yet to run.
 	receives bool
@@ -32,6 +33,9 @@ func (m *machine) reach(st *state, v *value, stop func(ref) bool) *reach {
 		found.acts = found.acts || r.kind == objectRef && m.relevantTypes[r.dynamic]
 		if r.isBorrowed() && (r.expiry != nil || st.loan(r.name) != nil) {
 			found.lent = with(found.lent, r)
+		}
+		if r.scope() != nil {
+			found.scopes = with(found.scopes, r)
 		}
 		switch r.kind {
 		case handleRef:

@@ -14,23 +14,41 @@ import (
 // since they may make one, end one, or abandon the call with nothing but its context.
 func (c *Config) findRelevant() {
 	c.relevant, c.relevantNames = map[*ssa.Function]bool{}, map[string]bool{}
-	c.relevantTypes, c.lendingCalls = map[types.Type]bool{}, map[ssa.Instruction]bool{}
+	c.relevantTypes, c.plainCalls = map[types.Type]bool{}, map[ssa.Instruction]bool{}
 	p := c.Program
+	for _, fn := range c.rebufFunctions {
+		c.relevant[fn] = true // for where it is a function value
+		c.markCallers(fn)
+	}
+	lending := map[ssa.Instruction]bool{}
+	for _, call := range c.ClientCalls {
+		if c.mayBorrow(call.Reply, c.modeOf(call.Method)) {
+			lending[call.Call] = true
+			if !call.Relayed && (call.Method != "" || c.flow != nil || p.Written(call.Call.Parent())) {
+				c.markRelevant(call.Call.Parent())
+			}
+		}
+	}
+	for _, call := range c.ClientCalls {
+		c.plainCalls[call.Call] = !lending[call.Call]
+	}
+}
+
+// modelledByRebuf returns the functions of rebuf's that the program can call and that have a model.
+func modelledByRebuf(p *program.Program) []*ssa.Function {
+	var found []*ssa.Function
 	for _, fn := range p.Functions {
 		pkg := program.PackageOf(fn)
 		if pkg != nil && pkg.Path() == program.RebufPath && rebufModels[program.FullName(fn)] != nil {
-			c.relevant[fn] = true // for where it is a function value
-			c.markCallers(fn)
+			found = append(found, fn)
 		}
 	}
-	for _, call := range c.clientCalls {
-		fn := call.Call.Parent()
-		mode := c.modeOf(call.Method)
-		if (call.Method != "" || p.Written(fn)) && c.mayBorrow(call.Reply, mode) {
-			c.markRelevant(fn)
-			c.lendingCalls[call.Call] = true
-		}
-	}
+	return found
+}
+
+// ScopeMakers returns a test of whether a function may lead to a call of NewScope.
+func (in *Interpreter) ScopeMakers() func(*ssa.Function) bool {
+	return in.Callers(without(in.rebufFunctions, func(fn *ssa.Function) bool { return fn.Name() != "NewScope" }))
 }
 
 // Callers returns a test of whether a function may lead to a call of one of targets, in the
@@ -46,16 +64,21 @@ func (in *Interpreter) Callers(targets []*ssa.Function) func(*ssa.Function) bool
 	return c.Uses
 }
 
-// modeOf returns what a method lends. The empty name may be any method's.
+// modeOf returns what a method lends to a client's call. The empty name may be any method's.
 func (c *Config) modeOf(method string) Mode {
-	if method == "" && len(c.scoped) > 0 {
+	switch {
+	case c.client != "" && method == "":
+		return c.scoped[c.client]
+	case c.client != "" && method != c.client:
+		return Unscoped
+	case method == "" && len(c.scoped) > 0:
 		return slices.Max(slices.Collect(maps.Values(c.scoped)))
 	}
 	return c.scoped[method]
 }
 
 // mayBorrow reports whether a received message, whose type is nil if unknown, can borrow anything.
-func (c *Config) mayBorrow(message types.Type, mode Mode) bool {
+func (c *typeCache) mayBorrow(message types.Type, mode Mode) bool {
 	if message == nil || mode == Unscoped {
 		return mode != Unscoped
 	}

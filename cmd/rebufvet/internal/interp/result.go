@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"go/token"
 	"slices"
+
+	"golang.org/x/tools/go/ssa"
 )
 
 // A Result is what one run found.
@@ -15,6 +17,12 @@ type Result struct {
 	Served bool
 	// Lent means that a scope lent something.
 	Lent bool
+	// LentToReply means that a scope lent to a message that a client received.
+	LentToReply bool
+	// Entered has the functions whose source was run.
+	Entered map[*ssa.Function]bool
+	// Returned leads to a return by which a borrowed reply, or the means to borrow one, leaves a client run.
+	Returned []Step
 	// ReturnsLoan means that the response may hold borrowed memory.
 	ReturnsLoan bool
 	// SendsLoan means that a message that the served stream sends may hold some.
@@ -31,7 +39,11 @@ func (r *Result) IsClean() bool {
 		!slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.isFault() || f.Scoped || f.Adopted })
 }
 
-func (r *Result) isSpent() bool {
+// HasFault reports whether the run found something that is not in doubt.
+func (r *Result) HasFault() bool { return slices.ContainsFunc(r.Findings, Finding.isFault) }
+
+// IsSpent reports whether the run stopped because it had spent its budget.
+func (r *Result) IsSpent() bool {
 	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Doubt == TooManyPaths })
 }
 
@@ -69,6 +81,10 @@ type Finding struct {
 	At   Step
 	// Scoped means that it is about memory that a scope lent, or may be.
 	Scoped bool
+	// Reply means that it is about a message that a client received.
+	Reply bool
+	// Calls are the calls in the user's code during which the doubt arose, the innermost first.
+	Calls []ssa.CallInstruction
 	// Adopted means that it is about a Loan that came from other code.
 	Adopted bool
 	// Allocated means that it is about memory that the program asked a scope for, as with Alloc or NewIn.

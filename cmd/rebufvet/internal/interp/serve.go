@@ -45,22 +45,11 @@ func (c *Config) ServeAgain(method *program.Method, around Stack, alone *Result)
 
 func isInside(interceptor program.Interceptor) bool { return interceptor.Inside }
 
-// serve makes a quick run. If that finds anything, the most careful run that can finish decides.
 func (c *Config) serve(s *serving) *Result {
-	first := c.serveOnce(s, quick)
-	if len(first.Findings) == 0 && !first.NeedsHandler || s.standIn != nil {
-		return first
+	if s.standIn != nil {
+		return c.serveOnce(s, quick)
 	}
-	if first.isSpent() {
-		return first.doubted()
-	}
-	for _, care := range []care{thorough, careful} {
-		result := c.serveOnce(s, care)
-		if !result.isSpent() || slices.ContainsFunc(result.Findings, Finding.isFault) {
-			return result
-		}
-	}
-	return first.doubted()
+	return withEnoughCare(func(care care) *Result { return c.serveOnce(s, care) })
 }
 
 func (c *Config) serveOnce(s *serving, care care) *Result {

@@ -27,6 +27,14 @@ type Method struct {
 // Unary reports whether the method has no stream.
 func (m *Method) Unary() bool { return !m.ClientStreams && !m.ServerStreams }
 
+// IsHandler reports whether fn is the generated function that gRPC calls for the method, or a closure in that.
+func (m *Method) IsHandler(fn *ssa.Function) bool { return m.Handler == fn || m.Handler == fn.Parent() }
+
+// IsHandler reports whether fn is the handler of any method.
+func (p *Program) IsHandler(fn *ssa.Function) bool {
+	return slices.ContainsFunc(p.Methods, func(method *Method) bool { return method.IsHandler(fn) })
+}
+
 // StreamedType returns the type of the messages that a client streams to the method, or nil if that is not known.
 func (m *Method) StreamedType() types.Type {
 	if m.Func == nil || m.Func.Signature.Params().Len() != 1 {

@@ -1,8 +1,6 @@
 package program
 
 import (
-	"go/types"
-	"slices"
 	"strings"
 
 	"golang.org/x/tools/go/ssa"
@@ -53,42 +51,6 @@ func (p *Program) traceNames(list ssa.Value) *trace {
 	t.visit(list)
 	return t
 }
-
-// A ClientCall is a call of a connection's Invoke or NewStream.
-type ClientCall struct {
-	Method string // empty if it is not a constant
-	Call   ssa.CallInstruction
-	// Reply is the type of what it receives, or nil if that is not known.
-	Reply types.Type
-}
-
-// ClientCalls returns the places where the program starts a gRPC call.
-func (p *Program) ClientCalls() []ClientCall {
-	const conn = "(*" + GRPCPath + ".ClientConn)."
-	calls := slices.Concat(
-		p.callsNamed(GRPCPath, conn+"Invoke", conn+"NewStream"),
-		p.invokes["Invoke"],
-		p.invokes["NewStream"],
-	)
-	var found []ClientCall
-	for _, call := range calls {
-		args := arguments(call.Common())
-		if !strings.Contains(CalleeName(call.Common()), GRPCPath+".ClientConn") {
-			continue
-		}
-		name, _ := constantString(args[slices.IndexFunc(args, isString)])
-		var reply types.Type
-		if boxed, ok := args[len(args)-2].(*ssa.MakeInterface); ok {
-			reply = boxed.X.Type()
-		} else if results := call.Parent().Signature.Results(); p.inGeneratedFile(call.Parent()) && results.Len() > 0 {
-			reply = ReceivedType(results.At(0).Type())
-		}
-		found = append(found, ClientCall{name, call, reply})
-	}
-	return found
-}
-
-func isString(v ssa.Value) bool { return types.Identical(v.Type(), types.Typ[types.String]) }
 
 // GeneratedNames returns the values of the generated FullMethodName constants in every loaded package.
 func (p *Program) GeneratedNames() map[string]bool {

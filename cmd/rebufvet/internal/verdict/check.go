@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/tools/go/ssa"
 
-	"github.com/rebuf/rebuf/cmd/rebufvet/internal/contract"
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/interp"
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
 )
@@ -18,32 +17,66 @@ import (
 // A Request says which methods to judge. The zero Request means the scoped ones.
 type Request struct {
 	All bool
-	// Method is one method's full name, or the end of that from a dot or a slash on.
-	Method string
+	// Methods are full names, or their ends from a dot or a slash on.
+	Methods []string
+	// Progress, if not nil, is told each thing that the check starts to do.
+	Progress func(doing string)
 }
 
+// A checker makes one Report.
 type checker struct {
-	program  *program.Program
-	in       *interp.Interpreter
-	scopes   program.Scopes
-	declared map[string]interp.Mode
+	Request
+	program *program.Program
+	in      *interp.Interpreter
+	trusted map[string]string
+	scopes  program.Scopes
+	connect program.Connect
+	report  Report
+
+	// These are by the method's full name.
+	declared map[string]interp.Mode // what the program's own options lend
 	methods  map[string][]*program.Method
-	connect  program.Connect
-	// callsConnect reports whether a function may make a call through a Connect client.
-	callsConnect func(*ssa.Function) bool
-	report       Report
+	called   map[string]bool
+	// callsAny means that the program makes a call whose method is not a constant.
+	callsAny bool
+
+	// These report whether a function may lead to a call through a Connect client, and to one of NewScope.
+	callsConnect, makesScope func(*ssa.Function) bool
 	// loanFault is a finding in code that is handed Loans, which puts all who hand them over in doubt.
 	loanFault *interp.Finding
 }
 
-// Check analyses a program. It fails only if the request names no method.
-func Check(p *program.Program, contracts contract.Set, request Request) (*Report, error) {
+// Check analyses a program. It fails only if the request names a method that the program does not have.
+func Check(p *program.Program, assumed Assumptions, request Request) (*Report, error) {
+	c := newChecker(p, assumed, request)
+	names, err := c.choose()
+	if err != nil {
+		return nil, err
+	}
+	c.tell("looking for misuse")
+	c.findMisuses(c.in.WithScoped(c.declared))
+	c.checkNames()
+	c.checkConnect()
+	c.checkContracts(assumed.Contracts)
+	for i, name := range names {
+		c.tell(fmt.Sprintf("judging %d of %d: %s", i+1, len(names), name))
+		c.report.Methods = append(c.report.Methods, c.judgeMethod(name))
+	}
+	if request.All {
+		c.tell("judging the safe methods together")
+		c.report.Options = c.options()
+	}
+	return &c.report, nil
+}
+
+func newChecker(p *program.Program, assumed Assumptions, request Request) *checker {
 	c := &checker{
-		program: p, in: interp.New(p, contracts), scopes: p.Scopes(), connect: p.Connect(),
-		declared: map[string]interp.Mode{}, methods: map[string][]*program.Method{},
+		Request: request, program: p, in: interp.New(p, assumed.Contracts), trusted: assumed.Trusted,
+		scopes: p.Scopes(), connect: p.Connect(),
+		declared: map[string]interp.Mode{}, methods: map[string][]*program.Method{}, called: map[string]bool{},
 		report: Report{Methods: []Method{}, Misuses: []Problem{}, Unchecked: []Problem{}},
 	}
-	c.callsConnect = c.in.Callers(c.connect.ClientMethods)
+	c.callsConnect, c.makesScope = c.in.Callers(c.connect.ClientMethods), c.in.ScopeMakers()
 	for _, scoped := range c.scopes.Names {
 		mode := interp.Payloads
 		if scoped.Whole {
@@ -54,48 +87,61 @@ func Check(p *program.Program, contracts contract.Set, request Request) (*Report
 	for _, method := range p.Methods {
 		c.methods[method.Name] = append(c.methods[method.Name], method)
 	}
-	names, err := c.choose(request)
-	if err != nil {
-		return nil, err
-	}
-	declared := c.in.WithScoped(c.declared)
-	c.findMisuses(declared)
-	c.checkNames()
-	c.checkConnect()
-	c.checkContracts(contracts)
-	for _, name := range names {
-		c.report.Methods = append(c.report.Methods, c.judgeMethod(declared, name, request))
-	}
-	if request.All {
-		c.report.Options = c.options()
-	}
-	return &c.report, nil
-}
-
-func (c *checker) choose(request Request) ([]string, error) {
-	registered := slices.AppendSeq(slices.Collect(maps.Keys(c.methods)), maps.Keys(c.connect.Served))
-	slices.Sort(registered)
-	names := slices.DeleteFunc(slices.Compact(registered), func(name string) bool {
-		if want := request.Method; want != "" {
-			want = strings.TrimPrefix(want, "/")
-			return !strings.HasSuffix(name, "/"+want) && !strings.HasSuffix(name, "."+want)
+	for _, call := range c.in.ClientCalls {
+		if call.Method != "" {
+			c.called[call.Method] = true
+		} else if !call.Relayed {
+			c.callsAny = true
 		}
-		return !request.All && c.declared[name] == interp.Unscoped
-	})
-	if request.Method != "" && len(names) == 0 {
-		return nil, fmt.Errorf("no registered method is named %s; -all lists them", request.Method)
 	}
-	return names, nil
+	return c
 }
 
-func (c *checker) judgeMethod(declared *interp.Config, name string, request Request) Method {
-	method := Method{Name: name, Scoped: c.declared[name] != interp.Unscoped}
-	if method.Scoped {
-		method.Judgement = c.judge(declared, name, c.declared[name])
-	} else {
-		method.Judgement = c.judgeAs(name, interp.Payloads)
+func (c *checker) tell(doing string) {
+	if c.Progress != nil {
+		c.Progress(doing)
 	}
-	if request != (Request{}) && method.Option == WithScopes {
+}
+
+func (c *checker) isServed(name string) bool {
+	return len(c.methods[name]) > 0 || c.connect.Served[name] != nil
+}
+
+func (c *checker) mayBeCalled(name string) bool { return c.called[name] || c.callsAny }
+
+// choose returns the names of the methods to judge, in order.
+func (c *checker) choose() ([]string, error) {
+	known := slices.Concat(
+		slices.Collect(maps.Keys(c.methods)), slices.Collect(maps.Keys(c.connect.Served)),
+		slices.Collect(maps.Keys(c.called)), slices.Collect(maps.Keys(c.declared)),
+	)
+	var chosen []string
+	for _, want := range c.Methods {
+		end := strings.TrimPrefix(want, "/")
+		matches := slices.DeleteFunc(slices.Clone(known), func(name string) bool {
+			return !strings.HasSuffix(name, "/"+end) && !strings.HasSuffix(name, "."+end)
+		})
+		if len(matches) == 0 {
+			return nil, fmt.Errorf("no served or called method is named %s; -all lists them", want)
+		}
+		chosen = append(chosen, matches...)
+	}
+	if len(c.Methods) == 0 {
+		chosen = slices.DeleteFunc(known, func(name string) bool {
+			// A library links calls of many methods that the user's code never leads to.
+			isListed := c.All && (c.isServed(name) || len(c.in.FlowTo(name).Entries) > 0)
+			return c.declared[name] == interp.Unscoped && !isListed
+		})
+	}
+	slices.Sort(chosen)
+	return slices.Compact(chosen), nil
+}
+
+// judgeMethod judges a method under the option that scopes it. One that was asked for is judged under both options.
+func (c *checker) judgeMethod(name string) Method {
+	method := Method{Name: name, Scoped: c.declared[name] != interp.Unscoped, Served: c.isServed(name), Called: c.called[name]}
+	method.Judgement = c.judgeAs(name, max(c.declared[name], interp.Payloads))
+	if (c.All || len(c.Methods) > 0) && method.Option == WithScopes {
 		// What keeps a payload keeps a part of its message.
 		whole := method.Judgement
 		whole.Option = WithMessageScopes
@@ -111,72 +157,12 @@ func (c *checker) judgeMethod(declared *interp.Config, name string, request Requ
 func (c *checker) judgeAs(name string, mode interp.Mode) Judgement {
 	scoped := maps.Clone(c.declared)
 	scoped[name] = mode
-	return c.judge(c.in.WithScoped(scoped), name, mode)
-}
-
-// options returns the methods to scope. A name also scopes the calls that other handlers make
-// to that method, so those that are safe one by one are judged again together.
-func (c *checker) options() *Options {
-	chosen := map[string]interp.Mode{}
-	for _, method := range c.report.Methods {
-		for _, j := range []*Judgement{&method.Judgement, method.Messages} {
-			if j != nil && j.Verdict == Safe && slices.ContainsFunc(c.methods[method.Name], isImplemented) {
-				chosen[method.Name] = modeOf(j.Option)
-			}
-		}
+	judge := func() Judgement { return c.judge(scoped, name) }
+	j := judge()
+	if j.Verdict == Unknown {
+		j.Suggested = c.suggest(j, name, judge)
 	}
-	names := slices.Sorted(maps.Keys(chosen))
-	for settled := !c.isCalled(chosen); !settled; {
-		settled = !c.demote(chosen)
-	}
-	options := &Options{Scopes: []string{}, MessageScopes: []string{}, LeftOut: []string{}}
-	for _, name := range names {
-		switch chosen[name] {
-		case interp.Messages:
-			options.MessageScopes = append(options.MessageScopes, name)
-		case interp.Payloads:
-			options.Scopes = append(options.Scopes, name)
-		case interp.Unscoped:
-			options.LeftOut = append(options.LeftOut, name)
-		}
-	}
-	return options
-}
-
-func isImplemented(method *program.Method) bool { return !method.Unimplemented() }
-
-// isCalled reports whether the program may be a client of any of the methods.
-func (c *checker) isCalled(methods map[string]interp.Mode) bool {
-	return slices.ContainsFunc(c.program.ClientCalls(), func(call program.ClientCall) bool {
-		return methods[call.Method] != interp.Unscoped || call.Method == "" && c.program.Written(call.Call.Parent())
-	})
-}
-
-// demote lends less to each method that is not safe beside the others, and reports whether there was one.
-func (c *checker) demote(chosen map[string]interp.Mode) bool {
-	scoped := maps.Clone(c.declared)
-	maps.Copy(scoped, chosen)
-	together := c.in.WithScoped(scoped)
-	demoted := false
-	for _, name := range slices.Sorted(maps.Keys(chosen)) {
-		callsOthers := slices.ContainsFunc(c.methods[name], func(m *program.Method) bool { return together.Uses(m.Func) })
-		if !callsOthers || c.judge(together, name, chosen[name]).Verdict == Safe {
-			continue
-		}
-		demoted = true
-		chosen[name]--
-		if chosen[name] == interp.Unscoped {
-			delete(chosen, name)
-		}
-	}
-	return demoted
-}
-
-func modeOf(option string) interp.Mode {
-	if option == WithMessageScopes {
-		return interp.Messages
-	}
-	return interp.Payloads
+	return j
 }
 
 func (c *checker) step(pos token.Pos, what string) Step {

@@ -13,14 +13,45 @@ const (
 	assumesOptions = "code outside these packages gives the server no interceptor or stats handler that keeps messages"
 	assumesOrder   = "ServerOptions will come after the server's own interceptors"
 	assumesLoans   = "the code that is handed a Loan releases it after its last use of the message"
+
+	notFound = "it is scoped, but these packages neither serve nor call it over gRPC"
 )
 
-// judge returns the worst verdict of a method's implementations.
-func (c *checker) judge(config *interp.Config, name string, mode interp.Mode) Judgement {
-	j := Judgement{Option: WithScopes, Verdict: NothingBorrowed}
+func newJudgement(mode interp.Mode) Judgement {
 	if mode == interp.Messages {
-		j.Option = WithMessageScopes
+		return Judgement{Option: WithMessageScopes, Verdict: NothingBorrowed}
 	}
+	return Judgement{Option: WithScopes, Verdict: NothingBorrowed}
+}
+
+// judge returns the worse verdict of a method's two sides, since one name scopes both.
+func (c *checker) judge(scoped map[string]interp.Mode, name string) Judgement {
+	j := c.judgeHandlers(scoped, name)
+	switch {
+	case c.mayBeCalled(name) && j.Verdict != Keeps:
+		calls := c.judgeCalls(scoped, name)
+		assumed, doubts := slices.Concat(j.Assumed, calls.Assumed), slices.Concat(j.doubts, calls.doubts)
+		if calls.Verdict.isWorseThan(j.Verdict) || !c.isServed(name) {
+			j = calls
+			j.AsClient = true
+		}
+		j.Assumed, j.doubts = assumed, doubts
+	case !c.isServed(name):
+		j.Verdict, j.Reason = Unknown, notFound
+		i := slices.IndexFunc(c.scopes.Names, func(scoped program.ScopedName) bool { return scoped.Name == name })
+		j.Path = []Step{c.step(c.scopes.Names[i].Call.Pos(), "scoped")}
+	}
+	slices.Sort(j.Assumed)
+	j.Assumed = slices.Compact(j.Assumed)
+	if j.Verdict != Safe {
+		j.Assumed = nil
+	}
+	return c.trust(j, name)
+}
+
+// judgeHandlers returns the worst verdict of a method's implementations.
+func (c *checker) judgeHandlers(scoped map[string]interp.Mode, name string) Judgement {
+	j, config := newJudgement(scoped[name]), c.in.WithScoped(scoped)
 	alone := map[*ssa.Function]*interp.Result{} // an implementation is often on several servers
 	for _, method := range served(c.methods[name]) {
 		if alone[method.Func] == nil || method.Func == nil {
@@ -35,11 +66,6 @@ func (c *checker) judge(config *interp.Config, name string, mode interp.Mode) Ju
 		}
 	}
 	c.judgeConnect(&j, name)
-	slices.Sort(j.Assumed)
-	j.Assumed = slices.Compact(j.Assumed)
-	if j.Verdict != Safe {
-		j.Assumed = nil
-	}
 	return j
 }
 
@@ -116,8 +142,11 @@ func (c *checker) weigh(j *Judgement, result *interp.Result) {
 		case j.Verdict == Keeps, !isLate:
 		case f.Doubt == "":
 			j.Verdict, j.Reason, j.Path = Keeps, "", c.path(f.Path)
-		case (f.Scoped || f.Adopted) && (j.Verdict != Unknown || f.Doubt == interp.TooManyPaths):
-			j.Verdict, j.Reason, j.Path = Unknown, f.Doubt, c.path(f.Path)
+		case f.Scoped || f.Adopted:
+			j.doubts = append(j.doubts, f)
+			if j.Verdict != Unknown || f.Doubt == interp.TooManyPaths {
+				j.Verdict, j.Reason, j.Path = Unknown, f.Doubt, c.path(f.Path)
+			}
 		}
 	}
 }

@@ -66,7 +66,7 @@ func (c *checker) addMisuses(result *interp.Result) {
 // checkNames reports the scoped names that are neither served nor called, and what could not be read.
 func (c *checker) checkNames() {
 	known := c.program.GeneratedNames()
-	for _, call := range c.program.ClientCalls() {
+	for _, call := range c.in.ClientCalls {
 		known[call.Method] = true
 	}
 	for _, name := range c.connect.Generated {

@@ -1,5 +1,11 @@
 package verdict
 
+import (
+	"slices"
+
+	"github.com/rebuf/rebuf/cmd/rebufvet/internal/interp"
+)
+
 // A Verdict says whether a method may be scoped.
 type Verdict string
 
@@ -10,6 +16,11 @@ const (
 	Unknown         Verdict = "unknown"
 	Keeps           Verdict = "keeps"
 )
+
+func (v Verdict) isWorseThan(other Verdict) bool {
+	order := []Verdict{NothingBorrowed, Safe, Unknown, Keeps}
+	return slices.Index(order, v) > slices.Index(order, other)
+}
 
 // The options that scope a method.
 const (
@@ -32,6 +43,8 @@ type Report struct {
 type Method struct {
 	Name   string `json:"method"`
 	Scoped bool   `json:"scoped"`
+	Served bool   `json:"served"`
+	Called bool   `json:"called"`
 	Judgement
 	// Messages is set if the method was also judged under WithMessageScopes.
 	Messages *Judgement `json:"withMessageScopes,omitempty"`
@@ -41,12 +54,18 @@ type Method struct {
 type Judgement struct {
 	Option  string  `json:"option"`
 	Verdict Verdict `json:"verdict"`
-	// Reason says why the verdict is unknown.
+	// AsClient means that the verdict is that of the calls of the method, and not of its handlers.
+	AsClient bool `json:"asClient,omitempty"`
+	// Reason says why the verdict is unknown, or why a client borrows nothing.
 	Reason string `json:"reason,omitempty"`
 	// Path is set if the verdict is keeps or unknown.
 	Path []Step `json:"path,omitempty"`
 	// Assumed is set if the verdict is safe.
 	Assumed []string `json:"assumed,omitempty"`
+	// Suggested is set if the verdict is unknown. It has the lines of an -assume file that would make it safe.
+	Suggested []string `json:"suggested,omitempty"`
+
+	doubts []interp.Finding // all that stands in the way of a safe verdict
 }
 
 // A Problem is a fault other than a method's verdict.

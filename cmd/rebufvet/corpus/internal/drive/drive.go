@@ -200,7 +200,7 @@ func SentByReference(t testing.TB, r *rebuf.Recycler, method string) {
 func Equal(t testing.TB, got, want []byte) {
 	t.Helper()
 	if !bytes.Equal(got, want) {
-		t.Fatalf("got %d bytes starting %.16q, want %d starting %.16q", len(got), got, len(want), want)
+		t.Fatalf("got %d bytes starting %.16q, want %d starting %.16q", len(got), string(got), len(want), string(want))
 	}
 }
 

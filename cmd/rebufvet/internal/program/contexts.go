@@ -1,0 +1,298 @@
+package program
+
+import (
+	"go/types"
+	"slices"
+
+	"golang.org/x/tools/go/ssa"
+)
+
+// A ContextFlow says by which routes a context can arrive at some client calls.
+//
+// A call borrows only if its context carries a scope. So the flow tells the analysis where such a scope can
+// come from, and which code it must not skip between there and the call. Like a trace, the flow is followed
+// backwards, ignores the order of execution, and may include routes that are never taken.
+type ContextFlow struct {
+	// Functions are those that the context may pass through.
+	Functions map[*ssa.Function]bool
+	// Calls are those that may pass the context on, including the client calls themselves.
+	Calls map[ssa.Instruction]bool
+	// Scopes are the functions in which NewScope may make the context.
+	Scopes []*ssa.Function
+	// Entries are the calls in which the user's code hands the context to generated code or to a library.
+	Entries []ssa.CallInstruction
+	// Outside is a function through which code outside the program may supply the context, or nil.
+	Outside *ssa.Function
+
+	// FromServer means that gRPC may supply the context to a server's interceptor, for any method.
+	FromServer bool
+	// Stored means that the context may be loaded from a field, a package variable or a container.
+	Stored bool
+	// Lost means that a route could not be followed, so the context may come from anywhere.
+	Lost bool
+}
+
+const newScope = "(*" + RebufPath + ".Recycler).NewScope"
+
+// A contextTrace builds a ContextFlow. It follows contexts, and streams for the sake of their Context method.
+type contextTrace struct {
+	ContextFlow
+	p       *Program
+	queue   []contextStep
+	visited map[contextStep]bool
+}
+
+type contextStep struct {
+	value ssa.Value
+	// isResult means that the trace came to this function through a call's result. It has followed that call's
+	// arguments already, and so need not follow the parameters to every other caller.
+	isResult bool
+}
+
+// ContextFlow returns the routes by which a context can arrive at the calls.
+func (p *Program) ContextFlow(calls []ClientCall) *ContextFlow {
+	t := &contextTrace{p: p, visited: map[contextStep]bool{}}
+	t.Functions, t.Calls = map[*ssa.Function]bool{}, map[ssa.Instruction]bool{}
+	for _, call := range calls {
+		if !call.Relayed {
+			t.addCall(call.Call, nil)
+		}
+		t.addContexts(call.Call.Common().Args, false)
+	}
+	for i := 0; i < len(t.queue); i++ {
+		t.follow(t.queue[i])
+	}
+	if t.Lost {
+		for _, call := range p.callsNamed(RebufPath, newScope) {
+			t.addScope(call.Parent())
+		}
+	}
+	// A relayed call that a run does not know the target of may be the one in question, if its scope is new.
+	for _, call := range calls {
+		t.Calls[call.Call] = true
+	}
+	return &t.ContextFlow
+}
+
+func (t *contextTrace) add(v ssa.Value, isResult bool) {
+	step := contextStep{v, isResult}
+	if !t.visited[step] {
+		t.visited[step] = true
+		t.queue = append(t.queue, step)
+	}
+}
+
+// addContexts follows the contexts and streams among values, and reports whether there were any.
+func (t *contextTrace) addContexts(values []ssa.Value, isResult bool) bool {
+	found := false
+	for _, v := range values {
+		if carriesContext(v.Type()) {
+			t.add(v, isResult)
+			found = true
+		}
+	}
+	return found
+}
+
+// addCall notes that a call passes the context to callee, which is nil for gRPC itself.
+func (t *contextTrace) addCall(call ssa.CallInstruction, callee *ssa.Function) {
+	t.Calls[call], t.Functions[call.Parent()] = true, true
+	isEntry := t.p.Written(call.Parent()) && (callee == nil || !t.p.Written(callee) && !t.p.Declares(callee))
+	if isEntry && !slices.Contains(t.Entries, call) {
+		t.Entries = append(t.Entries, call)
+	}
+}
+
+func (t *contextTrace) addScope(fn *ssa.Function) {
+	t.Functions[fn] = true
+	if !t.p.isPlumbing(fn) && !slices.Contains(t.Scopes, fn) {
+		t.Scopes = append(t.Scopes, fn)
+	}
+}
+
+// follow lets an ordinary trace take a value through variables and containers, up to the next parameter, call
+// or new value.
+func (t *contextTrace) follow(step contextStep) {
+	isStored := false
+	found := t.p.trace(func(v ssa.Value) bool {
+		if v.Parent() != nil {
+			t.Functions[v.Parent()] = true
+		}
+		isStored = isStored || isFromMemory(v)
+		return is[*ssa.Parameter](v) || is[*ssa.MakeInterface](v) || is[*ssa.Alloc](v) || callOf(v) != nil
+	}, step.value)
+	t.Stored, t.Lost = t.Stored || isStored, t.Lost || found.lost
+	for _, source := range found.sources {
+		// Memory may have been written during any call, not only the one whose result is being followed.
+		isResult := step.isResult && !isStored && source.Parent() == step.value.Parent()
+		switch {
+		case source != step.value || isResult != step.isResult:
+			t.add(source, isResult)
+		case callOf(source) != nil:
+			t.followResult(source, isResult)
+		case !is[*ssa.Parameter](source):
+			t.followFields(source)
+		case !isResult || !carriesContext(source.Type()):
+			t.followParameter(source.(*ssa.Parameter))
+		}
+	}
+}
+
+func (t *contextTrace) followParameter(parameter *ssa.Parameter) {
+	fn := parameter.Parent()
+	switch {
+	case t.p.isPlumbing(fn):
+		t.FromServer = true
+		return
+	case t.p.isRelay(fn), t.p.IsHandler(fn):
+		return // gRPC calls it, with the context of a call that a run makes or serves
+	}
+	isServed := slices.ContainsFunc(t.p.Methods, func(method *Method) bool { return method.Func == fn })
+	if t.Outside == nil && t.p.isExposed(fn) && !isServed {
+		t.Outside = fn
+	}
+	i := slices.Index(fn.Params, parameter)
+	for _, call := range t.p.likelyCalls(fn) {
+		args := arguments(call.Common())
+		switch {
+		case t.p.isPlumbing(call.Parent()):
+			t.FromServer = true
+		case i < len(args):
+			t.addCall(call, fn)
+			t.add(args[i], false)
+		}
+	}
+}
+
+// followResult follows a context that a call returns.
+func (t *contextTrace) followResult(result ssa.Value, isResult bool) {
+	call := callOf(result)
+	common := call.Common()
+	if is[*ssa.Builtin](common.Value) {
+		for _, arg := range common.Args {
+			t.add(arg, isResult)
+		}
+		return
+	}
+	if CalleeName(common) == newScope {
+		t.addScope(call.Parent())
+	}
+	if !carriesContext(result.Type()) {
+		t.Lost = true // such as a list of contexts, or one that is returned as an any
+		return
+	}
+	isGivenContext := t.addContexts(arguments(common), isResult)
+	callees, targets := t.p.callees(common)
+	if targets.Guessed {
+		callees = slices.Clone(targets.Functions)
+		for _, receiver := range targets.Types {
+			callees = append(callees, t.p.MethodOf(receiver, common.Method.Pkg(), common.Method.Name()))
+		}
+	}
+	for _, callee := range callees {
+		// Another module's function is taken to return a context that is derived from the one that it is given.
+		isDerived := isGivenContext && callee != nil && !t.p.Owns(PackageOf(callee)) && !t.p.callsNewScope(callee)
+		if callee != nil && !isDerived && !t.p.isPlumbing(callee) {
+			t.followReturns(callee, resultIndex(result))
+		}
+	}
+}
+
+func (t *contextTrace) followReturns(fn *ssa.Function, i int) {
+	pkg := PackageOf(fn)
+	if pkg != nil && pkg.Path() == "context" {
+		return // Background and TODO
+	}
+	if fn.Blocks == nil {
+		t.followPackage(pkg)
+	}
+	for _, block := range fn.Blocks {
+		exit, isReturn := block.Instrs[len(block.Instrs)-1].(*ssa.Return)
+		if isReturn {
+			t.add(exit.Results[i], true)
+		}
+	}
+}
+
+// followPackage follows a context that comes out of a package with no source, as an HTTP request's does.
+// It may be any that the package was given.
+func (t *contextTrace) followPackage(pkg *types.Package) {
+	for _, fn := range t.p.Functions {
+		if fn.Blocks != nil || PackageOf(fn) != pkg {
+			continue
+		}
+		for _, call := range t.p.callers[fn] {
+			if t.addContexts(call.Common().Args, false) {
+				t.Calls[call] = true
+			}
+		}
+	}
+}
+
+// followFields follows the contexts and streams inside a value of the program's own making, which wraps them.
+func (t *contextTrace) followFields(wrapper ssa.Value) {
+	made := wrapper.Type()
+	if boxed, isBoxed := wrapper.(*ssa.MakeInterface); isBoxed {
+		made = boxed.X.Type()
+	}
+	fields, isStruct := Deref(made).Underlying().(*types.Struct)
+	if !isStruct {
+		t.Lost = t.Lost || !is[*ssa.MakeInterface](wrapper)
+		return
+	}
+	for field := range fields.Fields() {
+		if !carriesContext(field.Type()) || t.p.isPlumbingPackage(field.Pkg()) {
+			continue
+		}
+		t.Stored, t.Lost = true, t.Lost || t.p.untracked[field.Origin()] && types.IsInterface(field.Type())
+		t.addContexts(t.p.stores[field.Origin()], false)
+	}
+}
+
+func (p *Program) callsNewScope(fn *ssa.Function) bool {
+	for _, block := range fn.Blocks {
+		for _, instr := range block.Instrs {
+			call, isCall := instr.(*ssa.Call)
+			if isCall && call.Call.StaticCallee() != nil && call.Call.StaticCallee().Name() == "NewScope" {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// carriesContext reports whether t is a context or a gRPC stream.
+func carriesContext(t types.Type) bool {
+	has := func(method string) bool {
+		object, _, _ := types.LookupFieldOrMethod(t, false, nil, method)
+		return object != nil
+	}
+	return has("Deadline") && has("Value") || has("Context") && (has("RecvMsg") || types.IsInterface(t) && (has("Send") || has("Recv")))
+}
+
+// isFromMemory reports whether v is loaded from anything but a local variable.
+func isFromMemory(v ssa.Value) bool {
+	switch v := v.(type) {
+	case *ssa.UnOp:
+		return !is[*ssa.Alloc](v.X) && !is[*ssa.FreeVar](v.X)
+	case *ssa.Extract:
+		return !is[*ssa.Call](v.Tuple) && !is[*ssa.TypeAssert](v.Tuple)
+	}
+	return is[*ssa.Field](v) || is[*ssa.Lookup](v)
+}
+
+// callOf returns the call that v is a result of, or nil.
+func callOf(v ssa.Value) *ssa.Call {
+	if part, isPart := v.(*ssa.Extract); isPart {
+		v = part.Tuple
+	}
+	call, _ := v.(*ssa.Call)
+	return call
+}
+
+func resultIndex(result ssa.Value) int {
+	if part, isPart := result.(*ssa.Extract); isPart {
+		return part.Index
+	}
+	return 0
+}
