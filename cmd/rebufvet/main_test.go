@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/tools/go/ssa"
 
+	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/verdict"
 )
 
@@ -20,22 +21,28 @@ func check(t *testing.T, name, assume string, request verdict.Request) *verdict.
 	if err != nil {
 		t.Fatal(err)
 	}
-	assumed, err := verdict.ReadAssumptions("assume.txt", assume)
-	if err != nil {
-		t.Fatal(err)
-	}
 	i := slices.IndexFunc(source.Roots, func(root *ssa.Package) bool {
 		return strings.HasSuffix(root.Pkg.Path(), "/"+name)
 	})
-	report, err := verdict.Check(source.Program(source.Roots[i]), assumed, request)
-	if err != nil {
-		t.Fatal(err)
-	}
+	report := checkProgram(t, source.Program(source.Roots[i]), assume, request)
 	dir, err := filepath.Abs(filepath.Join("corpus", name))
 	if err != nil {
 		t.Fatal(err)
 	}
 	shortenFiles(report, dir)
+	return report
+}
+
+func checkProgram(t *testing.T, p *program.Program, assume string, request verdict.Request) *verdict.Report {
+	t.Helper()
+	assumed, err := verdict.ReadAssumptions("assume.txt", assume)
+	if err != nil {
+		t.Fatal(err)
+	}
+	report, err := verdict.Check(p, assumed, request)
+	if err != nil {
+		t.Fatal(err)
+	}
 	return report
 }
 

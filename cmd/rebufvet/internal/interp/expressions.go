@@ -80,6 +80,9 @@ func (m *machine) unary(st *state, v *ssa.UnOp) *value {
 	if global, ok := v.X.(*ssa.Global); ok && m.Program.IsSentinel(global) {
 		return refer(ref{kind: outsideRef, present: true})
 	}
+	if m.Program.IsAlwaysNil(v) {
+		return nilValue
+	}
 	switch {
 	case v.Op == token.MUL:
 		return m.adoptStored(st, v, x, m.load(st, v, x, v.Type()), v.Type())

@@ -84,6 +84,10 @@ func (m *machine) lend(st *state, n, holder, scope *name) ref {
 	if l.scope != nil && slices.Contains(st.may, fact{kind: maybeAbandoned}) {
 		l.doubt = unseenScope
 	}
+	// That goroutine has been run already, so its Close would never be seen to end this loan.
+	if slices.Contains(st.may, fact{kind: closedElsewhere, name: holder}) {
+		m.reportUnclear(m.event(n.site, "borrowed", "another goroutine may close the scope at any time"))
+	}
 	st.setLoan(l)
 	m.result.Lent = m.result.Lent || l.scope != nil
 	return ref{kind: lentRef, name: n}

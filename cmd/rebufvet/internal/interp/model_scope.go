@@ -152,6 +152,10 @@ func closeScope(m *machine, st *state, c *call) []*state {
 			doubt = "this may be another of the scopes that are made in one place"
 		}
 		m.endScope(st, scope, m.event(c.site, "expires at Close", doubt))
+		if m.thread != nil && !scope.stack.within(m.thread.root(m)) {
+			st.may = with(st.may, fact{kind: closedElsewhere, name: scope})
+			m.publish(st)
+		}
 		for _, l := range st.loans {
 			if l.name.unsure && slices.Contains(l.holders, m.served) {
 				m.dropClaim(st, &l, m.served, m.event(c.site, "expires at Close", "it may be from the scope that is closed here"))

@@ -60,10 +60,11 @@ const (
 	abandoned       factKind = iota // a scope lends no more
 	abandonedInside                 // nor do those nested in it
 	maybeAbandoned
-	canceled       // a context is done
-	counted        // a WaitGroup has had an Add
-	succeeded      // the handler has returned no error to rebuf
-	maybeSucceeded // it has returned no response, and an error that may be nil
+	closedElsewhere // a scope is closed by another goroutine than the one that made it
+	canceled        // a context is done
+	counted         // a WaitGroup has had an Add
+	succeeded       // the handler has returned no error to rebuf
+	maybeSucceeded  // it has returned no response, and an error that may be nil
 
 	// These are signals, which do not keep states apart.
 	sent

@@ -107,7 +107,7 @@ func (m *machine) spawnCallback(st *state, site ssa.Instruction, callback ref, h
 }
 
 // maxReruns bounds how often goroutines that feed each other are run in turn.
-const maxReruns = 4
+const maxReruns = 8
 
 // runTask runs a goroutine from st, and leaves st as its starter may find it at any later time.
 func (m *machine) runTask(st *state, t task, again bool) {
@@ -119,7 +119,8 @@ func (m *machine) runTask(st *state, t task, again bool) {
 		run.outdated = run.outdated || slices.ContainsFunc(run.touched, func(n *name) bool {
 			return before[n].content != nil && slices.ContainsFunc(st.heap[n].shares, before[n].lacks)
 		})
-		if !run.outdated || m.steps < 0 {
+		// If a run has added nothing to the heap, the next would only repeat it.
+		if !run.outdated || again && isSameHeap(before, st.heap) || m.steps < 0 {
 			return
 		}
 		again = true
