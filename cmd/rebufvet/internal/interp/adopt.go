@@ -66,7 +66,7 @@ func (m *machine) adoptStored(st *state, site ssa.Instruction, address, v *value
 		_, isElement := load.X.(*ssa.IndexAddr)
 		isOutside = isOutside && isElement
 	}
-	if !isOutside || !m.relevant[site.Parent()] {
+	if !isOutside || !m.UsesRebuf(site.Parent()) {
 		return v
 	}
 	return m.adopt(st, site, 0, v, t)

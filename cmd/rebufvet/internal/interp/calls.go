@@ -147,7 +147,7 @@ func (m *machine) callFunction(st *state, c *call, fn *ssa.Function, captured []
 	switch {
 	case fn.Blocks == nil || len(fn.Params) != len(c.args):
 		return m.skipFunction(st, all, fn)
-	case !given.matters() && !m.relevant[fn] && !m.mustFollow(st, fn):
+	case !m.mustEnter(fn, given) && !m.mustFollow(st, fn):
 		return m.callIdle(st, c, fn, captured, len(given.objects) > 0 || isGivenContext)
 	case isSealed(fn):
 		return m.skipFunction(st, all, fn)

@@ -34,7 +34,9 @@ type Interpreter struct {
 	layouts        map[*ssa.Function]*layout
 	hooks          map[hookKey][]*ssa.Function
 	rebufFunctions []*ssa.Function                 // those that have a model
+	usesRebuf      relevance                       // their callers
 	clientStats    []ssa.Value                     // the stats handlers of the program's connections
+	interceptors   map[ssa.Value][]*ssa.Function   // those that each connection is known to have
 	flows          map[string]*program.ContextFlow // by method
 	wrapped        map[wrappedKey][]types.Type
 	returnsLoan    map[*ssa.Function]bool // of the recursive functions
@@ -43,7 +45,7 @@ type Interpreter struct {
 
 // New returns an Interpreter for p.
 func New(p *program.Program, contracts contract.Set) *Interpreter {
-	return &Interpreter{
+	in := &Interpreter{
 		Program:     p,
 		returnsLoan: map[*ssa.Function]bool{},
 		Contracts:   contracts,
@@ -59,9 +61,12 @@ func New(p *program.Program, contracts contract.Set) *Interpreter {
 		hooks:          map[hookKey][]*ssa.Function{},
 		rebufFunctions: modelledByRebuf(p),
 		clientStats:    p.ClientStatsHandlers(),
+		interceptors:   map[ssa.Value][]*ssa.Function{},
 		flows:          map[string]*program.ContextFlow{},
 		wrapped:        map[wrappedKey][]types.Type{},
 	}
+	in.usesRebuf = in.callersOf(in.rebufFunctions)
+	return in
 }
 
 // A Config is an Interpreter with a choice of scoped methods.
@@ -69,10 +74,8 @@ type Config struct {
 	*Interpreter
 	scoped     map[string]Mode
 	lendsWhole bool // some method does
-	// relevant has the functions that may use rebuf or make a scoped call, whatever they are given.
-	relevant      map[*ssa.Function]bool
-	relevantNames map[string]bool     // of the methods among them
-	relevantTypes map[types.Type]bool // that have those methods
+	// relevance has the functions that use rebuf or lead to a scoped call.
+	relevance
 	// plainCalls has the calls of Invoke and NewStream whose replies are known to borrow nothing.
 	plainCalls map[ssa.Instruction]bool
 
@@ -211,7 +214,7 @@ func (m *machine) run(st *state, entry func(*state)) (result *Result) {
 func (c *Config) Roots() []*ssa.Function {
 	var roots []*ssa.Function
 	for _, fn := range c.Program.Functions {
-		if c.relevant[fn] && c.Program.Written(fn) {
+		if c.UsesRebuf(fn) && c.Program.Written(fn) {
 			roots = append(roots, fn)
 		}
 	}
@@ -223,9 +226,6 @@ func (c *Config) Roots() []*ssa.Function {
 func (c *Config) NeedsOwnRun(fn *ssa.Function) bool {
 	return !c.entered[fn] || fn.Parent() == nil && !passesScope(fn.Signature)
 }
-
-// Uses reports whether fn uses rebuf, directly or not.
-func (c *Config) Uses(fn *ssa.Function) bool { return c.relevant[fn] }
 
 // RunFunction runs a function on arguments from outside.
 func (c *Config) RunFunction(fn *ssa.Function) *Result {

@@ -10,8 +10,8 @@ import (
 )
 
 // This file has the models of a connection, with what runs around its calls: wrappers, interceptors and stats
-// handlers. Which connection has which of those is not followed. So a call is made once directly and once through
-// each, and a fault in one of them is in doubt.
+// handlers. A call is made once directly and once through each of those that the program has. A fault in one of
+// them is in doubt, unless the connection is known to have it.
 
 // clientModels has the ways to start a call on a connection.
 var clientModels map[string]behaviour
@@ -69,6 +69,7 @@ func invokeOnConnection(m *machine, st *state, c *call) []*state {
 	}
 	ctx, method, request, reply := c.args[1], c.args[2], c.args[3], c.args[4]
 	args := []*value{ctx, method, request, reply, refer(ref{kind: outsideRef, present: true})}
+	m.keepForCall(st, c, c.args[5])
 	fullName, _ := method.text()
 	if m.modeOf(fullName) == Unscoped && !m.matters(st, c) {
 		return direct(m, st, c.with(args...))
@@ -78,6 +79,7 @@ func invokeOnConnection(m *machine, st *state, c *call) []*state {
 
 // newStreamOnConnection is a connection's NewStream.
 func newStreamOnConnection(m *machine, st *state, c *call) []*state {
+	m.keepForCall(st, c, tuple(c.args[1], c.args[4]))
 	// The stream is named after the generated code's call, and not after an interceptor's.
 	site := c.site
 	args := []*value{c.args[1], c.args[2], refer(ref{kind: outsideRef, present: true}), c.args[3]}
@@ -102,7 +104,7 @@ func (m *machine) interceptClient(st *state, c *call, kind string, args []*value
 		}
 		m.isIntercepting = true
 		defer func() { m.isIntercepting = false }()
-		defer m.guess(true)()
+		defer m.guess(!m.hasInterceptor(c.site, fn))()
 		next := m.name(identity{site: c.site, role: model}, func(n *name) {
 			n.run = func(m *machine, st *state, c *call) []*state {
 				// If rebuf's interceptor has run already, the caller's context decides what is lent.
@@ -118,6 +120,29 @@ func (m *machine) interceptClient(st *state, c *call, kind string, args []*value
 		all := slices.Concat(args, []*value{m.allocate(st, next, args[0]), options})
 		return m.callFunction(st, c.with(all...), fn, captured)
 	})
+}
+
+// hasInterceptor reports whether the connection on which site makes a call is known to have an interceptor.
+func (in *Interpreter) hasInterceptor(site ssa.Instruction, interceptor *ssa.Function) bool {
+	call, isCall := site.(ssa.CallInstruction)
+	if !isCall {
+		return false
+	}
+	conn := call.Common().Value
+	if !call.Common().IsInvoke() {
+		conn = call.Common().Args[0]
+	}
+	if _, known := in.interceptors[conn]; !known {
+		in.interceptors[conn] = in.Program.InterceptorsOn(conn)
+	}
+	return slices.Contains(in.interceptors[conn], interceptor)
+}
+
+// keepForCall lets gRPC keep what a call's options or its context hold, such as an OnFinish callback.
+func (m *machine) keepForCall(st *state, c *call, held *value) {
+	if len(m.reach(st, held, nil).lent) > 0 {
+		m.escape(st, c.site, held, share{doubt: "gRPC keeps a call's options and a stream's context until the call ends"})
+	}
 }
 
 // tellClientStats shows a message that holds borrowed memory to the clients' stats handlers.

@@ -13,12 +13,23 @@ type reach struct {
 	stopped                []ref // what the search was told not to enter
 	// receives means that there is a stream that lends, or a handler that is yet to run.
 	receives bool
-	// acts means that there is a scope, or a function that uses rebuf.
+	// acts means that there is a scope from NewScope, or a function that uses rebuf.
 	acts bool
+	// hasScope means that one of the scopes can still lend, and calls that there is a function which leads to a
+	// scoped client call.
+	hasScope, calls bool
 }
 
 // matters reports whether code that is given the value has to be followed.
-func (r *reach) matters() bool { return len(r.lent)+len(r.handles) > 0 || r.receives || r.acts }
+func (r *reach) matters() bool {
+	return len(r.lent)+len(r.handles) > 0 || r.receives || r.acts || r.hasScope && r.calls
+}
+
+// addFunction notes that a value leads to a function, which whoever has the value may call.
+func (m *machine) addFunction(found *reach, fn *ssa.Function) {
+	found.acts = found.acts || m.UsesRebuf(fn)
+	found.calls = found.calls || m.relevant[fn]
+}
 
 // reach returns what v leads to, short of the refs for which stop, if not nil, is true.
 func (m *machine) reach(st *state, v *value, stop func(ref) bool) *reach {
@@ -30,12 +41,16 @@ func (m *machine) reach(st *state, v *value, stop func(ref) bool) *reach {
 			return
 		}
 		// Whoever has it in an interface may call a method that makes a loan.
-		found.acts = found.acts || r.kind == objectRef && m.relevantTypes[r.dynamic]
+		if r.kind == objectRef && r.dynamic != nil {
+			found.acts = found.acts || m.usesRebuf.relevantTypes[r.dynamic]
+			found.calls = found.calls || m.relevantTypes[r.dynamic]
+		}
 		if r.isBorrowed() && (r.expiry != nil || st.loan(r.name) != nil) {
 			found.lent = with(found.lent, r)
 		}
 		if r.scope() != nil {
 			found.scopes = with(found.scopes, r)
+			found.hasScope = found.hasScope || st.lends(r)
 		}
 		switch r.kind {
 		case handleRef:
@@ -46,14 +61,14 @@ func (m *machine) reach(st *state, v *value, stop func(ref) bool) *reach {
 		case scopeRef:
 			found.acts = found.acts || r.is(ownScope)
 		case functionRef:
-			found.acts = found.acts || m.relevant[r.origin.(*ssa.Function)]
+			m.addFunction(found, r.origin.(*ssa.Function))
 		case objectRef:
 			part := ref{kind: objectRef, name: r.name, path: r.path}
 			o, ok := st.heap[r.name]
 			if ok && !slices.Contains(found.objects, part) {
 				found.objects = append(found.objects, part)
 				found.receives = found.receives || r.is(model)
-				found.acts = found.acts || m.relevant[r.name.fn]
+				m.addFunction(found, r.name.fn)
 				o.content.at(r.path).eachRef(visit)
 			}
 		}

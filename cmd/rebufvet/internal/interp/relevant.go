@@ -10,16 +10,34 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
 )
 
-// findRelevant finds the functions that must be followed even if no loan is passed to them,
-// since they may make one, end one, or abandon the call with nothing but its context.
-func (c *Config) findRelevant() {
-	c.relevant, c.relevantNames = map[*ssa.Function]bool{}, map[string]bool{}
-	c.relevantTypes, c.plainCalls = map[types.Type]bool{}, map[ssa.Instruction]bool{}
-	p := c.Program
-	for _, fn := range c.rebufFunctions {
-		c.relevant[fn] = true // for where it is a function value
-		c.markCallers(fn)
+// Most calls are given no borrowed memory, and can be skipped. This file finds the functions that must be followed
+// all the same: those that use rebuf, since they may make a loan or end one, and those that lead to a scoped
+// client call, when they are given a scope to borrow from.
+
+// A relevance is a set of functions that includes the callers of its members.
+type relevance struct {
+	in            *Interpreter
+	relevant      map[*ssa.Function]bool
+	relevantNames map[string]bool     // of the methods among them
+	relevantTypes map[types.Type]bool // that have those methods
+}
+
+// callersOf returns the functions that may lead to a call of one of targets.
+func (in *Interpreter) callersOf(targets []*ssa.Function) relevance {
+	r := relevance{in, map[*ssa.Function]bool{}, map[string]bool{}, map[types.Type]bool{}}
+	for _, fn := range targets {
+		r.relevant[fn] = true // for where it is a function value
+		r.markCallers(fn)
 	}
+	return r
+}
+
+// findRelevant adds the callers of the scoped methods to the functions that use rebuf.
+func (c *Config) findRelevant() {
+	base := c.usesRebuf
+	c.relevance = relevance{c.Interpreter, maps.Clone(base.relevant), maps.Clone(base.relevantNames), maps.Clone(base.relevantTypes)}
+	c.plainCalls = map[ssa.Instruction]bool{}
+	p := c.Program
 	lending := map[ssa.Instruction]bool{}
 	for _, call := range c.ClientCalls {
 		if c.mayBorrow(call.Reply, c.modeOf(call.Method)) {
@@ -51,17 +69,21 @@ func (in *Interpreter) ScopeMakers() func(*ssa.Function) bool {
 	return in.Callers(without(in.rebufFunctions, func(fn *ssa.Function) bool { return fn.Name() != "NewScope" }))
 }
 
-// Callers returns a test of whether a function may lead to a call of one of targets, in the
-// same way as Config.Uses.
+// Callers returns a test of whether a function may lead to a call of one of targets.
 func (in *Interpreter) Callers(targets []*ssa.Function) func(*ssa.Function) bool {
-	c := &Config{
-		Interpreter: in, relevant: map[*ssa.Function]bool{},
-		relevantNames: map[string]bool{}, relevantTypes: map[types.Type]bool{},
-	}
-	for _, fn := range targets {
-		c.markCallers(fn)
-	}
-	return c.Uses
+	return in.callersOf(targets).Uses
+}
+
+// Uses reports whether fn is in the set. For a Config, that is whether fn uses rebuf or makes a scoped call.
+func (r relevance) Uses(fn *ssa.Function) bool { return r.relevant[fn] }
+
+// UsesRebuf reports whether fn may lead to a call of rebuf's that lends memory or ends a loan.
+func (in *Interpreter) UsesRebuf(fn *ssa.Function) bool { return in.usesRebuf.relevant[fn] }
+
+// mustEnter reports whether a call of fn has to be followed, when its arguments lead to what is given.
+func (m *machine) mustEnter(fn *ssa.Function, given *reach) bool {
+	mayBorrow := given.hasScope || m.assumed != nil && m.Program.Owns(program.PackageOf(fn))
+	return given.matters() || m.UsesRebuf(fn) || m.relevant[fn] && mayBorrow
 }
 
 // modeOf returns what a method lends to a client's call. The empty name may be any method's.
@@ -86,41 +108,41 @@ func (c *typeCache) mayBorrow(message types.Type, mode Mode) bool {
 	return !ok || c.hasBorrowedField(fields, mode == Messages)
 }
 
-func (c *Config) markRelevant(fn *ssa.Function) {
-	if fn == nil || c.relevant[fn] {
+func (r relevance) markRelevant(fn *ssa.Function) {
+	if fn == nil || r.relevant[fn] {
 		return
 	}
-	c.relevant[fn] = true
+	r.relevant[fn] = true
 	if fn.Signature.Recv() != nil {
-		c.relevantNames[fn.Name()] = true
-		c.relevantTypes[c.canon(fn.Signature.Recv().Type())] = true
+		r.relevantNames[fn.Name()] = true
+		r.relevantTypes[r.in.canon(fn.Signature.Recv().Type())] = true
 	}
-	c.markRelevant(fn.Parent())
-	c.markCallers(fn)
+	r.markRelevant(fn.Parent())
+	r.markCallers(fn)
 }
 
-func (c *Config) markCallers(fn *ssa.Function) {
-	for _, call := range c.Program.CallsOf(fn) {
+func (r relevance) markCallers(fn *ssa.Function) {
+	for _, call := range r.in.Program.CallsOf(fn) {
 		caller := call.Parent()
 		// A method value, such as scope.Alloc, is a wrapper that counts as rebuf's.
-		isRebufs := c.Program.IsRebuf(program.PackageOf(caller)) && (caller.Object() == nil || caller.Object() != fn.Object())
-		if !c.relevant[caller] && !isRebufs && c.isWorthMarking(call, fn) {
-			c.markRelevant(caller)
+		isRebufs := r.in.Program.IsRebuf(program.PackageOf(caller)) && (caller.Object() == nil || caller.Object() != fn.Object())
+		if !r.relevant[caller] && !isRebufs && r.isWorthMarking(call, fn) {
+			r.markRelevant(caller)
 		}
 	}
 }
 
 // isWorthMarking reports whether a call that may run fn makes its caller relevant. Other modules
 // call every reader and callback there is, so there that is left to what the run passes them.
-func (c *Config) isWorthMarking(call ssa.CallInstruction, fn *ssa.Function) bool {
+func (r relevance) isWorthMarking(call ssa.CallInstruction, fn *ssa.Function) bool {
 	common := call.Common()
 	if common.StaticCallee() != nil {
 		return true
 	}
-	if !c.Program.Owns(program.PackageOf(call.Parent())) {
-		return common.IsInvoke() && passesScope(common.Signature()) && !c.Program.Owns(program.PackageOf(fn))
+	if !r.in.Program.Owns(program.PackageOf(call.Parent())) {
+		return common.IsInvoke() && passesScope(common.Signature()) && !r.in.Program.Owns(program.PackageOf(fn))
 	}
-	targets := c.Program.TargetsOf(common.Value)
+	targets := r.in.Program.TargetsOf(common.Value)
 	if targets.Guessed {
 		return passesScope(common.Signature())
 	}

@@ -124,6 +124,48 @@ func (p *Program) ClientInterceptors(kind string) []*ssa.Function {
 	return slices.DeleteFunc(slices.Clone(p.Guess(p.GRPCType(kind)).Functions), p.isPlumbing)
 }
 
+// InterceptorsOn returns the interceptors that are given to every connection that conn may be.
+func (p *Program) InterceptorsOn(conn ssa.Value) []*ssa.Function {
+	dials := p.trace(func(v ssa.Value) bool {
+		return callOf(v) != nil && slices.Contains(dialers, calleeOf(callOf(v)))
+	}, conn)
+	if dials.lost || dials.open {
+		return nil
+	}
+	var common []*ssa.Function
+	for i, dial := range dials.sources {
+		args := callOf(dial).Call.Args
+		given := p.interceptorsIn(args[len(args)-1])
+		if i == 0 {
+			common = given
+		}
+		common = slices.DeleteFunc(slices.Clone(common), func(fn *ssa.Function) bool { return !slices.Contains(given, fn) })
+	}
+	return common
+}
+
+var dialers = []string{GRPCPath + ".NewClient", GRPCPath + ".Dial", GRPCPath + ".DialContext"}
+
+// interceptorsIn returns the interceptors that can be found in a list of dial options.
+func (p *Program) interceptorsIn(options ssa.Value) []*ssa.Function {
+	var interceptors []*ssa.Function
+	isOption := func(v ssa.Value) bool {
+		return callOf(v) != nil && callOf(v).Call.StaticCallee() != nil && p.isPlumbing(callOf(v).Call.StaticCallee())
+	}
+	for _, option := range p.trace(isOption, options).sources {
+		if !strings.HasSuffix(calleeOf(option), "Interceptor") {
+			continue
+		}
+		for _, source := range p.trace(isFunction, callOf(option).Call.Args[0]).sources {
+			if closure, isClosure := source.(*ssa.MakeClosure); isClosure {
+				source = closure.Fn
+			}
+			interceptors = append(interceptors, source.(*ssa.Function))
+		}
+	}
+	return interceptors
+}
+
 // ClientStatsHandlers returns the stats handlers that the program gives to its connections.
 func (p *Program) ClientStatsHandlers() []ssa.Value {
 	var handlers []ssa.Value

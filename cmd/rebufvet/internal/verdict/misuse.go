@@ -19,7 +19,7 @@ const UnmatchedName = "scoped name matches no method"
 func (c *checker) findMisuses(config *interp.Config) {
 	for _, name := range slices.Sorted(maps.Keys(c.methods)) {
 		for _, method := range served(c.methods[name]) {
-			if config.Uses(method.Func) {
+			if config.UsesRebuf(method.Func) {
 				c.addMisuses(config.Serve(method, interp.Stack{}))
 			}
 		}
@@ -28,7 +28,7 @@ func (c *checker) findMisuses(config *interp.Config) {
 	isCalled := func(fn *ssa.Function) int {
 		calls := c.program.CallsOf(fn)
 		if fn.Parent() != nil ||
-			slices.ContainsFunc(calls, func(call ssa.CallInstruction) bool { return config.Uses(call.Parent()) }) {
+			slices.ContainsFunc(calls, func(call ssa.CallInstruction) bool { return config.UsesRebuf(call.Parent()) }) {
 			return 1
 		}
 		return 0
