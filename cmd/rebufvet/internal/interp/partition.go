@@ -11,7 +11,10 @@ import (
 
 // A partition holds the states that reach one point. Those with one key are joined. As
 // there come to be more, the key leaves out more, so that their number stays small.
-type partition struct{ entries []*entry }
+type partition struct {
+	entries []*entry
+	isKeyed bool // the first entry has its key
+}
 
 type entry struct {
 	key     uint64
@@ -29,20 +32,38 @@ func (m *machine) width() width {
 	return width{10, 24}
 }
 
-// add takes over st.
-func (p *partition) add(st *state, w width) {
+// usableKeys returns how many of a state's keys may match an entry, in a partition that has so many.
+func (w width) usableKeys(entries int) int {
+	switch {
+	case entries >= w.coarse:
+		return 3
+	case entries >= w.fine:
+		return 2
+	}
+	return 1
+}
+
+// tidyKeys drops st's garbage, and returns its keys from the finest to one that all states share.
+func (st *state) tidyKeys() [3]uint64 {
 	st.collect()
 	fine, coarse := st.keys()
-	keys := []uint64{fine, coarse, 0}
-	for i := range keys {
-		keys[i] += bit(st.panicking != nil) // such a state takes other paths altogether
+	panics := bit(st.panicking != nil) // such a state takes other paths altogether
+	return [3]uint64{fine + panics, coarse + panics, panics}
+}
+
+// add takes over st.
+func (p *partition) add(st *state, w width) {
+	// Most points are reached once, so the first state's key is put off until a second comes.
+	if len(p.entries) == 0 {
+		p.entries = []*entry{{state: st, pending: true}}
+		return
 	}
-	usable := 1
-	if len(p.entries) >= w.coarse {
-		usable = 3
-	} else if len(p.entries) >= w.fine {
-		usable = 2
+	if !p.isKeyed {
+		first := p.entries[0]
+		keys := first.state.tidyKeys()
+		first.key, p.isKeyed = keys[w.usableKeys(0)-1], true
 	}
+	keys, usable := st.tidyKeys(), w.usableKeys(len(p.entries))
 	for _, key := range keys[:usable] {
 		for _, e := range p.entries {
 			if e.key == key {

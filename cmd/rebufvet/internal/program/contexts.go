@@ -113,6 +113,11 @@ func (t *contextTrace) addScope(fn *ssa.Function) {
 // follow lets an ordinary trace take a value through variables and containers, up to the next parameter, call
 // or new value.
 func (t *contextTrace) follow(step contextStep) {
+	_, isStruct := step.value.Type().Underlying().(*types.Struct)
+	if isStruct && !is[*ssa.Parameter](step.value) {
+		t.followFields(step.value)
+		return
+	}
 	isStored := false
 	found := t.p.trace(func(v ssa.Value) bool {
 		if v.Parent() != nil {

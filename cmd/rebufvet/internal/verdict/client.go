@@ -85,7 +85,8 @@ func (c *clientCheck) mayMakeScope(interceptor program.Interceptor) bool {
 
 // serve runs a handler alone, and inside its server's interceptors.
 func (c *clientCheck) serve(method *program.Method) []*interp.Result {
-	results := []*interp.Result{aboutReplies(c.config.Serve(method, interp.Stack{}))}
+	alone := c.unlessSpent(method.Func, func() *interp.Result { return c.config.Serve(method, interp.Stack{}) })
+	results := []*interp.Result{alone}
 	if around := interceptors(method); len(around) > 0 && results[0].IsClean() {
 		stack := interp.Stack{Interceptors: around, Guessed: method.Server.Guessed}
 		results = append(results, aboutReplies(c.config.Serve(method, stack)))
@@ -160,11 +161,26 @@ func (c *clientCheck) run(fn *ssa.Function) *interp.Result {
 	if c.results[fn] != nil {
 		return c.results[fn]
 	}
-	result := aboutReplies(c.config.RunClient(fn, c.assumesScope))
+	result := c.unlessSpent(fn, func() *interp.Result { return c.config.RunClient(fn, c.assumesScope) })
 	if c.assumesScope && result.LentToReply {
 		result.Assumptions = append(result.Assumptions, interp.ShortName(fn)+" will call NewScope, and Close when it returns")
 	}
 	c.results[fn] = result
+	return result
+}
+
+// unlessSpent returns what a run of fn finds about replies. A function that has had too many paths for one method
+// most likely has for the next, and such runs are the slowest, so that result is used again.
+func (c *clientCheck) unlessSpent(fn *ssa.Function, run func() *interp.Result) *interp.Result {
+	if c.spent[fn] != nil {
+		return c.spent[fn]
+	}
+	result := aboutReplies(run())
+	if result.IsSpent() {
+		unclear := *result
+		unclear.Findings = slices.DeleteFunc(slices.Clone(result.Findings), func(f interp.Finding) bool { return f.Reply })
+		c.spent[fn] = &unclear
+	}
 	return result
 }
 
