@@ -104,7 +104,9 @@ func TestClients(t *testing.T) {
 			if strings.HasPrefix(name, "unscoped") {
 				request.Methods = []string{"UnaryCall"}
 			}
-			judge := func(assume string) *verdict.Report { return checkProgram(t, source.Program(source.Roots[i]), assume, request) }
+			judge := func(assume string) *verdict.Report {
+				return checkProgram(t, source.Program(source.Roots[i]), assume, request)
+			}
 			report := judge("")
 			method := report.Methods[0]
 			if string(method.Verdict) != want {

@@ -20,6 +20,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/auditlog"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/badrecord"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/batcher"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/busychain"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/cache"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/channel"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/coalesce"
@@ -30,6 +31,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/detached"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/downloadahead"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/downstream"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/embeddedoption"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/errorstringer"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/events"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/evicted"
@@ -52,6 +54,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/partlist"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/previous"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/pulled"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/queuedfields"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/quorum"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/readahead"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/recovered"
@@ -61,6 +64,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/replay"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/replycache"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/resendable"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/reversedchain"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/scratch"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/sentstats"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/shallowclone"
@@ -97,10 +101,12 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/maskchunk"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/previouspage"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/refill"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/refilledbuffer"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/releasedbytes"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/releasedloan"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/releaseheld"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/releasetwice"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/splitreleased"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/stalehandle"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/abandonloop"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/abandonpinned"
@@ -108,6 +114,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/buildresponse"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/buildstream"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/buildunscoped"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/chainloop"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/chunks"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/clientscope"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/cloneall"
@@ -139,9 +146,11 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/lengths"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/logged"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/mapdefaults"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/mappedhalves"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/marshalqueue"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/messagestrings"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/metering"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/middleware"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/nestedscope"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/oneofchild"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/pipe"
@@ -191,6 +200,7 @@ var programs = map[string]program{
 	"keeps/auditlog":         {run: auditlog.Run, report: usedBorrowed},
 	"keeps/badrecord":        {run: badrecord.Run, report: usedBorrowed},
 	"keeps/batcher":          {run: batcher.Run, report: usedBorrowed},
+	"keeps/busychain":        {run: busychain.Run, report: usedBorrowed},
 	"keeps/cache":            {run: cache.Run, report: usedBorrowed},
 	"keeps/channel":          {run: channel.Run, report: usedBorrowed},
 	"keeps/coalesce":         {run: coalesce.Run, report: usedBorrowed},
@@ -201,6 +211,7 @@ var programs = map[string]program{
 	"keeps/detached":         {run: detached.Run, report: usedBorrowed},
 	"keeps/downloadahead":    {run: downloadahead.Run, report: usedBorrowed},
 	"keeps/downstream":       {run: downstream.Run, report: usedBorrowed},
+	"keeps/embeddedoption":   {run: embeddedoption.Run, report: usedBorrowed},
 	"keeps/errorstringer":    {run: errorstringer.Run, report: usedBorrowed},
 	"keeps/events":           {run: events.Run, report: usedBorrowed},
 	"keeps/evicted":          {run: evicted.Run, report: usedBorrowed},
@@ -223,6 +234,7 @@ var programs = map[string]program{
 	"keeps/partlist":         {run: partlist.Run, report: usedBorrowed},
 	"keeps/previous":         {run: previous.Run, report: usedBorrowed},
 	"keeps/pulled":           {run: pulled.Run, report: usedBorrowed},
+	"keeps/queuedfields":     {run: queuedfields.Run, report: usedBorrowed},
 	"keeps/quorum":           {run: quorum.Run, report: usedBorrowed},
 	"keeps/readahead":        {run: readahead.Run, report: usedBorrowed},
 	"keeps/recovered":        {run: recovered.Run, report: usedBorrowed},
@@ -232,6 +244,7 @@ var programs = map[string]program{
 	"keeps/replay":           {run: replay.Run, report: usedBorrowed},
 	"keeps/replycache":       {run: replycache.Run, report: usedBorrowed},
 	"keeps/resendable":       {run: resendable.Run, report: usedBorrowed},
+	"keeps/reversedchain":    {run: reversedchain.Run, report: usedBorrowed},
 	"keeps/scratch":          {run: scratch.Run, report: usedBorrowed},
 	"keeps/sentstats":        {run: sentstats.Run, report: usedBorrowed},
 	"keeps/shallowclone":     {run: shallowclone.Run, report: usedBorrowed},
@@ -269,10 +282,12 @@ var programs = map[string]program{
 	"misuse/maskchunk":       {run: maskchunk.Run, report: frozenWrite},
 	"misuse/previouspage":    {run: previouspage.Run, report: usedBorrowed},
 	"misuse/refill":          {run: refill.Run, report: frozenWrite},
+	"misuse/refilledbuffer":  {run: refilledbuffer.Run, report: usedBuffer},
 	"misuse/releasedbytes":   {run: releasedbytes.Run, report: usedBuffer},
 	"misuse/releasedloan":    {run: releasedloan.Run, report: usedBorrowed},
 	"misuse/releaseheld":     {run: releaseheld.Run, report: "a Buffer was released twice"},
 	"misuse/releasetwice":    {run: releasetwice.Run, report: "a Buffer was released twice"},
+	"misuse/splitreleased":   {run: splitreleased.Run, report: usedBuffer},
 	"misuse/stalehandle":     {run: stalehandle.Run, report: "Len of a Buffer after its release"},
 
 	"safe/abandonloop":     {run: abandonloop.Run},
@@ -281,6 +296,7 @@ var programs = map[string]program{
 	"safe/buildresponse":   {run: buildresponse.Run},
 	"safe/buildstream":     {run: buildstream.Run},
 	"safe/buildunscoped":   {run: buildunscoped.Run},
+	"safe/chainloop":       {run: chainloop.Run},
 	"safe/chunks":          {run: chunks.Run},
 	"safe/clientscope":     {run: clientscope.Run},
 	"safe/cloneall":        {run: cloneall.Run},
@@ -312,9 +328,11 @@ var programs = map[string]program{
 	"safe/lengths":         {run: lengths.Run},
 	"safe/logged":          {run: logged.Run},
 	"safe/mapdefaults":     {run: mapdefaults.Run},
+	"safe/mappedhalves":    {run: mappedhalves.Run},
 	"safe/marshalqueue":    {run: marshalqueue.Run},
 	"safe/messagestrings":  {run: messagestrings.Run},
 	"safe/metering":        {run: metering.Run},
+	"safe/middleware":      {run: middleware.Run},
 	"safe/nestedscope":     {run: nestedscope.Run},
 	"safe/oneofchild":      {run: oneofchild.Run},
 	"safe/pipe":            {run: pipe.Run},

@@ -2,6 +2,7 @@ package contracts
 
 import (
 	"bytes"
+	"database/sql"
 	"errors"
 	"fmt"
 	"go/ast"
@@ -10,6 +11,7 @@ import (
 	"go/token"
 	"go/types"
 	"io"
+	"maps"
 	"path/filepath"
 	"reflect"
 	"regexp"
@@ -44,6 +46,8 @@ type trial struct {
 	size     int
 	dst      int // the index of the parameter that is appended to, for Appends
 	nilDst   bool
+	unless   []contract.Hook
+	failing  bool
 }
 
 // check makes the call, and reports how it breaks the effect.
@@ -53,6 +57,10 @@ func (r trial) check(t *testing.T) error {
 	results, err := r.call(k)
 	if err != nil {
 		return err
+	}
+	k.forget(contract.SelfMethods...)
+	for _, hook := range r.unless {
+		k.forget(hook.Path + "." + hook.Name)
 	}
 	if r.effect == contract.Keeps {
 		n := collections
@@ -71,8 +79,11 @@ func (r trial) check(t *testing.T) error {
 		k.close()
 	}
 	inputs := slices.DeleteFunc(slices.Clone(k.payloads), func(p *payload) bool { return p.isDst })
-	if r.effect != contract.Holds && !collected(inputs) {
-		return errKept
+	if r.effect == contract.Holds {
+		results = r.errorsAmong(results) // the others may hold the arguments
+	}
+	if !collected(inputs) {
+		return fmt.Errorf("%w, with spies called through %q", errKept, slices.Sorted(maps.Keys(k.spied)))
 	}
 	runtime.KeepAlive(results)
 	if !r.staleDst && !collected(k.payloads) {
@@ -80,10 +91,33 @@ func (r trial) check(t *testing.T) error {
 	}
 	// A goroutine may have used a payload late and ended, which only its output shows.
 	k.close()
-	if k.usedLate.Load() || bytes.Contains(k.output(), bytes.Repeat([]byte{poison}, 8)) {
+	if k.usedLate.Load() || !r.failing && bytes.Contains(k.output(), bytes.Repeat([]byte{poison}, 8)) {
 		return errLate
 	}
 	return nil
+}
+
+// errorsAmong returns the results that are errors, after it has closed any rows among the others, as a caller must.
+//
+//go:noinline
+func (r trial) errorsAmong(results []reflect.Value) []reflect.Value {
+	var errs []reflect.Value
+	for _, result := range results {
+		switch v := result.Interface().(type) {
+		case *sql.Rows:
+			if v != nil {
+				ok(v.Close())
+			}
+		case *sql.Row:
+			_ = v.Scan(new(any))
+		case error:
+			if !r.makesError {
+				errs = append(errs, result)
+			}
+		}
+	}
+	clear(results)
+	return errs
 }
 
 func collected(payloads []*payload) bool {
@@ -104,6 +138,9 @@ func (r trial) call(k *kit) ([]reflect.Value, error) {
 	args := r.arguments(k)
 	if len(k.payloads) == 0 {
 		return nil, errNoLoad
+	}
+	if r.failing {
+		k.garble()
 	}
 	call := fn.Call
 	if fn.Type().IsVariadic() {
@@ -131,7 +168,7 @@ func (r trial) call(k *kit) ([]reflect.Value, error) {
 		p.data = nil
 	}
 	for _, result := range results {
-		if err, ok := result.Interface().(error); ok && !r.makesError && !isLastRead(results) {
+		if err, ok := result.Interface().(error); ok && !r.makesError && !r.failing && !isLastRead(results) {
 			return nil, fmt.Errorf("%w: %w", errFailed, err)
 		}
 	}

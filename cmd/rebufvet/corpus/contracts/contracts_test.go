@@ -15,8 +15,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/klauspost/compress/zstd"
+	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/stats"
@@ -67,7 +69,7 @@ func TestContracts(t *testing.T) {
 	for _, p := range probes {
 		for _, fn := range p.fns {
 			if c := set[nameOf(fn).String()]; c != nil {
-				run(t, trial{probe: p, fn: fn, effect: c.Effect})
+				run(t, trial{probe: p, fn: fn, effect: c.Effect, unless: c.Unless})
 			}
 		}
 	}
@@ -116,8 +118,21 @@ func run(t *testing.T, r trial) {
 					}
 				}
 			}
+			// An error is another way out.
+			failing := r
+			failing.size, failing.failing = small, true
+			if r.effect == contract.Keeps || !returnsError(signature) {
+				continue
+			}
+			if err := failing.check(t); err != nil {
+				t.Errorf("%s, with bad input: %v (receiver %T)", r.effect, err, r.receiver)
+			}
 		}
 	})
+}
+
+func returnsError(signature reflect.Type) bool {
+	return signature.NumOut() > 0 && signature.Out(signature.NumOut()-1) == reflect.TypeFor[error]()
 }
 
 // A box is a receiver that misbehaves.
@@ -128,6 +143,18 @@ func (b *box) keepDst(dst, _ []byte)      { b.v = dst }
 func (b *box) hold(data []byte) *box      { b.v = data; return b }
 func (b *box) keepText(m *records.Record) { b.v = m.GetText() }
 func (b *box) keepTail(data []byte)       { b.v = data[len(data)-1:] }
+
+// A textError holds the bytes that it is about.
+type textError []byte
+
+func (textError) Error() string { return "not text" }
+
+func validate(data []byte) error {
+	if !utf8.Valid(data) {
+		return textError(data)
+	}
+	return nil
+}
 
 func TestChecksCanFail(t *testing.T) {
 	var pool sync.Pool
@@ -161,12 +188,24 @@ func TestChecksCanFail(t *testing.T) {
 		"appends, but keeps dst": {
 			trial{effect: contract.Appends, fn: (*box).keepDst, receiver: boxed, dst: 1}, errKept,
 		},
-		"holds, in its receiver": {trial{effect: contract.Holds, fn: (*box).hold, receiver: boxed}, errKept},
-		"holds, but writes":      {trial{effect: contract.Holds, fn: write}, errWritten},
-		"keeps, but only holds":  {trial{effect: contract.Keeps, fn: bytes.NewReader}, errNotKept},
-		"keeps, but only pools":  {trial{effect: contract.Keeps, fn: pool.Put}, errNotKept},
-		"has no payload":         {trial{effect: contract.Reads, fn: func(int) {}}, errNoLoad},
-		"fails":                  {trial{effect: contract.Reads, fn: func([]byte) error { return io.EOF }}, errFailed},
+		"holds, in its receiver":       {trial{effect: contract.Holds, fn: (*box).hold, receiver: boxed}, errKept},
+		"holds, but writes":            {trial{effect: contract.Holds, fn: write}, errWritten},
+		"keeps, but only holds":        {trial{effect: contract.Keeps, fn: bytes.NewReader}, errNotKept},
+		"keeps, but only pools":        {trial{effect: contract.Keeps, fn: pool.Put}, errNotKept},
+		"has no payload":               {trial{effect: contract.Reads, fn: func(int) {}}, errNoLoad},
+		"fails":                        {trial{effect: contract.Reads, fn: func([]byte) error { return io.EOF }}, errFailed},
+		"reads, but its error holds":   {trial{effect: contract.Reads, failing: true, fn: validate}, errKept},
+		"holds, and so does its error": {trial{effect: contract.Holds, failing: true, fn: validate}, errKept},
+		"reads, but calls another method": {trial{effect: contract.Reads, fn: func(values []any) {
+			for _, v := range values {
+				if closer, isCloser := v.(io.Closer); isCloser {
+					ok(closer.Close())
+				}
+			}
+		}}, errKept},
+		"reads, but has a hook": {
+			trial{effect: contract.Reads, fn: (*zap.Logger).Info, receiver: zapLogger}, errKept,
+		},
 		// This is why it has no contract: a goroutine reads ahead until the decoder is closed.
 		"zstd.NewReader holds": {trial{effect: contract.Holds, fn: zstd.NewReader, probe: probe{
 			args: func(k *kit) list { return list{stalled(k), []zstd.DOption{zstd.WithDecoderConcurrency(2)}} },

@@ -33,6 +33,7 @@ type payload struct {
 	original []byte
 	pointer  weak.Pointer[byte]
 	isDst    bool
+	isTyped  bool // it is the memory of a list of another type, which any bytes would not do for
 }
 
 func (p *payload) isGone() bool { return p.pointer.Value() == nil }
@@ -45,6 +46,10 @@ type kit struct {
 	payloads  []*payload
 	alive     []any
 	closers   []func()
+	// failing means that the call is to fail if it can: its payloads are garbled, and its readers and writers are broken.
+	failing bool
+	// spied has what each spy was given, by the name of the method or the hook through which that was.
+	spied map[string][]any
 
 	returned, usedLate atomic.Bool
 
@@ -94,6 +99,18 @@ func (k *kit) lend(content []byte) []byte {
 	return data
 }
 
+// garble makes the payloads bad input, and breaks the carriers.
+func (k *kit) garble() {
+	k.failing = true
+	for _, p := range k.payloads {
+		if !p.isTyped {
+			half := len(p.data) / 2
+			copy(p.data[half:], bytes.Repeat([]byte{0xff}, len(p.data)))
+			copy(p.original, p.data)
+		}
+	}
+}
+
 // plain returns bytes that are not a payload.
 func (k *kit) plain() []byte { return bytes.Repeat([]byte("payload "), k.size/8) }
 
@@ -131,14 +148,18 @@ func (k *kit) plainMessage() *records.Record {
 
 // values alternates keys and values, as some loggers want.
 func (k *kit) values() []any {
-	return []any{k.text(), k.bytes(), k.text(), k.message(), k.text(), map[string]any{k.text(): k.bytes()}}
+	values := []any{k.text(), k.bytes(), k.text(), k.message(), k.text(), map[string]any{k.text(): k.bytes()}}
+	for _, spy := range k.spies() {
+		values = append(values, "spy", spy)
+	}
+	return values
 }
 
 func (k *kit) attrs() []slog.Attr {
-	return []slog.Attr{
-		slog.String(k.text(), k.text()), slog.Any("bytes", k.bytes()), slog.Group("group", "message", k.message()),
-	}
+	return []slog.Attr{slog.String(k.text(), k.text()), slog.Any("bytes", k.bytes()), slog.Group("group", k.values()...)}
 }
+
+var errBroken = errors.New("broken")
 
 // A carrier is a reader or writer that refers to a payload, and notes any use after the call.
 type carrier struct {
@@ -156,11 +177,17 @@ func (c *carrier) use() {
 
 func (c *carrier) Read(p []byte) (int, error) {
 	c.use()
+	if c.k.failing {
+		return 0, errBroken
+	}
 	return c.data.Read(p)
 }
 
 func (c *carrier) Write(p []byte) (int, error) {
 	c.use()
+	if c.k.failing {
+		return 0, errBroken
+	}
 	return c.k.Write(p)
 }
 
@@ -197,6 +224,9 @@ func (k *kit) argument(t reflect.Type) reflect.Value {
 		*p = []zap.Field{
 			zap.Binary("binary", k.bytes()), zap.ByteString("bytes", k.bytes()), zap.String(k.text(), k.text()),
 			zap.Any("message", k.message()), zap.Reflect("values", k.values()), zap.Error(errors.New(k.text())),
+		}
+		for _, spy := range k.spies() {
+			*p = append(*p, zap.Any("spy", spy))
 		}
 	case *logrus.Fields:
 		*p = logrus.Fields{k.text(): k.values()}

@@ -40,6 +40,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/cespare/xxhash/v2"
 	oldproto "github.com/golang/protobuf/proto" //nolint:staticcheck // services still use it
@@ -47,6 +48,7 @@ import (
 	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/zstd"
 	"github.com/sirupsen/logrus"
+	"go.opentelemetry.io/otel/attribute"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 	"google.golang.org/grpc"
@@ -55,6 +57,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/runtime/protoimpl"
 	"google.golang.org/protobuf/types/known/anypb"
 
@@ -89,16 +92,21 @@ func decoding(marshal func(proto.Message) ([]byte, error)) func(*kit) list {
 }
 
 func jsonText(k *kit) []byte {
-	return must(json.Marshal(map[string]any{"Bytes": k.plain(), "Text": "text", "Raw": "raw", "Any": list{"text"}}))
+	return must(json.Marshal(map[string]any{
+		"Bytes": k.plain(), "Text": "text", "Raw": "raw", "Any": list{"text"},
+		"JSONSpy": 1, "TextSpy": "text",
+	}))
 }
 
 func jsonTarget(k *kit) any {
-	return k.keep(new(struct {
-		Bytes []byte
-		Text  string
-		Raw   json.RawMessage
-		Any   any
-	}))
+	return k.keep(&struct {
+		Bytes   []byte
+		Text    string
+		Raw     json.RawMessage
+		Any     any
+		JSONSpy jsonUnmarshaler
+		TextSpy textUnmarshaler
+	}{JSONSpy: jsonUnmarshaler{k}, TextSpy: textUnmarshaler{k}})
 }
 
 func packed(k *kit) *anypb.Any {
@@ -118,7 +126,7 @@ func unpacking(options any) func(*kit) list {
 }
 
 func sqlArgs(k *kit) list {
-	return list{list{k.bytes(), k.text(), sql.Null[[]byte]{V: k.bytes(), Valid: true}}}
+	return list{list{k.bytes(), k.text(), sql.Null[[]byte]{V: k.bytes(), Valid: true}, valuer{k.spy()}}}
 }
 
 // methodOf is for a type that is not exported.
@@ -129,12 +137,14 @@ func methodOf(receiver any, name string) any {
 
 var (
 	defaultHandler = slog.Default().Handler()
+	recordType     = new(records.Record).ProtoReflect().Descriptor()
 	privateKey     = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 )
 
 type (
 	sugar   = zap.SugaredLogger
 	entry   = logrus.Entry
+	pattern = regexp.Regexp
 	pointer = atomic.Pointer[records.Record]
 )
 
@@ -160,18 +170,20 @@ var probes = []probe{
 
 	// Text and logs
 	{fns: list{fmt.Sprint, fmt.Sprintf, fmt.Sprintln, fmt.Fprint, fmt.Fprintf, fmt.Fprintln}},
+	{fns: list{fmt.Append, fmt.Appendf, fmt.Appendln}},
 	{fns: list{fmt.Print, fmt.Printf, fmt.Println, log.Print, log.Printf, log.Println}, args: redirect},
 	{
 		fns: list{(*log.Logger).Print, (*log.Logger).Printf, (*log.Logger).Println},
 		on:  list{func(k *kit) *log.Logger { return log.New(k, "", 0) }},
 	},
+	{fns: list{slog.Handler.Handle, slog.Handler.WithAttrs}, on: list{slogHandlers}},
 	{
 		fns: list{(*slog.TextHandler).Handle, (*slog.TextHandler).WithAttrs},
-		on:  list{func(k *kit) *slog.TextHandler { return slog.NewTextHandler(k, nil) }},
+		on:  list{func(k *kit) *slog.TextHandler { return slog.NewTextHandler(k, slogOptions(k)) }},
 	},
 	{
 		fns: list{(*slog.JSONHandler).Handle, (*slog.JSONHandler).WithAttrs},
-		on:  list{func(k *kit) *slog.JSONHandler { return slog.NewJSONHandler(k, nil) }},
+		on:  list{func(k *kit) *slog.JSONHandler { return slog.NewJSONHandler(k, slogOptions(k)) }},
 	},
 	{
 		fns:  list{methodOf(defaultHandler, "Handle"), methodOf(defaultHandler, "WithAttrs")},
@@ -208,7 +220,16 @@ var probes = []probe{
 		},
 		on: list{logrusEntry},
 	},
+	{
+		fns: list{(*entry).Info, (*entry).Infof}, inReceiver: true,
+		on: list{func(k *kit) *entry { return logrusEntry(k).WithField("data", k.bytes()) }},
+	},
 	{fns: list{status.New, status.Newf}, args: given(codes.Internal)},
+	{fns: list{attribute.BoolSlice}, args: numbers[bool]},
+	{fns: list{attribute.IntSlice}, args: numbers[int]},
+	{fns: list{attribute.Int64Slice}, args: numbers[int64]},
+	{fns: list{attribute.Float64Slice}, args: numbers[float64]},
+	{fns: list{attribute.StringSlice}, args: numbers[string]},
 
 	// Searching and comparing
 	{fns: list{
@@ -226,11 +247,14 @@ var probes = []probe{
 		return list{[][]byte{k.bytes(), k.lend([]byte("first"))}, bytes.Compare}
 	}},
 	{fns: list{slices.SortFunc[[]byte], slices.SortStableFunc[[]byte]}, args: given(cmp.Compare[byte])},
-	{fns: list{(*regexp.Regexp).Match}, on: list{
+	{
+		fns: list{
+			(*pattern).Match, (*pattern).FindIndex, (*pattern).FindAllIndex, (*pattern).ReplaceAll,
+			(*pattern).Find, (*pattern).FindAll, (*pattern).FindSubmatch, (*pattern).FindAllSubmatch,
+		},
 		// One for each engine: a large input rules out backtracking.
-		func(*kit) *regexp.Regexp { return regexp.MustCompile(`^pay[a-z]+ $`) },
-		func(*kit) *regexp.Regexp { return regexp.MustCompile(`(a|l)+.*?d`) },
-	}},
+		on: slices.Concat(fixed(regexp.MustCompile(`^pay[a-z]+ $`)), fixed(regexp.MustCompile(`^(p|a|l)+.*?d`))),
+	},
 
 	// Hashes and ciphers
 	{fns: list{
@@ -259,12 +283,35 @@ var probes = []probe{
 	{fns: list{os.WriteFile}, args: func(k *kit) list {
 		return list{filepath.Join(k.t.TempDir(), "file"), os.FileMode(0o600)}
 	}},
-	{fns: list{(*sql.DB).Exec, (*sql.DB).ExecContext}, on: list{db}, args: sqlArgs},
-	{fns: list{(*sql.Tx).Exec, (*sql.Tx).ExecContext}, on: list{transaction}, args: sqlArgs},
 	{
-		fns: list{(*sql.Stmt).Exec, (*sql.Stmt).ExecContext}, args: sqlArgs,
-		on: list{func(k *kit) *sql.Stmt { return closing(k, must(db(k).Prepare("insert"))) }},
+		fns: list{
+			(*sql.DB).Exec, (*sql.DB).ExecContext,
+			(*sql.DB).Query, (*sql.DB).QueryContext, (*sql.DB).QueryRow, (*sql.DB).QueryRowContext,
+		},
+		on: onEachDriver(func(_ *kit, db *sql.DB) *sql.DB { return db }), args: sqlArgs,
 	},
+	{
+		fns: list{
+			(*sql.Tx).Exec, (*sql.Tx).ExecContext,
+			(*sql.Tx).Query, (*sql.Tx).QueryContext, (*sql.Tx).QueryRow, (*sql.Tx).QueryRowContext,
+		},
+		on: onEachDriver(transaction), args: sqlArgs,
+	},
+	{
+		fns: list{
+			(*sql.Stmt).Exec, (*sql.Stmt).ExecContext,
+			(*sql.Stmt).Query, (*sql.Stmt).QueryContext, (*sql.Stmt).QueryRow, (*sql.Stmt).QueryRowContext,
+		},
+		on: onEachDriver(statement), args: sqlArgs,
+	},
+	{
+		fns: list{(*sql.Conn).ExecContext, (*sql.Conn).QueryContext, (*sql.Conn).QueryRowContext},
+		on:  onEachDriver(session), args: sqlArgs,
+	},
+	{fns: list{(*sql.Rows).Next, (*sql.Rows).Err, (*sql.Rows).Columns}, on: list{firstRow}, inReceiver: true},
+	{fns: list{(*sql.Rows).Scan}, on: list{firstRow}, args: scanTarget, inReceiver: true},
+	{fns: list{(*sql.Row).Err}, on: list{onlyRow}, inReceiver: true},
+	{fns: list{(*sql.Row).Scan}, on: list{onlyRow}, args: scanTarget, inReceiver: true},
 	{fns: list{http.NewRequest, http.NewRequestWithContext}, args: func(k *kit) list {
 		return list{http.MethodPost, "/path", bytes.NewReader(k.bytes())}
 	}},
@@ -286,7 +333,7 @@ var probes = []probe{
 		args: func(k *kit) list { return list{jsonTarget(k)} },
 	},
 	{fns: list{
-		proto.Marshal, proto.Equal, proto.Size, proto.MessageName, anypb.New,
+		proto.Marshal, proto.Equal, proto.Size, proto.MessageName, proto.CheckInitialized, anypb.New,
 		protojson.Marshal, protojson.Format, prototext.Marshal, prototext.Format,
 	}},
 	{fns: list{oldproto.Marshal, oldproto.Size, oldproto.CompactTextString}},
@@ -294,6 +341,8 @@ var probes = []probe{
 	{fns: list{proto.Merge}, args: emptyMessage, sharesStrings: true},
 	{fns: list{proto.Unmarshal}, args: decoding(proto.Marshal)},
 	{fns: list{protojson.Unmarshal}, args: decoding(protojson.Marshal)},
+	{fns: list{protojson.MarshalOptions.Marshal, protojson.MarshalOptions.Format}, on: fixed(protojson.MarshalOptions{})},
+	{fns: list{protojson.UnmarshalOptions.Unmarshal}, on: fixed(protojson.UnmarshalOptions{}), args: decoding(protojson.Marshal)},
 	{fns: list{prototext.Unmarshal}, args: decoding(prototext.Marshal)},
 	{fns: list{proto.MarshalOptions.Marshal, proto.MarshalOptions.Size}, on: fixed(proto.MarshalOptions{})},
 	{fns: list{proto.UnmarshalOptions.Unmarshal}, on: fixed(proto.UnmarshalOptions{}), args: decoding(proto.Marshal)},
@@ -318,6 +367,18 @@ var probes = []probe{
 		on: slices.Concat(fixed(rebufproto.UnmarshalOptions{}), fixed(rebufproto.UnmarshalOptions{Merge: true})),
 	},
 	{fns: list{methodOf(protoimpl.X, "MessageStringOf")}, on: fixed(protoimpl.X)},
+	{fns: list{methodOf(protoimpl.X, "NewError")}, on: fixed(protoimpl.X), makesError: true},
+	{
+		fns: list{methodOf(protoimpl.X, "ProtoMessageV1Of"), methodOf(protoimpl.X, "ProtoMessageV2Of")},
+		on:  fixed(protoimpl.X), args: oneMessage,
+	},
+	{fns: list{protoreflect.ProtoMessage.ProtoReflect}},
+	{
+		fns: list{protoreflect.Message.Descriptor, protoreflect.Message.Type, protoreflect.Message.IsValid},
+		on:  list{reflected}, inReceiver: true,
+	},
+	{fns: list{protoreflect.Message.Has}, on: list{reflected}, inReceiver: true, args: given(recordType.Fields().Get(0))},
+	{fns: list{protoreflect.Message.WhichOneof}, on: list{reflected}, inReceiver: true, args: given(recordType.Oneofs().Get(0))},
 
 	// Compressors
 	{fns: list{gzip.NewWriter, gzip.NewWriterLevel, zlib.NewWriter, zlib.NewWriterLevel, flate.NewWriter}},
@@ -358,6 +419,15 @@ var modelled = []probe{
 		return list{method, k.message(), k.keep(new(records.Record))}
 	}},
 }
+
+// numbers gives a key, and a list whose own memory is a payload.
+func numbers[T any](k *kit) list {
+	data := k.lend(make([]byte, 64))
+	k.payloads[len(k.payloads)-1].isTyped = true
+	return list{"key", unsafe.Slice((*T)(unsafe.Pointer(&data[0])), 2)}
+}
+
+func reflected(k *kit) protoreflect.Message { return k.message().ProtoReflect() }
 
 func oneMessage(k *kit) list { return list{k.message()} }
 

@@ -6,7 +6,6 @@ import (
 	"compress/flate"
 	"compress/gzip"
 	"compress/zlib"
-	"context"
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/hmac"
@@ -15,9 +14,6 @@ import (
 	"crypto/sha256"
 	"crypto/sha3"
 	"crypto/sha512"
-	"database/sql"
-	"database/sql/driver"
-	"fmt"
 	"hash"
 	"hash/crc32"
 	"hash/maphash"
@@ -202,7 +198,8 @@ func redirect(k *kit) list {
 func zapLogger(k *kit) *zap.Logger {
 	config := zap.NewProductionEncoderConfig()
 	return zap.New(zapcore.NewTee(
-		zapcore.NewCore(zapcore.NewJSONEncoder(config), zapcore.AddSync(k), zap.DebugLevel),
+		zapcore.NewCore(zapEncoder{zapcore.NewJSONEncoder(config), k}, zapcore.AddSync(k), zap.DebugLevel),
+		zapCore{zapcore.NewNopCore(), k},
 		zapcore.NewCore(zapcore.NewConsoleEncoder(config), zapcore.AddSync(k), zap.DebugLevel),
 	))
 }
@@ -210,36 +207,10 @@ func zapLogger(k *kit) *zap.Logger {
 func logrusEntry(k *kit) *logrus.Entry {
 	logger := logrus.New()
 	logger.SetOutput(k)
+	logger.SetFormatter(logrusFormatter{k})
+	logger.AddHook(logrusHook{k})
 	logger.SetLevel(logrus.TraceLevel)
 	return logger.WithField("key", "value")
-}
-
-// A database is a driver that prints its arguments. It checks package sql, and not drivers:
-// that a real one has finished with its arguments when it returns is taken on trust.
-type database struct{ out io.Writer }
-
-func (d database) Connect(context.Context) (driver.Conn, error) { return d, nil }
-func (d database) Open(string) (driver.Conn, error)             { return d, nil }
-func (d database) Driver() driver.Driver                        { return d }
-func (d database) Prepare(string) (driver.Stmt, error)          { return d, nil }
-func (d database) Begin() (driver.Tx, error)                    { return d, nil }
-func (database) Commit() error                                  { return nil }
-func (database) Rollback() error                                { return nil }
-func (database) Close() error                                   { return nil }
-func (database) NumInput() int                                  { return -1 }
-func (database) Query([]driver.Value) (driver.Rows, error)      { return nil, driver.ErrSkip }
-
-func (d database) Exec(args []driver.Value) (driver.Result, error) {
-	_, err := fmt.Fprintf(d.out, "%s", args)
-	return driver.RowsAffected(1), err
-}
-
-func db(k *kit) *sql.DB { return closing(k, sql.OpenDB(database{k})) }
-
-func transaction(k *kit) *sql.Tx {
-	tx := must(db(k).Begin())
-	k.onClose(func() { ok(tx.Commit()) })
-	return tx
 }
 
 // stalled returns a reader that gets to its payload only when the kit is closed.
@@ -286,7 +257,9 @@ func drain(k *kit, receive func(any) error) {
 func echoConn(k *kit) *grpc.ClientConn {
 	return dial(k, func(_ any, stream grpc.ServerStream) error {
 		m := new(records.Record)
-		ok(stream.RecvMsg(m))
+		if err := stream.RecvMsg(m); err != nil {
+			return err
+		}
 		return stream.SendMsg(m)
 	})
 }

@@ -30,15 +30,27 @@ type Contract struct {
 	Function string // such as "io.Copy", "(*os.File).Write" or "(io.Writer).Write"
 	Effect   Effect
 	Reason   string
-	// Unless names an interface, such as "database/sql/driver.Conn". The function may give
-	// its arguments to the user's implementations of that, which are then looked into.
-	Unless string
-	// AnyModule means that other modules' implementations are looked into too, but for those
-	// in the interface's own package. A file spells that unless-any.
-	AnyModule bool
+	// Unless lists the code that the function may give its arguments to, which is then looked into.
+	Unless []Hook
 	// File and Line say where the user wrote it. File is empty in a built-in one.
 	File string
 	Line int
+}
+
+// A Hook is code that a function was given earlier, and calls: the user's implementations of an interface, such as
+// database/sql/driver.Stmt, or the functions in the fields of a struct, such as log/slog.HandlerOptions.
+type Hook struct {
+	Path, Name string
+	// AnyModule means that other modules' implementations are looked into too, but for those
+	// in the interface's own package. A file spells that unless-any.
+	AnyModule bool
+}
+
+// SelfMethods names the methods through which a value prints, encodes, decodes or compares itself. Any function with a
+// contract may call them on anything that its arguments lead to.
+var SelfMethods = []string{
+	"String", "GoString", "Error", "Errors", "Format", "LogValue", "MarshalJSON", "MarshalText", "MarshalBinary",
+	"MarshalLogObject", "MarshalLogArray", "IsZero", "Value", "Scan", "UnmarshalJSON", "UnmarshalText",
 }
 
 // A Set holds contracts by function.
@@ -59,7 +71,7 @@ func BuiltIn() Set {
 var (
 	// A name may end in a list of alternatives, as in fmt.{Print,Printf}.
 	functionName = regexp.MustCompile(`^((?:\(\*?[^(){}]+\.[^(){}]+\)|[^(){}]+)\.)(?:(\w+)|\{(\w+(?:,\w+)*)\})$`)
-	unlessClause = regexp.MustCompile(`^unless(?:-any)?=(\S+\.\w+)$`)
+	unlessClause = regexp.MustCompile(`^unless(-any)?=([^(){}]+)\.(?:(\w+)|\{(\w+(?:,\w+)*)\})$`)
 )
 
 // Add adds the contracts in a file's text, in place of any for the same functions. Each
@@ -93,10 +105,14 @@ func (s Set) addLine(c Contract, words []string) error {
 		)
 	}
 	reason := words[2:]
-	if len(reason) > 0 && unlessClause.MatchString(reason[0]) {
-		keyword, name, _ := strings.Cut(reason[0], "=")
-		c.Unless, c.AnyModule = name, keyword == "unless-any"
-		reason = reason[1:]
+	for ; len(reason) > 0 && isUnless(reason[0]); reason = reason[1:] {
+		clause := unlessClause.FindStringSubmatch(reason[0])
+		if clause == nil {
+			return fmt.Errorf("malformed clause %q: want the form unless=example.com/pkg.Type", reason[0])
+		}
+		for hook := range strings.SplitSeq(clause[3]+clause[4], ",") {
+			c.Unless = append(c.Unless, Hook{Path: clause[2], Name: hook, AnyModule: clause[1] != ""})
+		}
 	}
 	c.Reason = strings.TrimLeft(strings.Join(reason, " "), "# ")
 	if c.Reason == "" {
@@ -108,6 +124,10 @@ func (s Set) addLine(c Contract, words []string) error {
 		s[one.Function] = &one
 	}
 	return nil
+}
+
+func isUnless(word string) bool {
+	return strings.HasPrefix(word, "unless=") || strings.HasPrefix(word, "unless-any=")
 }
 
 // standardMethods names the interface methods whose documentation binds every implementation.

@@ -1,6 +1,7 @@
 package contract
 
 import (
+	"slices"
 	"strings"
 	"testing"
 )
@@ -28,13 +29,17 @@ func TestFilesAsPeopleWriteThem(t *testing.T) {
 }
 
 func TestUnlessClauses(t *testing.T) {
-	for clause, anyModule := range map[string]bool{"unless": false, "unless-any": true} {
+	for clauses, want := range map[string][]Hook{
+		"unless=example.com/kv.Hook":        {{"example.com/kv", "Hook", false}},
+		"unless-any=example.com/kv.Hook":    {{"example.com/kv", "Hook", true}},
+		"unless=kv.{A,B} unless-any=io.Log": {{"kv", "A", false}, {"kv", "B", false}, {"io", "Log", true}},
+	} {
 		set := Set{}
-		if err := set.Add("assume.txt", "reads kv.Put "+clause+"=example.com/kv.Hook it copies"); err != nil {
+		if err := set.Add("assume.txt", "reads kv.Put "+clauses+" it copies"); err != nil {
 			t.Fatal(err)
 		}
-		if got := set["kv.Put"]; got.Unless != "example.com/kv.Hook" || got.AnyModule != anyModule || got.Reason != "it copies" {
-			t.Errorf("%s: got %+v", clause, *got)
+		if got := set["kv.Put"]; !slices.Equal(got.Unless, want) || got.Reason != "it copies" {
+			t.Errorf("%s: got %+v", clauses, *got)
 		}
 	}
 }
@@ -49,6 +54,7 @@ func TestBadLinesAreNamed(t *testing.T) {
 		"reads kv.Put() it copies":         "malformed function",
 		"reads kv.* it copies":             "malformed function",
 		"reads kv.Put":                     "needs a reason",
+		"reads kv.Put unless=Hook copies":  "malformed clause",
 		"reads kv.Put #":                   "needs a reason",
 		"reads kv.Put unless=io.Writer   ": "needs a reason",
 	} {

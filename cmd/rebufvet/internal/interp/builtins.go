@@ -95,9 +95,34 @@ func (m *machine) appendTo(st *state, c *call, t types.Type) *value {
 	n := m.name(identity{site: c.site}, func(n *name) { n.typ = contentType(t) })
 	grown := m.allocate(st, n, tuple(m.listHandles(st, content)))
 	// It may also be the list's own array, which matters if that can expire.
-	kept := without(aliases.refs, func(r ref) bool { return r.kind == objectRef && !r.isBuilt() || r.kind == plainRef })
+	// It also matters if an element is set through one of the two, and so shows in the other.
+	isShared := setsElement(c.site)
+	kept := without(aliases.refs, func(r ref) bool {
+		return r.kind == objectRef && !r.isBuilt() && !isShared || r.kind == plainRef
+	})
 	if list.mayBeNil() && len(without(added.refs, func(r ref) bool { return r.kind == objectRef && !r.empty })) > 0 {
 		kept = with(kept, ref{kind: nilRef})
 	}
 	return join(grown, refer(kept...))
+}
+
+// setsElement reports whether the function with an append stores to an element of the list or of the result.
+func setsElement(site ssa.Instruction) bool {
+	call, ok := site.(*ssa.Call)
+	return ok && (isStoredThrough(call) || isStoredThrough(call.Call.Args[0]))
+}
+
+// isStoredThrough reports whether there is a store to an element of a list, or to a field of one.
+func isStoredThrough(v ssa.Value) bool {
+	return v.Referrers() != nil && slices.ContainsFunc(*v.Referrers(), func(use ssa.Instruction) bool {
+		switch use := use.(type) {
+		case *ssa.IndexAddr:
+			return isStoredThrough(use)
+		case *ssa.FieldAddr:
+			return isStoredThrough(use)
+		case *ssa.Store:
+			return use.Addr == v
+		}
+		return false
+	})
 }

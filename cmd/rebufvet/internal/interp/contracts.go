@@ -53,11 +53,26 @@ func (m *machine) callTrusted(st *state, c *call, method *types.Func, found *con
 	}
 	return alternatives(m, st, with(own, nil), func(st *state, t types.Type) []*state {
 		if t == nil {
+			m.noteFilled(st, c.args[0])
 			return m.applyContract(st, c, found)
 		}
 		defer m.guess(true)()
 		return m.callMethod(st, c, t, m.unknown(t, outsideRef), method)
 	})
+}
+
+// noteFilled notes that a writer, such as a bytes.Buffer, may no longer have empty bytes.
+func (m *machine) noteFilled(st *state, writer *value) {
+	isOwn := func(r ref) bool { return m.isOwn(r) || r.is(closure) }
+	for _, r := range m.reach(st, writer, isOwn).objects {
+		o := st.heap[r.name]
+		filled := o.content.at(r.path).mapRefs(func(held ref) ref {
+			held.empty = held.empty && !held.bytes
+			return held
+		})
+		o.content = o.content.withPart([]rune(r.path), filled)
+		st.heap[r.name] = o
+	}
 }
 
 func (m *machine) interfaceContract(method *types.Func) *contract.Contract {
@@ -80,11 +95,11 @@ func (m *machine) applyContract(st *state, c *call, found *contract.Contract) []
 	}
 	return pin(st, args, func(st *state) []*state {
 		ends := m.useArguments(st, c)
-		if matters && found.Unless != "" {
+		if matters {
 			ends = m.then(ends, func(st *state) []*state { return m.callHooks(st, c, found) })
 		}
 		return m.then(ends, func(st *state) []*state {
-			return m.returns(st, m.contractResult(st, c.with(st.top().pinned.parts...), found.Effect))
+			return m.returns(st, m.contractResult(st, c.with(st.top().pinned.parts...), found))
 		})
 	})
 }
@@ -113,10 +128,13 @@ func (c *call) parameter(i int) *types.Var {
 	return c.signature.Params().At(i)
 }
 
-func (m *machine) contractResult(st *state, c *call, effect contract.Effect) *value {
-	result := resultType(c.signature)
+func (m *machine) contractResult(st *state, c *call, found *contract.Contract) *value {
+	result, effect := resultType(c.signature), found.Effect
 	if effect == contract.Holds && m.reach(st, tuple(c.args...), nil).hasAny() {
-		return m.wrap(st, c, tuple(c.args...))
+		if found.File == "" {
+			return m.wrap(st, c, tuple(c.args...)) // the tests show that the errors of the built-in ones hold nothing
+		}
+		return spread(result, m.newHolder(st, c, tuple(c.args...)).refs[0])
 	}
 	written := &value{}
 	for i, arg := range c.args {
@@ -146,9 +164,14 @@ func destination(signature *types.Signature) *types.Var {
 	return found
 }
 
+// newHolder returns a reference to something that holds all of v, in a way that is not known.
+func (m *machine) newHolder(st *state, c *call, v *value) *value {
+	return m.allocate(st, m.name(identity{site: c.site, role: wrapper}, nil), v.flat())
+}
+
 // wrap returns results that may hold v, but for their errors.
 func (m *machine) wrap(st *state, c *call, v *value) *value {
-	holder := m.allocate(st, m.name(identity{site: c.site, role: wrapper}, nil), v.flat())
+	holder := m.newHolder(st, c, v)
 	return build(resultType(c.signature), func(t types.Type) *value {
 		if isScalar(t) || t == errorType {
 			return m.unknown(t, unseenRef)

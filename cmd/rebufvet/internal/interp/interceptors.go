@@ -20,11 +20,15 @@ func (s *serving) intercept(m *machine, st *state, c *call, i int) []*state {
 			ends = callFirst(m, st, handler)
 		}
 	} else {
+		// Its name has no stack. Otherwise a function that is in the chain three times would be taken for a recursion.
+		stack := m.stack
+		m.stack = nil
 		next := m.newModel(st, 2+i, tuple(c.args[2:]...), func(m *machine, st *state, inner *call) []*state {
 			held := inner.args[0].parts
 			outer := &call{site: inner.site, signature: c.signature, args: slices.Concat(inner.args[1:], held)}
 			return s.intercept(m, st, outer, i+1)
 		})
+		m.stack = stack
 		ends = callFirst(m, st, c.with(m.asRegistered(st, s.Interceptors[i].Value), c.args[0], c.args[1], c.args[2], next))
 	}
 	inside := slices.IndexFunc(s.Interceptors, isInside)

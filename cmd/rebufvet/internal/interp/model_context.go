@@ -11,6 +11,12 @@ const (
 	unknownCancellation = "?"
 )
 
+// These are the indexes of a context's wrappers.
+const (
+	ownContext   = 3 // it holds a context of the user's own type
+	contextValue = 4 // it holds what WithValue was given
+)
+
 func contextOf(scope *name, cancellation string) *value {
 	return refer(ref{kind: contextRef, name: scope, path: cancellation})
 }
@@ -73,17 +79,20 @@ func (m *machine) unwrapContext(st *state, c *call, ctx *value) *value {
 	if len(custom.refs) == 0 {
 		return ctx
 	}
-	holder := m.allocate(st, m.name(identity{site: c.site, role: wrapper, index: 1}, nil), custom)
+	holder := m.allocate(st, m.name(identity{site: c.site, role: wrapper, index: ownContext}, nil), custom)
 	rest := refer(without(ctx.refs, func(r ref) bool { return slices.Contains(custom.refs, r) })...)
 	return join(join(rest, holder), refer(ref{kind: unseenRef, present: true}))
 }
 
 func withValue(m *machine, st *state, c *call) []*state {
 	ctx, held := m.unwrapContext(st, c, c.args[0]), c.args[2]
+	if m.reach(st, c.args[1], nil).matters() {
+		held = join(held, c.args[1]) // each look-up compares the key
+	}
 	if !m.reach(st, held, nil).hasAny() && !slices.ContainsFunc(held.refs, ref.leadsToScope) {
 		return m.returns(st, ctx)
 	}
-	return m.returns(st, join(ctx, m.allocate(st, m.name(identity{site: c.site, role: wrapper}, nil), held)))
+	return m.returns(st, join(ctx, m.allocate(st, m.name(identity{site: c.site, role: wrapper, index: contextValue}, nil), held)))
 }
 
 func contextMethod(m *machine, st *state, c *call, method string) []*state {
@@ -103,15 +112,24 @@ func contextMethod(m *machine, st *state, c *call, method string) []*state {
 		st.must = with(st.must, isDone)
 		return append(ends, m.returns(st, private)...)
 	case method == "Value":
-		found := m.unknown(resultType(c.signature), unseenRef)
-		for _, r := range c.args[0].refs {
-			if r.is(wrapper) {
-				found = join(found, st.heap[r.name].content)
-			} else if r.kind == objectRef {
-				found = join(found, m.wrap(st, c, refer(r)))
-			}
-		}
-		return m.returns(st, found)
+		return m.returns(st, m.valuesOf(st, c))
 	}
 	return m.returns(st, m.unknown(resultType(c.signature), unseenRef))
+}
+
+// valuesOf returns what a context's Value may. Keys are not told apart.
+func (m *machine) valuesOf(st *state, c *call) *value {
+	found := m.unknown(resultType(c.signature), unseenRef)
+	var opaque []ref // these may return anything that they lead to
+	for _, r := range c.args[0].refs {
+		if r.is(wrapper) && r.name.index == contextValue {
+			found = join(found, st.heap[r.name].content)
+		} else if r.kind == objectRef {
+			opaque = append(opaque, r)
+		}
+	}
+	if len(opaque) > 0 {
+		found = join(found, m.newHolder(st, c, refer(opaque...)))
+	}
+	return found
 }

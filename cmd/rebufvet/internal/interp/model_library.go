@@ -1,17 +1,18 @@
 package interp
 
 import (
-	"go/constant"
 	"go/types"
 	"strings"
 
+	"github.com/rebuf/rebuf/cmd/rebufvet/internal/contract"
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
 )
 
 const (
-	errgroup = "golang.org/x/sync/errgroup"
-	protobuf = "google.golang.org/protobuf"
-	status   = program.GRPCPath + "/status"
+	errgroup  = "golang.org/x/sync/errgroup"
+	logFields = "(github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/logging.Fields)"
+	protobuf  = "google.golang.org/protobuf"
+	status    = program.GRPCPath + "/status"
 )
 
 // libraryModels has the functions outside rebuf and gRPC whose effect a contract cannot express.
@@ -54,15 +55,19 @@ func init() {
 		protobuf + "/proto.Reset":   resetAnyMessage,
 
 		"errors.New":                  newError,
-		"errors.Is":                   isError,
-		"fmt.Errorf":                  formatting(newError),
+		"errors.Is":                   afterCalling([]string{"Is"}, isError),
+		"errors.As":                   asError,
+		"fmt.Errorf":                  afterCalling(contract.SelfMethods, newError),
 		status + ".Error":             newStatusError,
-		status + ".Errorf":            formatting(newStatusError),
+		status + ".Errorf":            afterCalling(contract.SelfMethods, newStatusError),
 		"strings.HasPrefix":           foldStrings(strings.HasPrefix),
 		"strings.HasSuffix":           foldStrings(strings.HasSuffix),
 		"strings.Contains":            foldStrings(strings.Contains),
 		"internal/bytealg.MakeNoZero": returnAnything,
 		"maps.Clone":                  cloneMap,
+
+		logFields + ".AppendUnique": joinFields,
+		logFields + ".WithUnique":   joinFields,
 	}
 	rebufModels, clientModels = newRebufModels(), newClientModels()
 }
@@ -77,6 +82,15 @@ func cloneMap(m *machine, st *state, c *call) []*state {
 	entries := m.load(st, c.site, elements(c.args[0]), entryType(t.Underlying().(*types.Map)))
 	n := m.name(identity{site: c.site, of: m.canon(t)}, func(n *name) { n.typ = contentType(t) })
 	return m.returns(st, join(m.allocate(st, n, tuple(entries)), nilIf(c.args[0])))
+}
+
+// joinFields returns a new list with the elements of two. AppendUnique may put them past the end of the first instead,
+// where nothing reads them. From its source it would seem to add the request to every list that a logger has been shown.
+func joinFields(m *machine, st *state, c *call) []*state {
+	t := resultType(c.signature)
+	both := m.load(st, c.site, elements(join(c.args[0], c.args[1])), elementType(t))
+	n := m.name(identity{site: c.site, of: m.canon(t)}, func(n *name) { n.typ = contentType(t) })
+	return m.returns(st, join(m.allocate(st, n, tuple(both)), nilIf(c.args[0])))
 }
 
 // callback returns a call of the function that is c's argument i, with no arguments.
@@ -129,48 +143,6 @@ func resetAnyMessage(m *machine, st *state, c *call) []*state {
 		m.store(st, c.site, m.unboxed(st, c.site, r, r.dynamic), m.zero(program.Deref(r.dynamic)))
 	}
 	return m.returns(st)
-}
-
-// formatting returns a model that first has the user's types among the arguments print themselves.
-func formatting(run behaviour) behaviour {
-	return func(m *machine, st *state, c *call) []*state {
-		return pin(st, tuple(c.args...), func(st *state) []*state {
-			return m.then(m.callFormatters(st, c), func(st *state) []*state { return run(m, st, c.with(st.top().pinned.parts...)) })
-		})
-	}
-}
-
-// newError returns an error that is not nil. It holds the strings and errors that it is given.
-func newError(m *machine, st *state, c *call) []*state {
-	m.readAll(st, c.site, tuple(c.args...))
-	held := c.args[0]
-	if len(c.args) > 1 {
-		held = m.load(st, c.site, elements(c.args[1]), elementType(c.parameter(1).Type()))
-		held = refer(without(held.refs, func(r ref) bool { return r.dynamic != nil && !hasType(r.dynamic, errorType) })...)
-	}
-	if !m.reach(st, held, nil).matters() {
-		return m.returns(st, private)
-	}
-	return m.returns(st, notNil(m.allocate(st, m.name(identity{site: c.site, role: wrapper}, nil), refer(held.refs...))))
-}
-
-func newStatusError(m *machine, st *state, c *call) []*state {
-	m.readAll(st, c.site, tuple(c.args...))
-	if m.reach(st, c.args[1], nil).matters() {
-		return m.returns(st, m.allocate(st, m.name(identity{site: c.site, role: wrapper}, nil), c.args[1]))
-	}
-	code := c.args[0].known
-	if code != nil && constant.Sign(code) != 0 {
-		return m.returns(st, private)
-	}
-	return returnAnything(m, st, c)
-}
-
-func isError(m *machine, st *state, c *call) []*state {
-	if c.args[0].isNil() && !c.args[1].mayBeNil() {
-		return m.returns(st, no)
-	}
-	return m.returns(st, scalar)
 }
 
 // foldStrings works out a test of constants, as when an interceptor looks at the method's name.

@@ -85,22 +85,33 @@ func isPlumbing(instr ssa.Instruction) bool {
 	return false
 }
 
-// Constructed returns the value that v, a call, always returns, if that is a closure or another such call. Otherwise it returns nil.
+// Constructed returns the value that v, a call, always returns, if that is a function or the result of another such
+// call. Otherwise it returns nil.
 func Constructed(v ssa.Value) ssa.Value {
-	var first ssa.Value
+	result := onlyResult(v)
+	next := result
 	for range maxConstructors {
-		v = onlyResult(v)
-		if first == nil {
-			first = v
+		next = unconverted(next)
+		if isFunction(next) {
+			return result
 		}
-		if is[*ssa.MakeClosure](v) {
-			return first
-		}
-		if v == nil || isChain(v) {
+		if next == nil || isChain(next) {
 			break
 		}
+		next = onlyResult(next)
 	}
 	return nil
+}
+
+// unconverted returns what v was before it was given another type, or put in an interface.
+func unconverted(v ssa.Value) ssa.Value {
+	switch v := v.(type) {
+	case *ssa.ChangeType:
+		return unconverted(v.X)
+	case *ssa.MakeInterface:
+		return unconverted(v.X)
+	}
+	return v
 }
 
 // maxConstructors is how many calls, each of which returns the next one's result, are followed.
@@ -120,9 +131,6 @@ func onlyResult(v ssa.Value) ssa.Value {
 	}
 	if len(results) != 1 {
 		return nil
-	}
-	if converted, ok := results[0].(*ssa.ChangeType); ok {
-		return converted.X
 	}
 	return results[0]
 }

@@ -4,7 +4,6 @@ import (
 	"go/token"
 	"go/types"
 	"slices"
-	"strings"
 
 	"golang.org/x/tools/go/ssa"
 )
@@ -271,41 +270,4 @@ func (p *Program) bindings(v *ssa.FreeVar) []ssa.Value {
 func isEmptySlice(array *ssa.Alloc) bool {
 	length, ok := (*array.Referrers())[0].(*ssa.Slice).High.(*ssa.Const)
 	return ok && length.Int64() == 0
-}
-
-// IsAlwaysNil reports whether v is read from an unexported field that the program never sets, as the field of an
-// option that it does not use is. Reflection can set an exported field, and a sealed package's stores are not seen.
-func (p *Program) IsAlwaysNil(v ssa.Value) bool {
-	load, ok := isLoad(v)
-	if !ok || !is[*ssa.FieldAddr](load.X) {
-		return false
-	}
-	field := PlaceOf(load.X)
-	if field == nil || field.Exported() || p.untracked[field] || IsSealed(field.Pkg().Path()) {
-		return false
-	}
-	isSet := slices.ContainsFunc(p.stores[field], func(stored ssa.Value) bool { return !is[*ssa.Const](stored) })
-	return !isSet && !p.takesValuesOf(field.Pkg())
-}
-
-// takesValuesOf reports whether code outside the program may hand it a value of one of pkg's types, such as an option.
-func (p *Program) takesValuesOf(pkg *types.Package) bool {
-	mentions := func(t types.Type) bool { return strings.Contains(t.String(), pkg.Path()+".") }
-	for root, isLibrary := range p.library {
-		for _, name := range root.Scope().Names() {
-			object := root.Scope().Lookup(name)
-			if !isLibrary || !object.Exported() {
-				continue
-			}
-			if mentions(object.Type()) || mentions(object.Type().Underlying()) {
-				return true
-			}
-			for method := range types.NewMethodSet(types.NewPointer(object.Type())).Methods() {
-				if mentions(method.Type()) {
-					return true
-				}
-			}
-		}
-	}
-	return false
 }

@@ -1,0 +1,162 @@
+package keeps
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+
+	"github.com/sirupsen/logrus"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/internal/records"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/models/library"
+)
+
+// In these cases, a function with a contract calls the program's own code.
+
+// A memo notes its bytes when it is printed or encoded.
+type memo []byte
+
+func (m memo) String() string {
+	last = m
+	return "memo"
+}
+
+type cached struct{ data []byte }
+
+func (c cached) MarshalJSON() ([]byte, error) {
+	last = c.data
+	return []byte("1"), nil
+}
+
+func (Found) MethodOfElement(_ context.Context, req *records.Record) any {
+	return fmt.Sprint([]memo{req.Data})
+}
+
+func (Found) MethodOfField(_ context.Context, req *records.Record) any {
+	encoded, _ := json.Marshal(struct{ Field cached }{cached{req.Data}})
+	return encoded
+}
+
+type rawText []byte
+
+func (t *rawText) UnmarshalText(text []byte) error {
+	*t = text
+	return nil
+}
+
+func (Doubted) TextUnmarshaler(_ context.Context, req *records.Record) any {
+	req.Data[0], req.Data[len(req.Data)-1] = '"', '"'
+	var decoded rawText
+	_ = json.Unmarshal(req.Data, &decoded)
+	return decoded
+}
+
+var replacing = slog.New(slog.NewTextHandler(io.Discard, &slog.HandlerOptions{
+	ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
+		last = attr
+		return attr
+	},
+}))
+
+func (Doubted) ReplaceAttr(_ context.Context, req *records.Record) any {
+	replacing.Info("put", "data", req.Data)
+	return nil
+}
+
+type lastEntry struct{}
+
+func (lastEntry) Format(entry *logrus.Entry) ([]byte, error) {
+	last = entry.Data
+	return nil, nil
+}
+
+var formatting = &logrus.Logger{Out: io.Discard, Formatter: lastEntry{}, Level: logrus.InfoLevel}
+
+func (Doubted) LogrusFormatter(_ context.Context, req *records.Record) any {
+	logrus.NewEntry(formatting).WithField("data", req.Data).Info("put")
+	return nil
+}
+
+type lastFields struct{ zapcore.LevelEnabler }
+
+func (c lastFields) With([]zapcore.Field) zapcore.Core { return c }
+func (lastFields) Sync() error                         { return nil }
+
+func (c lastFields) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+	return checked.AddCore(entry, c)
+}
+
+func (lastFields) Write(_ zapcore.Entry, fields []zapcore.Field) error {
+	last = fields
+	return nil
+}
+
+var recording = zap.New(lastFields{zap.InfoLevel})
+
+func (Found) ZapCore(_ context.Context, req *records.Record) any {
+	recording.Info("put", zap.Binary("data", req.Data))
+	return nil
+}
+
+// A memoryDriver stores the arguments of its latest statement.
+type memoryDriver struct{}
+
+func (d memoryDriver) Connect(context.Context) (driver.Conn, error) { return d, nil }
+func (d memoryDriver) Prepare(string) (driver.Stmt, error)          { return d, nil }
+func (memoryDriver) Driver() driver.Driver                          { return nil }
+func (memoryDriver) Begin() (driver.Tx, error)                      { return nil, driver.ErrSkip }
+func (memoryDriver) Close() error                                   { return nil }
+func (memoryDriver) NumInput() int                                  { return -1 }
+
+func (memoryDriver) Exec(args []driver.Value) (driver.Result, error) {
+	last = args
+	return driver.ResultNoRows, nil
+}
+
+func (memoryDriver) Query([]driver.Value) (driver.Rows, error) { return nil, driver.ErrSkip }
+
+var database = sql.OpenDB(memoryDriver{})
+
+func (Doubted) OwnDriver(ctx context.Context, req *records.Record) any {
+	_, _ = database.ExecContext(ctx, "insert", req.Data)
+	return nil
+}
+
+// The rest call functions whose contracts are the user's.
+
+type collector struct{ parts [][]byte }
+
+func (c *collector) Visit(part []byte) { c.parts = append(c.parts, part) }
+
+var sharedVisitor library.Visitor = &collector{}
+
+func (Found) LocalVisitor(_ context.Context, req *records.Record) any {
+	var c collector
+	library.Walk(req.Data, &c)
+	return c.parts
+}
+
+func (Found) SharedVisitor(_ context.Context, req *records.Record) any {
+	library.Walk(req.Data, sharedVisitor)
+	return nil
+}
+
+func (Doubted) FunctionInOptions(_ context.Context, req *records.Record) any {
+	library.Inspect(req, &library.Options{OnRecord: func(r *records.Record) { last = r }})
+	return nil
+}
+
+func (Found) SearchTarget(_ context.Context, req *records.Record) any {
+	return library.Index([][]byte{nil}, req.Data, func(_, target []byte) bool {
+		last = target
+		return true
+	})
+}
+
+func (Found) ErrorOfHolds(_ context.Context, req *records.Record) any { return library.Check(req.Data) }

@@ -1,0 +1,269 @@
+// Package keeps has the cases that leave a part of their request reachable. Package models explains them.
+package keeps
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+	"unsafe"
+
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/logging"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/protoadapt"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
+
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/internal/records"
+)
+
+type (
+	// Found has the cases in which the analysis finds the fault.
+	Found struct{}
+	// Doubted has those in which it cannot follow the memory, and says so.
+	Doubted struct{}
+)
+
+// last is where a case's callbacks leave what they are given.
+var last any
+
+// Errors
+
+type dataError struct{ data []byte }
+
+func (*dataError) Error() string { return "bad data" }
+
+type outerError struct{ inner error }
+
+func (*outerError) Error() string   { return "outer" }
+func (e *outerError) Unwrap() error { return e.inner }
+
+// A lazyError makes the error that it wraps when it is asked for it.
+type lazyError struct{ data []byte }
+
+func (*lazyError) Error() string   { return "lazy" }
+func (e *lazyError) Unwrap() error { return &dataError{e.data} }
+
+// A matchedError notes that it has been compared.
+type matchedError struct{ data []byte }
+
+func (*matchedError) Error() string { return "matched" }
+
+func (e *matchedError) Is(error) bool {
+	last = e.data
+	return false
+}
+
+func text(data []byte) string { return unsafe.String(&data[0], len(data)) }
+
+func dataIn(err error) any {
+	var found *dataError
+	if errors.As(err, &found) {
+		return found.data
+	}
+	return nil
+}
+
+func (Found) NewError(_ context.Context, req *records.Record) any { return errors.New(text(req.Data)) }
+
+func (Found) StatusError(_ context.Context, req *records.Record) any {
+	return status.Error(codes.Internal, text(req.Data))
+}
+
+func (Found) WrappedError(_ context.Context, req *records.Record) any {
+	return fmt.Errorf("put: %w", &dataError{req.Data})
+}
+
+func (Found) ErrorFilledAfterWrapping(_ context.Context, req *records.Record) any {
+	inner := &dataError{}
+	err := fmt.Errorf("put: %w", inner)
+	inner.data = req.Data
+	return err
+}
+
+func (Found) AsThroughWrappers(_ context.Context, req *records.Record) any {
+	return dataIn(errors.Join(context.Canceled, fmt.Errorf("put: %w", &outerError{&dataError{req.Data}})))
+}
+
+func (Found) AsInterface(_ context.Context, req *records.Record) any {
+	var found interface{ Unwrap() error }
+	errors.As(fmt.Errorf("put: %w", &dataError{req.Data}), &found)
+	return found
+}
+
+func (Doubted) AsThroughOwnUnwrap(_ context.Context, req *records.Record) any {
+	return dataIn(&lazyError{req.Data})
+}
+
+func (Found) IsMethod(_ context.Context, req *records.Record) any {
+	return errors.Is(&matchedError{req.Data}, context.Canceled)
+}
+
+// Contexts
+
+type key struct{}
+
+// A requestContext has a payload as its value.
+type requestContext struct {
+	context.Context
+	data []byte
+}
+
+func (c *requestContext) Value(k any) any {
+	if k == (key{}) {
+		return c.data
+	}
+	return c.Context.Value(k)
+}
+
+func (Found) ValueThroughDerivedContexts(ctx context.Context, req *records.Record) any {
+	ctx, cancel := context.WithCancel(context.WithValue(ctx, key{}, req.Data))
+	defer cancel()
+	ctx, stop := context.WithTimeout(ctx, time.Hour)
+	defer stop()
+	ctx, end := context.WithDeadline(ctx, time.Now().Add(time.Hour))
+	defer end()
+	_, ctx = errgroup.WithContext(ctx)
+	return context.WithoutCancel(ctx).Value(key{}).([]byte)
+}
+
+func (Found) KeyOfContext(_ context.Context, req *records.Record) any {
+	return context.WithValue(context.TODO(), req.Child, true)
+}
+
+func (Doubted) ValueOfOwnContext(ctx context.Context, req *records.Record) any {
+	data, _ := context.WithoutCancel(&requestContext{ctx, req.Data}).Value(key{}).([]byte)
+	return data
+}
+
+func (Doubted) CancelCause(_ context.Context, req *records.Record) any {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	cancel(&dataError{req.Data})
+	return context.Cause(ctx)
+}
+
+func (Doubted) TimeoutCause(ctx context.Context, req *records.Record) any {
+	ctx, cancel := context.WithTimeoutCause(ctx, -time.Second, &dataError{req.Data})
+	defer cancel()
+	return context.Cause(ctx)
+}
+
+func (Doubted) DeadlineCause(ctx context.Context, req *records.Record) any {
+	ctx, cancel := context.WithDeadlineCause(ctx, time.Unix(1, 0), &dataError{req.Data})
+	defer cancel()
+	return context.Cause(ctx)
+}
+
+// Goroutines
+
+func (Found) AfterContext(ctx context.Context, req *records.Record) any {
+	return context.AfterFunc(ctx, func() { bytes.Count(req.Data, nil) })
+}
+
+func (Found) AfterTime(_ context.Context, req *records.Record) any {
+	return time.AfterFunc(time.Hour, func() { bytes.Count(req.Data, nil) })
+}
+
+func (Found) GroupError(_ context.Context, req *records.Record) any {
+	var group errgroup.Group
+	group.TryGo(func() error { return fmt.Errorf("put: %w", &dataError{req.Data}) })
+	return dataIn(group.Wait())
+}
+
+func (Found) GroupResults(_ context.Context, req *records.Record) any {
+	results := make([]*records.Record, 2)
+	var group errgroup.Group
+	for i := range results {
+		group.Go(func() error {
+			results[i] = &records.Record{Data: req.Data[i:]}
+			return nil
+		})
+	}
+	_ = group.Wait()
+	return results
+}
+
+func (Found) GroupAppends(_ context.Context, req *records.Record) any {
+	var mu sync.Mutex
+	var results []*records.Record
+	var group sync.WaitGroup
+	for i := range 2 {
+		group.Go(func() {
+			mu.Lock()
+			defer mu.Unlock()
+			results = append(results, &records.Record{Data: req.Data[i:]})
+		})
+	}
+	group.Wait()
+	return results
+}
+
+// Containers
+
+func (Found) ClonedMap(_ context.Context, req *records.Record) any {
+	original := map[string][]byte{"data": req.Data}
+	copied := maps.Clone(original)
+	clear(original)
+	return copied
+}
+
+func (Found) CopiedContainers(_ context.Context, req *records.Record) any {
+	copied := map[int][]byte{}
+	maps.Copy(copied, maps.Collect(slices.All(slices.Concat(slices.Clone([][]byte{req.Data})))))
+	return slices.Insert(slices.Collect(maps.Values(copied)), 0, nil)
+}
+
+func (Found) SetThroughAppended(_ context.Context, req *records.Record) any {
+	list := make([][]byte, 1, 2)
+	longer := append(list, nil) //nolint:gocritic // the two share an array
+	longer[0] = req.Data
+	return list
+}
+
+func (Found) SetAfterAppend(_ context.Context, req *records.Record) any {
+	list := make([][]byte, 1, 2)
+	longer := append(list, nil) //nolint:gocritic // the two share an array
+	list[0] = req.Data
+	return longer
+}
+
+func (Found) JoinedFields(_ context.Context, req *records.Record) any {
+	return logging.Fields{"text", req.Text}.AppendUnique(logging.Fields{"data", req.Data}).WithUnique(nil)
+}
+
+var table sync.Map
+
+func (Doubted) OtherKeyDeleted(_ context.Context, req *records.Record) any {
+	table.Store(1, req.Data)
+	table.Delete(2)
+	table.LoadAndDelete(3)
+	return nil
+}
+
+func (Found) Match(_ context.Context, req *records.Record) any {
+	return regexp.MustCompile("1+").FindSubmatch(req.Data)[0]
+}
+
+// Messages
+
+func (Found) ResetOther(_ context.Context, req *records.Record) any {
+	first, second := &records.Record{Data: req.Data}, &records.Record{Data: req.Data}
+	proto.Reset(first)
+	return second
+}
+
+func (Found) Adapted(_ context.Context, req *records.Record) any {
+	return protoadapt.MessageV2Of(req).(*records.Record).Data
+}
+
+func (Doubted) MaskPaths(_ context.Context, mask *fieldmaskpb.FieldMask) any {
+	mask.Normalize()
+	return mask.GetPaths()
+}
