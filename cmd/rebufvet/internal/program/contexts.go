@@ -2,6 +2,7 @@ package program
 
 import (
 	"go/types"
+	"iter"
 	"slices"
 
 	"golang.org/x/tools/go/ssa"
@@ -196,8 +197,12 @@ func (t *contextTrace) followResult(result ssa.Value, isResult bool) {
 	}
 	for _, callee := range callees {
 		// Another module's function is taken to return a context that is derived from the one that it is given.
-		isDerived := isGivenContext && callee != nil && !t.p.Owns(PackageOf(callee)) && !t.p.callsNewScope(callee)
-		if callee != nil && !isDerived && !t.p.isPlumbing(callee) {
+		isDerived := isGivenContext && callee != nil && !t.p.Owns(PackageOf(callee)) && !callsNewScope(callee)
+		switch {
+		case callee == nil, isDerived, t.p.isPlumbing(callee):
+		case callee.Blocks == nil:
+			t.followPackage(PackageOf(callee), call.Parent())
+		default:
 			t.followReturns(callee, resultIndex(result))
 		}
 	}
@@ -208,9 +213,6 @@ func (t *contextTrace) followReturns(fn *ssa.Function, i int) {
 	if pkg != nil && pkg.Path() == "context" {
 		return // Background and TODO
 	}
-	if fn.Blocks == nil {
-		t.followPackage(pkg)
-	}
 	for _, block := range fn.Blocks {
 		exit, isReturn := block.Instrs[len(block.Instrs)-1].(*ssa.Return)
 		if isReturn {
@@ -219,19 +221,42 @@ func (t *contextTrace) followReturns(fn *ssa.Function, i int) {
 	}
 }
 
-// followPackage follows a context that comes out of a package with no source, as an HTTP request's does.
-// It may be any that the package was given.
-func (t *contextTrace) followPackage(pkg *types.Package) {
+// followPackage follows a context that reader gets from a package with no source, as from an HTTP request.
+// It may be any that the package was given, except that an HTTP handler does not get an outgoing request's.
+func (t *contextTrace) followPackage(pkg *types.Package, reader *ssa.Function) {
 	for _, fn := range t.p.Functions {
 		if fn.Blocks != nil || PackageOf(fn) != pkg {
 			continue
 		}
 		for _, call := range t.p.callers[fn] {
+			isOutgoing := pkg.Path() == "net/http" && !mayServeHTTP(call.Parent())
+			if isOutgoing && hasResponseWriter(reader.Signature.Params()) {
+				continue
+			}
 			if t.addContexts(call.Common().Args, false) {
 				t.Calls[call] = true
 			}
 		}
 	}
+}
+
+// mayServeHTTP reports whether a request that fn makes may get to a handler: fn calls one, or sends no request itself.
+func mayServeHTTP(fn *ssa.Function) bool {
+	sends := false
+	for call := range callsIn(fn) {
+		if hasResponseWriter(call.Signature().Params()) {
+			return true
+		}
+		results := call.Signature().Results()
+		sends = sends || results.Len() > 0 && IsNamed(Deref(results.At(0).Type()), "net/http", "Response")
+	}
+	return !sends
+}
+
+func hasResponseWriter(parameters *types.Tuple) bool {
+	return slices.ContainsFunc(slices.Collect(parameters.Variables()), func(parameter *types.Var) bool {
+		return IsNamed(parameter.Type(), "net/http", "ResponseWriter")
+	})
 }
 
 // followFields follows the contexts and streams inside a value of the program's own making, which wraps them.
@@ -254,16 +279,26 @@ func (t *contextTrace) followFields(wrapper ssa.Value) {
 	}
 }
 
-func (p *Program) callsNewScope(fn *ssa.Function) bool {
-	for _, block := range fn.Blocks {
-		for _, instr := range block.Instrs {
-			call, isCall := instr.(*ssa.Call)
-			if isCall && call.Call.StaticCallee() != nil && call.Call.StaticCallee().Name() == "NewScope" {
-				return true
-			}
+func callsNewScope(fn *ssa.Function) bool {
+	for call := range callsIn(fn) {
+		if call.StaticCallee() != nil && call.StaticCallee().Name() == "NewScope" {
+			return true
 		}
 	}
 	return false
+}
+
+func callsIn(fn *ssa.Function) iter.Seq[*ssa.CallCommon] {
+	return func(yield func(*ssa.CallCommon) bool) {
+		for _, block := range fn.Blocks {
+			for _, instr := range block.Instrs {
+				call, isCall := instr.(ssa.CallInstruction)
+				if isCall && !yield(call.Common()) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // carriesContext reports whether t is a context or a gRPC stream.
