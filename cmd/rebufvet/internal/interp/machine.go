@@ -203,7 +203,8 @@ func (m *machine) run(st *state, entry func(*state)) (result *Result) {
 		result = m.result
 	}()
 	for again := true; again && m.steps >= 0; again = m.isOutdated {
-		m.isOutdated = false
+		m.isOutdated, m.result.Findings = false, nil
+		clear(m.reported)
 		clear(m.summaries)
 		entry(st.clone())
 	}

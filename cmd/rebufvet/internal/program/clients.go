@@ -177,6 +177,25 @@ func (p *Program) ClientStatsHandlers() []ssa.Value {
 	return handlers
 }
 
+// IsUsed reports whether any function leads to fn. A method counts as reachable once any call has its name, so
+// a generated client's methods are linked by the server's calls, and by wrappers that nothing uses.
+func (p *Program) IsUsed(fn *ssa.Function) bool {
+	seen := map[*ssa.Function]bool{fn: true}
+	for queue := []*ssa.Function{fn}; len(queue) > 0; queue = queue[1:] {
+		next := queue[0]
+		if next.Signature.Recv() == nil || p.Written(next) || p.isValue[next] {
+			return true
+		}
+		for _, call := range p.CallsOf(next) {
+			if !seen[call.Parent()] {
+				seen[call.Parent()] = true
+				queue = append(queue, call.Parent())
+			}
+		}
+	}
+	return false
+}
+
 // Callers returns the functions that may call fn. It is not complete if gRPC, a package that has no source, or
 // code outside the program may call fn too.
 func (p *Program) Callers(fn *ssa.Function) (callers []*ssa.Function, complete bool) {

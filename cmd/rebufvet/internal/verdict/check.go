@@ -36,7 +36,8 @@ type checker struct {
 	// These are by the method's full name.
 	declared map[string]interp.Mode // what the program's own options lend
 	methods  map[string][]*program.Method
-	called   map[string]bool
+	// called has every method that a linked function calls, and is true if anything is found to use that function.
+	called map[string]bool
 	// callsAny means that the program makes a call whose method is not a constant.
 	callsAny bool
 
@@ -92,7 +93,7 @@ func newChecker(p *program.Program, assumed Assumptions, request Request) *check
 	}
 	for _, call := range c.in.ClientCalls {
 		if call.Method != "" {
-			c.called[call.Method] = true
+			c.called[call.Method] = c.called[call.Method] || p.IsUsed(call.Call.Parent())
 		} else if !call.Relayed {
 			c.callsAny = true
 		}
@@ -110,14 +111,23 @@ func (c *checker) isServed(name string) bool {
 	return len(c.methods[name]) > 0 || c.connect.Served[name] != nil
 }
 
-func (c *checker) mayBeCalled(name string) bool { return c.called[name] || c.callsAny }
+// mayBeCalled reports whether a method's calls have to be judged.
+func (c *checker) mayBeCalled(name string) bool {
+	isUsed, isLinked := c.called[name]
+	return isUsed || c.callsAny || isLinked && c.isServed(name)
+}
 
 // choose returns the names of the methods to judge, in order.
 func (c *checker) choose() ([]string, error) {
 	known := slices.Concat(
 		slices.Collect(maps.Keys(c.methods)), slices.Collect(maps.Keys(c.connect.Served)),
-		slices.Collect(maps.Keys(c.called)), slices.Collect(maps.Keys(c.declared)),
+		slices.Collect(maps.Keys(c.declared)),
 	)
+	for name, isUsed := range c.called {
+		if isUsed {
+			known = append(known, name)
+		}
+	}
 	var chosen []string
 	for _, want := range c.Methods {
 		end := strings.TrimPrefix(want, "/")
