@@ -9,6 +9,9 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
 )
 
+// A Buffer or a Loan that is sent to other code is that code's to release. This file starts following it there, so
+// that the sender and the receiver can each be checked without the other.
+
 // adopt takes over a value that arrives from a channel or a caller. A Buffer or a Loan in it
 // becomes a handle of this code's own. The message beside a Loan is taken to be what that keeps.
 func (m *machine) adopt(st *state, site ssa.Instruction, index int, v *value, t types.Type) *value {

@@ -10,6 +10,8 @@ import (
 	"golang.org/x/tools/go/ssa"
 )
 
+// This file uses a branch's condition to narrow the state on each side, as when err == nil shows that a call succeeded.
+
 // assume narrows st to where a branch's condition has the given value.
 func (m *machine) assume(st *state, branch *ssa.If, condition ssa.Value, holds bool) {
 	m.narrow(st, branch, condition, func(*value) *value { return truth(holds) })

@@ -10,6 +10,9 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
 )
 
+// This file decides what to do with a call: run a model of the function, follow it into its source, or skip it.
+// Skipping is always safe, because everything that the function is given then escapes with a doubt.
+
 // A call is one that is being made.
 type call struct {
 	site      ssa.Instruction
@@ -34,6 +37,7 @@ func (m *machine) operands(st *state, common *ssa.CallCommon) []*value {
 	return append([]*value{callee}, m.evalAll(st, common.Args)...)
 }
 
+// callInstruction runs a call, a go or a defer whose operands have been evaluated.
 func (m *machine) callInstruction(st *state, instr ssa.CallInstruction, operands []*value) []*state {
 	common := instr.Common()
 	c := &call{site: instr, signature: common.Signature(), args: m.withAssumedScope(instr, operands)}
@@ -132,6 +136,7 @@ func (m *machine) matters(st *state, c *call) bool {
 	return m.reach(st, tuple(c.args...), nil).matters()
 }
 
+// callFunction calls a known function. Captured has the values of its free variables.
 func (m *machine) callFunction(st *state, c *call, fn *ssa.Function, captured []*value) []*state {
 	c = c.with(c.args...)
 	c.signature = fn.Signature

@@ -43,6 +43,9 @@ func (in *Interpreter) RepliesBorrow(method string, mode Mode) bool {
 	})
 }
 
+// assumedScopeBudget is less than stepBudget, because a large program calls many methods that nobody means to scope.
+const assumedScopeBudget = stepBudget / 5
+
 // RunClient runs a function on arguments from outside, for the sake of the client calls that it leads to.
 //
 // With assumeScope, it runs the function as if it began with NewScope and a deferred Close. That shows whether a
@@ -53,6 +56,7 @@ func (c *Config) RunClient(fn *ssa.Function, assumeScope bool) *Result {
 		m.care = care
 		if assumeScope {
 			m.assumed = m.name(identity{role: ownScope}, func(n *name) { n.cancel = unknownCancellation })
+			m.steps = assumedScopeBudget
 		}
 		return m.run(st, func(st *state) {
 			for _, end := range m.enterFromOutside(st, fn) {

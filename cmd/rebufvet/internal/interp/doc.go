@@ -1,20 +1,35 @@
 // Package interp finds late uses of borrowed memory, by abstract interpretation of SSA.
 //
-// It runs a handler on all inputs at once. A value is the set of things that it may refer
-// to: an object that this call made, a loan, or memory outside the call. A state holds the
-// values of the variables and objects at one point. States that differ in what matters, such
-// as whether a Recv failed, are kept apart; the rest are joined, so that loops end.
+// It runs a function on all inputs at once. Take this handler:
 //
-// A loan is memory that expires when it has lost its last holder: the call, a stream, a
-// scope, a Buffer or a Loan. Every reference to it is then marked, and reading or writing
-// through a marked one is a fault. A loan that other code can reach, because it is in shared
-// memory or a goroutine uses it, has an exposure, and expiring with one is a fault too.
+//	func (s *server) Put(ctx context.Context, req *pb.Blob) (*pb.Reply, error) {
+//		s.last = req.Data[:8]
+//		return &pb.Reply{}, nil
+//	}
 //
-// What NewIn, MakeIn and CloneIn return is an object and a loan at once.
+// Decoding the request makes a loan, which the call's scope holds. The value of req.Data refers to that
+// loan, and so does a slice of it. The server is memory outside the run, so the store makes the loan
+// escape, and that is recorded as an exposure. When the handler succeeds its scope ends, and the loan
+// expires. It still has an exposure, so the run reports a fault.
 //
-// Calls are followed wherever their arguments lead to a loan. What cannot be followed makes
-// an exposure that is in doubt, and so an unclear finding in place of a fault.
+// # Terms
 //
-// A goroutine is run to its end where it is started, and its effects are joined into its
-// starter's state. It is run again whenever something that it has read changes.
+//   - A ref is one thing that a pointer, slice or interface may refer to: an object that the run made, a
+//     loan, or memory outside the run. A value is a set of refs, or has parts that are (value.go).
+//   - A name identifies an object, a loan, a scope or a goroutine by where it was made (name.go).
+//   - A state holds the values of the variables and objects at one point (state.go). States that differ
+//     in what matters are kept apart, and the rest are joined, so that loops end (partition.go).
+//   - A loan is memory that expires when it has lost its last holder: a scope, a stream, a Buffer or a
+//     Loan (loans.go). What NewIn, MakeIn and CloneIn return is an object and a loan at once.
+//   - An exposure is a way in which other code may use a loan at any later time (escape.go).
+//   - A doubt is the reason why a finding may not be a fault. A fault gives the verdict keeps, and a
+//     doubt gives unknown. Whatever the run cannot follow must lead to a doubt, and never to silence.
+//   - A model is Go code that stands in for a function, such as NewScope (model_*.go). A contract is a
+//     line of text that does so (contracts.go).
+//
+// # Where to start reading
+//
+// A run starts in serve.go for a handler, and in client.go for a client. Then exec.go runs blocks,
+// instructions.go runs their instructions, and calls.go decides which calls to follow: those whose
+// arguments lead to a loan, and those that relevant.go picks. Goroutines are in tasks.go and waits.go.
 package interp

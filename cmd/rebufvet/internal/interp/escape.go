@@ -11,6 +11,10 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
 )
 
+// A value escapes when code outside the run can reach it: it is stored in shared memory, sent on a shared channel,
+// or given to a function that is not followed. That is no fault yet, since the scope may be abandoned afterwards.
+// It is recorded as an exposure, and is reported if the loan then expires.
+
 // An exposure is a way in which other code may use a loan at any later time.
 type exposure struct {
 	loan *name
@@ -79,6 +83,7 @@ func describeEscape(site ssa.Instruction, place *types.Var) string {
 	return verb + "the variable " + place.Name()
 }
 
+// expose records an exposure of each loan that was found, unless its Loan or Buffer goes with it.
 func (m *machine) expose(st *state, found *reach, at *event, place *types.Var) {
 	m.effects++
 	if found.receives {

@@ -7,6 +7,9 @@ import (
 	"golang.org/x/tools/go/ssa"
 )
 
+// This file runs a function's blocks. Each block has a queue of the states that have reached it. Running a block
+// on a state adds states to the queues of its successors, and the function is done when no queue has anything new.
+
 // A body is a function that is being run.
 type body struct {
 	*layout
@@ -74,6 +77,7 @@ func (m *machine) runNextBlock(b *body) bool {
 	return false
 }
 
+// stepAll runs one instruction on each of the states.
 func (m *machine) stepAll(states []*state, instr ssa.Instruction) []*state {
 	if !forks(instr) {
 		for _, st := range states {
@@ -125,6 +129,7 @@ func (m *machine) leave(b *body, st *state, instr ssa.Instruction) {
 	}
 }
 
+// jump moves st along an edge: it sets the phis, and forgets the registers that are no longer needed.
 func (m *machine) jump(b *body, st *state, from, to *ssa.BasicBlock) {
 	edge := slices.Index(to.Preds, from)
 	var phis []*value
@@ -163,6 +168,7 @@ func (m *machine) set(st *state, register ssa.Value, v *value) {
 	st.top().registers[register] = v
 }
 
+// eval returns the value of an operand.
 func (m *machine) eval(st *state, v ssa.Value) *value {
 	switch v := v.(type) {
 	case *ssa.Const:

@@ -11,6 +11,9 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
 )
 
+// This file computes the instructions that have a value and exactly one outcome.
+
+// compute returns the value of such an instruction.
 func (m *machine) compute(st *state, v ssa.Value) *value {
 	site := v.(ssa.Instruction)
 	switch v := v.(type) {

@@ -8,6 +8,8 @@ import (
 	"strings"
 )
 
+// This file turns events into findings. A finding is a fault if every event in it is certain, and a doubt otherwise.
+
 const (
 	usedLate     = "used too late"
 	notWaitedFor = "passed to a goroutine or a callback that is not waited for"
@@ -19,6 +21,7 @@ type findingKey struct {
 	doubt     string
 }
 
+// report adds a finding once, with the origin of its loan, if it has one, at the start of its path.
 func (m *machine) report(f Finding, loan *name, cause token.Pos) {
 	m.effects++
 	if slices.ContainsFunc(m.replaced, func(n *name) bool { return n == loan || n.older == loan }) && loan != nil {
@@ -39,6 +42,7 @@ func (m *machine) report(f Finding, loan *name, cause token.Pos) {
 	m.result.Findings = append(m.result.Findings, f)
 }
 
+// reportUnclear reports something that the run cannot follow, whichever loans it may concern.
 func (m *machine) reportUnclear(at *event) {
 	path := m.pathTo(at)
 	f := Finding{Kind: Unclear, Doubt: at.doubt, Path: path, At: path[len(path)-1], Calls: m.callsTo(at), Scoped: true}
@@ -55,6 +59,7 @@ func kindOf(expiry *event) Kind {
 	return LateUse
 }
 
+// reportLateUse reports that a loan is used after it has expired.
 func (m *machine) reportLateUse(loan *name, expiry, use *event) {
 	cause, path := m.stepOf(expiry), m.pathTo(use)
 	f := Finding{Kind: kindOf(expiry), Doubt: cmp.Or(expiry.doubt, use.doubt), At: path[len(path)-1], Calls: m.callsTo(use)}

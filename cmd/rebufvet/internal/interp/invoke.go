@@ -5,6 +5,9 @@ import (
 	"slices"
 )
 
+// This file calls the methods of interfaces. If the run made the interface, its type is known. Otherwise the
+// program is asked which types it may hold, and the call is run once for each.
+
 // invoke calls a method of the interface that is c's first argument, whose type is static.
 func (m *machine) invoke(st *state, c *call, static types.Type, method *types.Func) []*state {
 	receivers := without(c.args[0].refs, ref.isNil)

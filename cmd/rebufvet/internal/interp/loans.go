@@ -7,6 +7,10 @@ import (
 	"golang.org/x/tools/go/ssa"
 )
 
+// This file has the life of a loan. It starts with one holder, such as a scope or a stream, and Keep or Ref can add
+// more. When the last holder has let go, the loan expires: each ref to it is marked, so that a later use is reported.
+// An abandoned loan is dropped without marking its refs, since the collector then keeps the memory valid.
+
 // A loan is borrowed memory that is valid. One that has expired or been abandoned is not in the state.
 type loan struct {
 	name    *name
@@ -25,6 +29,7 @@ func (n *name) isHandle() bool { return n.role == bufferHandle || n.role == loan
 
 func (l *loan) isHeldBy(handle ref) bool { return slices.Contains(l.holders, handle.name) }
 
+// isBare reports whether no Loan or Buffer keeps l valid.
 func (l *loan) isBare() bool { return !l.loose && !slices.ContainsFunc(l.holders, (*name).isHandle) }
 
 func (j *joiner) loans(a, b loan) loan {
@@ -115,6 +120,7 @@ func (m *machine) dropHolder(st *state, holder *name, cause *event) {
 	}
 }
 
+// dropClaim takes one holder away from a loan, which expires if that was the last.
 func (m *machine) dropClaim(st *state, l *loan, holder *name, cause *event) {
 	l.holders = without(l.holders, func(h *name) bool { return h == holder })
 	st.setLoan(l)
@@ -125,18 +131,19 @@ func (m *machine) dropClaim(st *state, l *loan, holder *name, cause *event) {
 		m.expire(st, l, cause)
 	} else if !holder.isHandle() {
 		// A handle holds it still, but what is exposed without one does not wait for that.
-		m.settle(st, l, cause, func(e exposure) bool { return e.bare })
+		m.reportExposures(st, l, cause, func(e exposure) bool { return e.bare })
 	}
 }
 
 const unseenRelease = "it is valid until a Release that cannot be put in order with this"
 
+// expire ends a loan. It reports the code that could still use it, and marks every ref to it.
 func (m *machine) expire(st *state, l *loan, cause *event) {
-	m.settle(st, l, cause, func(e exposure) bool { return e.bare })
+	m.reportExposures(st, l, cause, func(e exposure) bool { return e.bare })
 	if l.loose {
 		cause = m.doubted(cause, unseenRelease)
 	}
-	m.settle(st, l, cause, func(exposure) bool { return true })
+	m.reportExposures(st, l, cause, func(exposure) bool { return true })
 	st.dropLoan(l.name)
 	st.mapRefs(func(r ref) ref {
 		if r.isBorrowed() && r.name == l.name && r.expiry == nil {
@@ -147,17 +154,18 @@ func (m *machine) expire(st *state, l *loan, cause *event) {
 	m.publish(st)
 }
 
-// settle reports and drops some exposures of a loan. Those of the running goroutines are in the past.
-func (m *machine) settle(st *state, l *loan, cause *event, match func(exposure) bool) {
-	isSettled := func(e exposure) bool { return e.loan == l.name && match(e) }
+// reportExposures reports and drops some exposures of a loan. Those of the running goroutines are in the past.
+func (m *machine) reportExposures(st *state, l *loan, cause *event, match func(exposure) bool) {
+	isDue := func(e exposure) bool { return e.loan == l.name && match(e) }
 	for _, e := range st.exposures {
-		if isSettled(e) && !m.thread.isRunning(e.task) {
+		if isDue(e) && !m.thread.isRunning(e.task) {
 			m.reportExposure(e, cause)
 		}
 	}
-	st.exposures = without(st.exposures, isSettled)
+	st.exposures = without(st.exposures, isDue)
 }
 
+// doubtLoan makes whatever is found about a loan from now on a doubt and not a fault.
 func (m *machine) doubtLoan(st *state, n *name, doubt string) {
 	if l := st.loan(n); l != nil {
 		m.effects++
@@ -174,6 +182,7 @@ func (m *machine) loosen(st *state, site ssa.Instruction, handle *name) {
 	}
 }
 
+// isAbandoned reports whether a scope lends nothing more, because it has been abandoned or has ended.
 func (st *state) isAbandoned(scope *name) bool {
 	return slices.ContainsFunc(st.must, func(f fact) bool {
 		return f.kind == abandoned && f.name == scope || f.kind == abandonedInside && scope.in(f.name)

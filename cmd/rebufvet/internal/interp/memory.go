@@ -10,6 +10,10 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
 )
 
+// This file has loads and stores. A store replaces what was there only if its address is certainly one place that
+// nothing else can write to. Otherwise the place may hold either value afterwards. A store to memory outside the
+// run makes the stored value escape.
+
 // allocate makes a new object, and returns a pointer to it. Other values that the caller
 // holds outside the state may then name the new object in place of an older one.
 func (m *machine) allocate(st *state, n *name, content *value) *value {
@@ -66,6 +70,7 @@ func (m *machine) load(st *state, site ssa.Instruction, address *value, t types.
 	return loaded
 }
 
+// loadObject loads a t from an object. Other code may have written anything to a part that is shared.
 func (m *machine) loadObject(st *state, site ssa.Instruction, r ref, t types.Type) *value {
 	o, ok := st.heap[r.name]
 	if !ok {
@@ -90,6 +95,7 @@ func (m *machine) loadObject(st *state, site ssa.Instruction, r ref, t types.Typ
 	return loaded
 }
 
+// overlap reports whether one of two paths leads into the other, so that they share memory.
 func overlap(a, b string) bool { return strings.HasPrefix(a, b) || strings.HasPrefix(b, a) }
 
 const maybeShared = "this memory may be shared, or may be the call's own"
@@ -112,6 +118,7 @@ func (m *machine) store(st *state, site ssa.Instruction, address, v *value) {
 	}
 }
 
+// storeObject stores v in an object. Single means that the address can be nothing else.
 func (m *machine) storeObject(st *state, site ssa.Instruction, r ref, v *value, single bool) {
 	if _, ok := st.heap[r.name]; !ok {
 		m.escape(st, site, v, share{doubt: maybeShared})

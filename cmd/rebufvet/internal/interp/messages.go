@@ -10,6 +10,10 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
 )
 
+// This file has received messages. A message's own struct is an ordinary object, and all that it borrows is one
+// loan, whose parts are not told apart. Under WithScopes only the bytes in that loan expire. Under
+// WithMessageScopes the structs and lists that lead to them do too.
+
 // bookkeeping names the fields of generated structs that never hold borrowed memory.
 var bookkeeping = []string{"state", "sizeCache", "unknownFields", "XXX_unrecognized", "XXX_raceDetectHookData"}
 

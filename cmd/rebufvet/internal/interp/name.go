@@ -6,6 +6,9 @@ import (
 	"golang.org/x/tools/go/ssa"
 )
 
+// A run cannot have a new name for each object that a loop makes, or it would never end. So a thing is named after
+// the instruction that makes it and the calls that lead there. This file has those names.
+
 // A stack is a chain of calls. Equal chains are one pointer. The nil stack is that of the entry.
 type stack struct {
 	site   ssa.Instruction

@@ -6,6 +6,8 @@ import (
 	"golang.org/x/tools/go/ssa"
 )
 
+// This file follows a panic to the deferred call that recovers from it, since a handler may then go on to succeed.
+
 // throw starts a panic. It is followed only if the user's code wrote it and something may recover from it.
 func (m *machine) throw(b *body, st *state, instr *ssa.Panic) {
 	if !b.written || !instr.Pos().IsValid() || !m.mayRecover() {

@@ -9,6 +9,10 @@ import (
 	"golang.org/x/tools/go/ssa"
 )
 
+// Joining every state at a point would mix the path on which a Recv failed with the one on which it succeeded, and
+// raise false alarms. Keeping them all apart would never end. This file is the compromise: a state has a key
+// that sums up what matters about it, and only states with equal keys are joined.
+
 // A partition holds the states that reach one point. Those with one key are joined. As
 // there come to be more, the key leaves out more, so that their number stays small.
 type partition struct {

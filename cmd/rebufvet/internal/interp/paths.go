@@ -8,6 +8,8 @@ import (
 	"golang.org/x/tools/go/ssa"
 )
 
+// This file turns an event into the lines of the user's code that a report shows.
+
 func (m *machine) origin(n *name) Step {
 	what := map[role]string{
 		messageLoan: "received", allocLoan: "allocated", adoptedLoan: "received with its Loan",

@@ -92,4 +92,5 @@ func (m *machine) readReach(st *state, site ssa.Instruction, found *reach) {
 	}
 }
 
+// hasAny reports whether the value leads to anything that the run keeps track of.
 func (r *reach) hasAny() bool { return r.matters() || len(r.objects) > 0 }

@@ -6,6 +6,9 @@ import (
 	"golang.org/x/tools/go/ssa"
 )
 
+// This file stops a recursion once a call is given nothing that the calls around it were not, since it would only
+// repeat what they do.
+
 // maxDepth is the most calls that may be active.
 const maxDepth = 80
 

@@ -9,6 +9,9 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/internal/program"
 )
 
+// This file runs one call of a served method: it makes the call's scope, decodes the request, runs the interceptors
+// and the handler, encodes the response, and ends the scope.
+
 // A Stack is what runs around a handler.
 type Stack struct {
 	Interceptors []program.Interceptor // the outermost first

@@ -8,6 +8,9 @@ import (
 	"golang.org/x/tools/go/ssa"
 )
 
+// This file has what goroutines see of each other: what one publishes to its starter, and when one has to be run
+// again because another has written to something that it reads.
+
 // publish shows the running goroutine's state to its starter.
 func (m *machine) publish(st *state) {
 	run := m.thread

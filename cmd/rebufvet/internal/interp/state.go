@@ -8,6 +8,9 @@ import (
 	"golang.org/x/tools/go/ssa"
 )
 
+// This file has the state of a run at one point, and how two states are joined into one that covers both.
+// Joining can only add possibilities, and there are finitely many, which is why the run of a loop ends.
+
 // A state is what may be true at one point of a run. Its heap and its top frame are its
 // own. All else is shared with its clones, and is replaced and not changed.
 type state struct {
@@ -25,18 +28,21 @@ type state struct {
 	exit *event
 }
 
+// frame holds the variables of one active call.
 type frame struct {
 	registers map[ssa.Value]*value // those that are still to be used
 	deferred  []deferred
 	pinned    *value // what a model needs after the calls that it makes
 }
 
+// deferred is a call that runs when its function returns.
 type deferred struct {
 	site     *ssa.Defer
 	operands *value // the function, then its arguments
 	maybe    bool   // only some paths defer it
 }
 
+// object is a variable, an array, a map, a channel or a closure that the run has made.
 type object struct {
 	content  *value
 	shares   []share
@@ -72,6 +78,7 @@ const (
 	finished // a WaitGroup has had a Done
 )
 
+// fact is something that has happened to a scope, a context, a channel or a WaitGroup.
 type fact struct {
 	kind   factKind
 	name   *name
@@ -83,6 +90,7 @@ func (f fact) isSignal() bool { return f.kind == sent || f.kind == closed || f.k
 
 func (st *state) top() *frame { return st.frames[len(st.frames)-1] }
 
+// clone returns a state that can be changed without affecting st.
 func (st *state) clone() *state {
 	c := *st
 	c.heap = maps.Clone(st.heap)
@@ -91,6 +99,7 @@ func (st *state) clone() *state {
 	return &c
 }
 
+// ownTop copies the top frame, which may be shared with a clone, so that it can be changed in place.
 func (st *state) ownTop() {
 	top := *st.top()
 	top.registers = maps.Clone(top.registers)

@@ -7,6 +7,10 @@ import (
 	"golang.org/x/tools/go/ssa"
 )
 
+// This file runs goroutines. A goroutine is run to its end at the point where it is started. Its starter then goes
+// on with a state that covers every point of that run, since the goroutine may be at any of them. The goroutine
+// stays in the state as a task until a wait proves that it has finished.
+
 // A task is a goroutine that may still be running.
 type task struct {
 	name     *name
@@ -64,6 +68,7 @@ func (t *thread) isRunning(n *name) bool {
 	return t != nil && (t.name == n || t.starter.isRunning(n))
 }
 
+// inherited reports whether a loan was made before the running goroutine started.
 func (t *thread) inherited(n *name) bool {
 	return t != nil && slices.ContainsFunc(t.before, func(l loan) bool { return l.name == n })
 }
@@ -130,6 +135,7 @@ func (m *machine) runTask(st *state, t task, again bool) {
 
 const sharedMemory = "goroutines share it, and their order is not known"
 
+// runThread runs a goroutine once, on a copy of st, and returns what it did.
 func (m *machine) runThread(st *state, t task, again bool) *thread {
 	st.tasks = without(st.tasks, func(other task) bool { return other.name == t.name })
 	st.may = without(st.may, func(f fact) bool { return f.thread == t.name && f.isSignal() })

@@ -9,6 +9,10 @@ import (
 	"golang.org/x/tools/go/ssa"
 )
 
+// This file has the values that the interpreter computes with. In place of one pointer, a value holds every
+// thing that the pointer may refer to. Numbers and strings are known only while they are constants.
+
+// kind says what sort of thing a ref refers to.
 type kind uint8
 
 const (
@@ -47,6 +51,7 @@ type ref struct {
 // elementStep is the path from an array to its elements, which are one part.
 const elementStep = "\x00"
 
+// fieldStep returns the path from a struct to its field i. A path is a string with one rune for each step.
 func fieldStep(i int) string { return string(rune(i + 1)) }
 
 func partIndex(step rune) int { return max(0, int(step)-1) }
@@ -61,6 +66,7 @@ func (r ref) leadsToScope() bool {
 	return r.kind == scopeRef || r.kind == streamRef || r.kind == contextRef
 }
 
+// isForeign reports whether r is to memory that the run did not make.
 func (r ref) isForeign() bool { return r.kind == outsideRef || r.kind == unseenRef }
 
 func (r ref) is(role role) bool { return r.name != nil && r.name.role == role && r.kind != contextRef }
@@ -90,6 +96,7 @@ var (
 	private  = refer(ref{kind: plainRef, present: true}) // such as new bytes, or an error that is not nil
 )
 
+// refer returns a value that may be any one of refs.
 func refer(refs ...ref) *value { return &value{refs: refs} }
 
 func tuple(parts ...*value) *value { return &value{parts: parts} }
@@ -225,6 +232,7 @@ func (v *value) part(i int) *value {
 	return v.parts[i]
 }
 
+// at returns the part of v at the end of a path.
 func (v *value) at(path string) *value {
 	for _, step := range path {
 		v = v.part(partIndex(step))

@@ -8,6 +8,10 @@ import (
 	"golang.org/x/tools/go/ssa"
 )
 
+// This file works out when a goroutine has finished. A goroutine gives a signal by sending, closing a channel or
+// calling Done. The signal proves that it has finished if it uses no borrowed memory afterwards. Any other wait
+// may still be for that goroutine, so it turns the goroutine's faults into doubts.
+
 // signal notes that the running goroutine sends on a channel, closes it, or calls a WaitGroup's Done.
 func (m *machine) signal(st *state, f fact) {
 	f.thread = m.thread.id()
@@ -111,7 +115,7 @@ func (m *machine) hear(st *state, channel *value, kinds ...factKind) {
 		st.must = with(st.must, fact{kind: canceled, name: r.name, path: r.path})
 	}
 	if single && r.kind == objectRef && !r.name.isOld() && len(st.heap[r.name].shares) == 0 {
-		// Only if all the signals that there can be prove a task finished does this one.
+		// Any of these signals could have ended the receive, so all of them must prove that a task has finished.
 		heard := without(st.may, func(f fact) bool { return f.name != r.name || !slices.Contains(kinds, f.kind) })
 		m.finish(st, func(t task) bool {
 			return len(heard) > 0 && len(intersection(heard, t.signals)) == len(heard) &&

@@ -41,6 +41,11 @@ func (p *Program) ClientCalls() []ClientCall {
 	for _, next := range []string{"UnaryInvoker", "Streamer"} {
 		calls = append(calls, p.dynamicCalls.at(p.GRPCType(next).Underlying())...)
 	}
+	for _, fn := range p.Functions {
+		if fn.Signature.Variadic() && p.isRelay(fn) && !p.isPlumbing(fn) {
+			calls = append(calls, p.callers[fn]...)
+		}
+	}
 	var found []ClientCall
 	for _, call := range calls {
 		if !p.isPlumbing(call.Parent()) {

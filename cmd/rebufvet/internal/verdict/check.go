@@ -43,8 +43,8 @@ type checker struct {
 
 	// These report whether a function may lead to a call through a Connect client, and to one of NewScope.
 	callsConnect, makesScope func(*ssa.Function) bool
-	// spent has the client runs that had too many paths, by the function that they start from.
-	spent map[*ssa.Function]*interp.Result
+	// spent has the client runs that had too many paths.
+	spent map[clientRun]*interp.Result
 	// loanFault is a finding in code that is handed Loans, which puts all who hand them over in doubt.
 	loanFault *interp.Finding
 }
@@ -77,7 +77,7 @@ func newChecker(p *program.Program, assumed Assumptions, request Request) *check
 		Request: request, program: p, in: interp.New(p, assumed.Contracts), trusted: assumed.Trusted,
 		scopes: p.Scopes(), connect: p.Connect(),
 		declared: map[string]interp.Mode{}, methods: map[string][]*program.Method{}, called: map[string]bool{},
-		spent:  map[*ssa.Function]*interp.Result{},
+		spent:  map[clientRun]*interp.Result{},
 		report: Report{Methods: []Method{}, Misuses: []Problem{}, Unchecked: []Problem{}},
 	}
 	c.callsConnect, c.makesScope = c.in.Callers(c.connect.ClientMethods), c.in.ScopeMakers()

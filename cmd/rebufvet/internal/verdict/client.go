@@ -55,7 +55,9 @@ func (c *checker) judgeCalls(scoped map[string]interp.Mode, name string) Judgeme
 		check.assumesScope = true
 		clear(check.results)
 		for _, call := range flow.Entries {
-			check.weighFrom(&j, call.Parent())
+			if j.Verdict != Unknown { // a scope that nobody has written is not worth a longer search
+				check.weighFrom(&j, call.Parent())
+			}
 		}
 	}
 	if j.Verdict == NothingBorrowed {
@@ -169,17 +171,24 @@ func (c *clientCheck) run(fn *ssa.Function) *interp.Result {
 	return result
 }
 
+// A clientRun says where a run starts.
+type clientRun struct {
+	fn           *ssa.Function
+	assumesScope bool
+}
+
 // unlessSpent returns what a run of fn finds about replies. A function that has had too many paths for one method
 // most likely has for the next, and such runs are the slowest, so that result is used again.
 func (c *clientCheck) unlessSpent(fn *ssa.Function, run func() *interp.Result) *interp.Result {
-	if c.spent[fn] != nil {
-		return c.spent[fn]
+	key := clientRun{fn, c.assumesScope}
+	if c.spent[key] != nil {
+		return c.spent[key]
 	}
 	result := aboutReplies(run())
 	if result.IsSpent() {
 		unclear := *result
 		unclear.Findings = slices.DeleteFunc(slices.Clone(result.Findings), func(f interp.Finding) bool { return f.Reply })
-		c.spent[fn] = &unclear
+		c.spent[key] = &unclear
 	}
 	return result
 }

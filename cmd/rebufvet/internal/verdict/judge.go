@@ -31,12 +31,12 @@ func (c *checker) judge(scoped map[string]interp.Mode, name string) Judgement {
 	case c.mayBeCalled(name) && j.Verdict != Keeps:
 		calls := c.judgeCalls(scoped, name)
 		assumed, doubts := slices.Concat(j.Assumed, calls.Assumed), slices.Concat(j.doubts, calls.doubts)
-		if calls.Verdict.isWorseThan(j.Verdict) || !c.isServed(name) {
+		if calls.Verdict.isWorseThan(j.Verdict) || !c.isServed(name) && j.Verdict == NothingBorrowed {
 			j = calls
 			j.AsClient = true
 		}
 		j.Assumed, j.doubts = assumed, doubts
-	case !c.isServed(name):
+	case !c.isServed(name) && j.Verdict == NothingBorrowed:
 		j.Verdict, j.Reason = Unknown, notFound
 		i := slices.IndexFunc(c.scopes.Names, func(scoped program.ScopedName) bool { return scoped.Name == name })
 		j.Path = []Step{c.step(c.scopes.Names[i].Call.Pos(), "scoped")}
