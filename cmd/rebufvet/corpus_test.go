@@ -15,6 +15,7 @@ import (
 
 // unproven lists the programs of the corpus whose verdict is unknown. Every other must get its label.
 var unproven = []string{
+	"keeps/clientworker",   // a context that is in shared memory is not followed
 	"keeps/embeddedoption", // the server's options are guessed
 	"keeps/evicted",        // its Loan is in shared memory
 	"keeps/groupcause",     // a context's cause is not followed

@@ -90,6 +90,8 @@ func TestContractsDecideWhatCannotBeFollowed(t *testing.T) {
 		{"", "unknown (WithScopes)\n    an unknown implementation of " + put, false, true},
 		{"reads " + put + " every store copies", "safe (WithScopes)\n    assumes: " + put + " reads: every store copies", false, false},
 		{"reads " + put + "t a slip", "assume.txt:1: contract names nothing that is called", false, true},
+		{"trust /rebuf.test.Blobs/Call it is tested", "safe (WithScopes)\n    assumes: /rebuf.test.Blobs/Call is trusted: it is tested", false, false},
+		{"trust /rebuf.test.Blobs/Call it is tested\nkeeps " + put + " some stores cache", "keeps (WithScopes)", true, true},
 		{"keeps " + put + " some stores cache", "keeps (WithScopes)", true, true},
 	} {
 		report := check(t, "testdata/library", c.assume, verdict.Request{})
@@ -97,6 +99,34 @@ func TestContractsDecideWhatCannotBeFollowed(t *testing.T) {
 		if report.Fails(false) != c.fails || report.Fails(true) != c.failsStrict {
 			t.Errorf("with %q it fails: %v, and when strict: %v", c.assume, report.Fails(false), report.Fails(true))
 		}
+	}
+}
+
+func TestAnUnknownComesWithItsContract(t *testing.T) {
+	const line = "reads (github.com/rebuf/rebuf/cmd/rebufvet/corpus/testdata/library.Store).Put it keeps none of its arguments"
+	wantParts(t, format(check(t, "testdata/library", "", verdict.Request{})), "in an -assume file:\n        "+line+"\n")
+}
+
+func TestCalledMethodsAreListed(t *testing.T) {
+	report := check(t, "misuse/clientrows", "", verdict.Request{All: true})
+	wantParts(t, format(report), "Blobs/Download: keeps (WithScopes), as a client")
+	if slices.Contains(report.Options.Scopes, "/rebuf.test.Blobs/Download") {
+		t.Error("the options have a method whose caller keeps its messages")
+	}
+}
+
+func TestProgress(t *testing.T) {
+	var terminal strings.Builder
+	check(t, "keeps/cache", "", verdict.Request{Progress: progress{&terminal}.show})
+	wantParts(t, terminal.String(), "\rjudging 1 of 1: /rebuf.test.Blobs/Call ")
+
+	file, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	if newProgress(file).terminal != nil {
+		t.Error("a file is taken for a terminal")
 	}
 }
 
@@ -123,6 +153,10 @@ func TestCommand(t *testing.T) {
 	if err := os.WriteFile(bad, []byte("# ours\nreads example.com/store.Put\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
+	unexplained := filepath.Join(t.TempDir(), "trust.txt")
+	if err := os.WriteFile(unexplained, []byte("\ntrust /pkg.Service/Get\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	t.Chdir("corpus")
 	for _, c := range []struct {
 		args   string
@@ -136,6 +170,7 @@ func TestCommand(t *testing.T) {
 		{"./testdata/absent", exitError, "directory not found"},
 		{"-assume absent.txt .", exitError, "absent.txt"},
 		{"-assume " + bad + " .", exitError, "assume.txt:2: the contract for example.com/store.Put needs a reason"},
+		{"-assume " + unexplained + " .", exitError, "trust.txt:2: want a method and a reason"},
 		{"-method Absent unicode/utf16", exitError, "no served or called method is named Absent"},
 		{"-all unicode/utf16", exitClean, "serve and call no gRPC method"},
 		{"./testdata/misnamed", exitFaults, "main.go:14: scoped name matches no method: /rebuf.test.blobs/Call; " +
@@ -152,7 +187,7 @@ func TestCommand(t *testing.T) {
 func TestJSON(t *testing.T) {
 	t.Chdir("corpus")
 	var stdout strings.Builder
-	args := []string{"-json", "-method", "Blobs/Call", "./keeps/cache"}
+	args := []string{"-json", "-method", "Blobs/Other", "-method", "Blobs/Call", "./keeps/cache"}
 	if status := run(args, &stdout, os.Stderr); status != exitFaults {
 		t.Errorf("got status %d, want %d", status, exitFaults)
 	}
@@ -175,7 +210,7 @@ func TestJSON(t *testing.T) {
 	}
 	decoder := json.NewDecoder(strings.NewReader(stdout.String()))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&report); err != nil || len(report.Methods) != 1 {
+	if err := decoder.Decode(&report); err != nil || len(report.Methods) != 2 {
 		t.Fatalf("got %v for:\n%s", err, &stdout)
 	}
 	method := report.Methods[0]

@@ -23,6 +23,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/busychain"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/cache"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/channel"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/clientworker"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/coalesce"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/collected"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/keeps/commithooks"
@@ -90,6 +91,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/cachedclone"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/cachedencoding"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/cachedlist"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/clientrows"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/closedreply"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/closedsmall"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/closedunmarshal"
@@ -116,6 +118,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/buildunscoped"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/chainloop"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/chunks"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/clientcopies"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/clientscope"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/cloneall"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/safe/clonecache"
@@ -203,6 +206,7 @@ var programs = map[string]program{
 	"keeps/busychain":        {run: busychain.Run, report: usedBorrowed},
 	"keeps/cache":            {run: cache.Run, report: usedBorrowed},
 	"keeps/channel":          {run: channel.Run, report: usedBorrowed},
+	"keeps/clientworker":     {run: clientworker.Run, report: usedBorrowed},
 	"keeps/coalesce":         {run: coalesce.Run, report: usedBorrowed},
 	"keeps/collected":        {run: collected.Run, report: usedBorrowed},
 	"keeps/commithooks":      {run: commithooks.Run, report: usedBorrowed},
@@ -271,6 +275,7 @@ var programs = map[string]program{
 	"misuse/cachedclone":     {run: cachedclone.Run, report: usedBorrowed},
 	"misuse/cachedencoding":  {run: cachedencoding.Run, report: usedBorrowed},
 	"misuse/cachedlist":      {run: cachedlist.Run, report: usedBorrowed},
+	"misuse/clientrows":      {run: clientrows.Run, report: usedBorrowed},
 	"misuse/closedreply":     {run: closedreply.Run, report: usedBorrowed},
 	"misuse/closedsmall":     {run: closedsmall.Run, report: usedBuffer},
 	"misuse/closedunmarshal": {run: closedunmarshal.Run, report: usedBuffer},
@@ -298,6 +303,7 @@ var programs = map[string]program{
 	"safe/buildunscoped":   {run: buildunscoped.Run},
 	"safe/chainloop":       {run: chainloop.Run},
 	"safe/chunks":          {run: chunks.Run},
+	"safe/clientcopies":    {run: clientcopies.Run},
 	"safe/clientscope":     {run: clientscope.Run},
 	"safe/cloneall":        {run: cloneall.Run},
 	"safe/clonecache":      {run: clonecache.Run},

@@ -2,8 +2,8 @@
 // Run, and its folder is its label:
 //
 //   - safe: it borrows memory, and never uses any after it has expired;
-//   - keeps: a scoped method, or an interceptor or stats handler of its server, lets borrowed
-//     memory be used after it has expired;
+//   - keeps: a scoped method, an interceptor or stats handler of its server, or a caller of it lets
+//     borrowed memory be used after it has expired;
 //   - misuse: it breaks a rule of Buffers, Loans, Chunks, Alloc or a client's scope.
 //
 // In the last two, a comment that says only "fault" ends the line of the late use or the misuse.
