@@ -141,7 +141,8 @@ func (m *machine) callFunction(st *state, c *call, fn *ssa.Function, captured []
 	c = c.with(c.args...)
 	c.signature = fn.Signature
 	if run := m.modelOf(st, c, fn); run != nil {
-		if m.flow != nil && m.Contracts[program.FullName(fn)] != nil {
+		name := program.FullName(fn)
+		if m.Contracts[name] != nil || libraryModels[name] != nil && m.isOnRoute(c) {
 			m.noteSkippedContext(st, c, m.isOnRoute(c))
 		}
 		return run(m, st, c)

@@ -71,7 +71,7 @@ func (m *machine) endClient(st *state) {
 	returned := m.reach(st, st.result, nil)
 	hasReply := slices.ContainsFunc(returned.lent, func(r ref) bool { return r.name.reply })
 	hasScope := slices.ContainsFunc(returned.scopes, func(r ref) bool { return r.scope() != m.assumed })
-	if hasReply || hasScope || returned.receives {
+	if hasReply || hasScope || returned.receives || returned.acts {
 		m.result.Returned = m.pathTo(m.atExit(st, "returned", ""))
 	} else if m.assumed != nil {
 		m.endScope(st, m.assumed, m.atExit(st, "would expire here, at Close", ""))

@@ -154,7 +154,8 @@ func (m *machine) tellClientStats(st *state, eventType string, message *value) [
 	defer func() { m.stats = servers }()
 	defer m.guess(true)()
 	m.stats = without(m.clientStats, func(handler ssa.Value) bool {
-		return !slices.ContainsFunc(m.Program.TargetsOf(handler).Types, m.looksIntoType)
+		targets := m.Program.TargetsOf(handler)
+		return !slices.ContainsFunc(targets.Types, m.looksIntoType) && (m.flow == nil || !targets.Open)
 	})
 	return m.tellStats(st, eventType, message)
 }

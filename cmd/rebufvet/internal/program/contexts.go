@@ -68,7 +68,7 @@ func (p *Program) ContextFlow(calls []ClientCall) *ContextFlow {
 			t.addScope(call.Parent())
 		}
 	}
-	// A relayed call that a run does not know the target of may be the one in question, if its scope is new.
+	// A run that starts in an interceptor does not know where that passes the call on to.
 	for _, call := range calls {
 		t.Calls[call.Call] = true
 	}
@@ -182,6 +182,7 @@ func (t *contextTrace) followResult(result ssa.Value, isResult bool) {
 	}
 	if CalleeName(common) == newScope {
 		t.addScope(call.Parent())
+		return // the new scope is the one that lends, whatever it is nested in
 	}
 	if !carriesContext(result.Type()) {
 		t.Lost = true // such as a list of contexts, or one that is returned as an any
@@ -270,6 +271,10 @@ func (t *contextTrace) followFields(wrapper ssa.Value) {
 		t.Lost = t.Lost || !is[*ssa.MakeInterface](wrapper)
 		return
 	}
+	wraps := func(field *types.Var) bool { return carriesContext(field.Type()) }
+	if hasMethod(made, "Deadline") && !slices.ContainsFunc(slices.Collect(fields.Fields()), wraps) {
+		t.Lost = true // a context of this type may get its values from anywhere
+	}
 	for field := range fields.Fields() {
 		if !carriesContext(field.Type()) || t.p.isPlumbingPackage(field.Pkg()) {
 			continue
@@ -303,11 +308,13 @@ func callsIn(fn *ssa.Function) iter.Seq[*ssa.CallCommon] {
 
 // carriesContext reports whether t is a context or a gRPC stream.
 func carriesContext(t types.Type) bool {
-	has := func(method string) bool {
-		object, _, _ := types.LookupFieldOrMethod(t, false, nil, method)
-		return object != nil
-	}
-	return has("Deadline") && has("Value") || has("Context") && (has("RecvMsg") || types.IsInterface(t) && (has("Send") || has("Recv")))
+	isStream := hasMethod(t, "RecvMsg") || types.IsInterface(t) && (hasMethod(t, "Send") || hasMethod(t, "Recv"))
+	return hasMethod(t, "Deadline") && hasMethod(t, "Value") || isStream && hasMethod(t, "Context")
+}
+
+func hasMethod(t types.Type, name string) bool {
+	object, _, _ := types.LookupFieldOrMethod(t, false, nil, name)
+	return object != nil
 }
 
 // isFromMemory reports whether v is loaded from anything but a local variable.
