@@ -347,18 +347,35 @@ func (m *machine) readArguments(st *state, c *call) *reach {
 	if found.receives {
 		m.reportUnclear(m.event(c.site, "passed on", "a contract cannot say whether the function receives from the stream"))
 	}
-	// It may have decoded into them.
+	// It may have decoded or written into them.
 	var changed []*name
 	for _, r := range found.objects {
 		o := st.heap[r.name]
 		before := o.content.at(r.path)
-		if after := before.forgetConstants(); after != before {
+		if after := overwritten(before); after != before {
 			o.content = o.content.withPart([]rune(r.path), after)
 			st.heap[r.name], changed = o, with(changed, r.name)
 		}
 	}
 	m.rerunUsers(st, changed...)
 	return found
+}
+
+// overwritten returns v as a decoder or a writer may have left it: a list may no longer be empty, and a pointer may be nil.
+func overwritten(v *value) *value {
+	changed := &value{}
+	for _, r := range v.refs {
+		if r.empty && r.expiry == nil {
+			changed.refs = with(changed.refs, notEmpty(r))
+		}
+		if r.dynamic == nil && (r.is(variable) || r.kind == plainRef && r.present) {
+			changed.refs = with(changed.refs, ref{kind: nilRef})
+		}
+	}
+	for _, part := range v.parts {
+		changed.parts = append(changed.parts, overwritten(part))
+	}
+	return join(v.forgetConstants(), changed)
 }
 
 // callBack calls a function, a reader or a writer as code with a contract might.

@@ -53,26 +53,11 @@ func (m *machine) callTrusted(st *state, c *call, method *types.Func, found *con
 	}
 	return alternatives(m, st, with(own, nil), func(st *state, t types.Type) []*state {
 		if t == nil {
-			m.noteFilled(st, c.args[0])
 			return m.applyContract(st, c, found)
 		}
 		defer m.guess(true)()
 		return m.callMethod(st, c, t, m.unknown(t, outsideRef), method)
 	})
-}
-
-// noteFilled notes that a writer, such as a bytes.Buffer, may no longer have empty bytes.
-func (m *machine) noteFilled(st *state, writer *value) {
-	isOwn := func(r ref) bool { return m.isOwn(r) || r.is(closure) }
-	for _, r := range m.reach(st, writer, isOwn).objects {
-		o := st.heap[r.name]
-		filled := o.content.at(r.path).mapRefs(func(held ref) ref {
-			held.empty = held.empty && !held.bytes
-			return held
-		})
-		o.content = o.content.withPart([]rune(r.path), filled)
-		st.heap[r.name] = o
-	}
 }
 
 func (m *machine) interfaceContract(method *types.Func) *contract.Contract {

@@ -76,7 +76,6 @@ func (m *machine) recordError(st *state, c *call, group *value, step string) {
 	cancel, _ := fieldNamed(c.signature.Recv().Type(), "cancel")
 	if !o.content.at(r.path + cancel).isNil() {
 		m.doubtError(st, c, err, "the error becomes the cause of the group's context, which is not followed")
-		return
 	}
 	// A store would have the group's other goroutines run again, though only one that waits reads the error.
 	o.content = o.content.withPart([]rune(r.path+step), join(o.content.at(r.path+step), err))

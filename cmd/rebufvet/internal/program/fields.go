@@ -25,7 +25,7 @@ func (p *Program) IsAlwaysNil(v ssa.Value) bool {
 		return false
 	}
 	isSet := slices.ContainsFunc(p.stores[field], func(stored ssa.Value) bool { return !is[*ssa.Const](stored) })
-	return !isSet && !p.takesValuesOf(field.Pkg())
+	return !isSet && !p.isOpenTo(field.Pkg())
 }
 
 func isSignature(t types.Type) bool {
@@ -33,13 +33,20 @@ func isSignature(t types.Type) bool {
 	return ok
 }
 
-// takesValuesOf reports whether code outside the program may hand it a value of one of pkg's types, such as an option.
-func (p *Program) takesValuesOf(pkg *types.Package) bool {
+// isOpenTo reports whether code outside the program may set pkg's fields. If a root is a library, its callers may use
+// the user's other packages, or hand it a value of one of pkg's types, such as an option.
+func (p *Program) isOpenTo(pkg *types.Package) bool {
 	mentions := func(t types.Type) bool { return strings.Contains(t.String(), pkg.Path()+".") }
 	for root, isLibrary := range p.library {
+		if !isLibrary {
+			continue
+		}
+		if p.Owns(pkg) && !p.roots[pkg] {
+			return true
+		}
 		for _, name := range root.Scope().Names() {
 			object := root.Scope().Lookup(name)
-			if !isLibrary || !object.Exported() {
+			if !object.Exported() {
 				continue
 			}
 			if mentions(object.Type()) || mentions(object.Type().Underlying()) {

@@ -4,6 +4,7 @@ package keeps
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -177,6 +178,12 @@ func (Found) GroupError(_ context.Context, req *records.Record) any {
 	return dataIn(group.Wait())
 }
 
+func (Found) ErrorOfGroupWithContext(ctx context.Context, req *records.Record) any {
+	group, _ := errgroup.WithContext(ctx)
+	group.Go(func() error { return &dataError{req.Data} })
+	return dataIn(group.Wait())
+}
+
 func (Found) GroupResults(_ context.Context, req *records.Record) any {
 	results := make([]*records.Record, 2)
 	var group errgroup.Group
@@ -249,6 +256,22 @@ func (Doubted) OtherKeyDeleted(_ context.Context, req *records.Record) any {
 
 func (Found) Match(_ context.Context, req *records.Record) any {
 	return regexp.MustCompile("1+").FindSubmatch(req.Data)[0]
+}
+
+func (Found) DecodedIntoEmptyList(_ context.Context, req *records.Record) any {
+	tags := make([]string, 0, 4)
+	if json.Unmarshal([]byte(`["hot"]`), &tags) == nil && len(tags) > 0 {
+		return req.Data
+	}
+	return nil
+}
+
+func (Found) DecodedToNil(_ context.Context, req *records.Record) any {
+	settings := struct{ Limits *struct{ Name string } }{&struct{ Name string }{}}
+	if json.Unmarshal([]byte(`{"Limits": null}`), &settings) == nil && settings.Limits == nil {
+		return req.Data
+	}
+	return nil
 }
 
 // Messages
