@@ -50,9 +50,9 @@ func goInGroup(m *machine, st *state, c *call) []*state {
 	return returnAnything(m, st, c)
 }
 
-// fieldNamed returns the path to a field of a group. Only an errgroup has an err or a cancel.
-func fieldNamed(group types.Type, name string) (step string, exists bool) {
-	fields := program.Deref(group).Underlying().(*types.Struct)
+// fieldNamed returns the path to a field of a struct. Of the groups, only an errgroup has an err or a cancel.
+func fieldNamed(t types.Type, name string) (step string, exists bool) {
+	fields := program.Deref(t).Underlying().(*types.Struct)
 	for i := range fields.NumFields() {
 		if fields.Field(i).Name() == name {
 			return fieldStep(i), true

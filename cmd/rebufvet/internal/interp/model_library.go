@@ -65,6 +65,8 @@ func init() {
 		"strings.Contains":            foldStrings(strings.Contains),
 		"internal/bytealg.MakeNoZero": returnAnything,
 		"maps.Clone":                  cloneMap,
+		"slices.Grow":                 growList,
+		"log/slog.NewRecord":          newRecord,
 
 		logFields + ".AppendUnique": joinFields,
 		logFields + ".WithUnique":   joinFields,
@@ -80,8 +82,38 @@ func returnAnything(m *machine, st *state, c *call) []*state {
 func cloneMap(m *machine, st *state, c *call) []*state {
 	t := resultType(c.signature)
 	entries := m.load(st, c.site, elements(c.args[0]), entryType(t.Underlying().(*types.Map)))
+	return m.returns(st, join(m.newList(st, c, t, entries), nilIf(c.args[0])))
+}
+
+// newList returns a new list or map of type t, with the given element or entry.
+func (m *machine) newList(st *state, c *call, t types.Type, element *value) *value {
 	n := m.name(identity{site: c.site, of: m.canon(t)}, func(n *name) { n.typ = contentType(t) })
-	return m.returns(st, join(m.allocate(st, n, tuple(entries)), nilIf(c.args[0])))
+	return m.allocate(st, n, tuple(element))
+}
+
+// growList and newRecord do only what their source does. But a run that is short of time skips calls that are given
+// no loan, and would then take each record of package slog for memory that may be shared.
+
+func growList(m *machine, st *state, c *call) []*state {
+	t := resultType(c.signature)
+	if !holdsRefs(elementType(t)) {
+		m.read(st, c.site, c.args[0])
+		return m.returns(st, join(c.args[0], private))
+	}
+	return pin(st, tuple(c.args[0]), func(st *state) []*state {
+		grown := m.newList(st, c, t, m.load(st, c.site, elements(c.args[0]), elementType(t)))
+		return m.returns(st, join(st.pinned(0), grown))
+	})
+}
+
+func newRecord(m *machine, st *state, c *call) []*state {
+	t := resultType(c.signature)
+	record := m.zero(t)
+	for i, field := range []string{"Time", "Level", "Message", "PC"} {
+		step, _ := fieldNamed(t, field)
+		record = record.withPart([]rune(step), c.args[i])
+	}
+	return m.returns(st, record)
 }
 
 // joinFields returns a new list with the elements of two. AppendUnique may put them past the end of the first instead,
@@ -89,8 +121,7 @@ func cloneMap(m *machine, st *state, c *call) []*state {
 func joinFields(m *machine, st *state, c *call) []*state {
 	t := resultType(c.signature)
 	both := m.load(st, c.site, elements(join(c.args[0], c.args[1])), elementType(t))
-	n := m.name(identity{site: c.site, of: m.canon(t)}, func(n *name) { n.typ = contentType(t) })
-	return m.returns(st, join(m.allocate(st, n, tuple(both)), nilIf(c.args[0])))
+	return m.returns(st, join(m.newList(st, c, t, both), nilIf(c.args[0])))
 }
 
 // callback returns a call of the function that is c's argument i, with no arguments.

@@ -121,9 +121,12 @@ func (p *Program) addOption(server *Server, option *ssa.Call) {
 // outermost returns what grpc.UnaryInterceptor or grpc.StreamInterceptor is given: the links of a chain, or else one interceptor.
 func (p *Program) outermost(server *Server, interceptor ssa.Value) []Interceptor {
 	found := p.trace(isInterceptorSource, interceptor)
-	isOne := len(found.sources) == 1 && !found.open
-	if !found.lost && (isOne || slices.ContainsFunc(found.sources, isChain)) {
+	switch {
+	case found.lost || found.open:
+	case slices.ContainsFunc(found.sources, isChain):
 		return p.chain(server, interceptor, false)
+	case len(found.sources) == 1:
+		interceptor = found.sources[0]
 	}
 	return []Interceptor{{Value: interceptor}}
 }

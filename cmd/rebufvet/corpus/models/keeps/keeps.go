@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"regexp"
 	"slices"
@@ -239,6 +240,22 @@ func (Found) SetAfterAppend(_ context.Context, req *records.Record) any {
 	longer := append(list, nil) //nolint:gocritic // the two share an array
 	list[0] = req.Data
 	return longer
+}
+
+func (Found) GrownBytes(_ context.Context, req *records.Record) any {
+	return slices.Grow(req.Data[:8], 8)
+}
+
+func (Found) SetThroughGrown(_ context.Context, req *records.Record) any {
+	list := make([][]byte, 1, 2)
+	slices.Grow(list, 1)[0] = req.Data
+	return list
+}
+
+func (Found) LogRecord(_ context.Context, req *records.Record) any {
+	record := slog.NewRecord(time.Now(), slog.LevelInfo, "put", 0)
+	record.Add("a", 1, "b", 2, "c", 3, "d", 4, "e", 5, "data", req.Data)
+	return record.Clone()
 }
 
 func (Found) JoinedFields(_ context.Context, req *records.Record) any {
