@@ -148,6 +148,9 @@ type (
 	pointer = atomic.Pointer[records.Record]
 )
 
+// patterns has one for each engine: a large input rules out backtracking.
+var patterns = slices.Concat(fixed(regexp.MustCompile(`^pay[a-z]+ $`)), fixed(regexp.MustCompile(`(a|l)+.*?d`)))
+
 var probes = []probe{
 	// Interfaces
 	{fns: list{io.Writer.Write, io.StringWriter.WriteString}, on: slices.Concat(streams, hashes)},
@@ -248,13 +251,10 @@ var probes = []probe{
 	}},
 	{fns: list{slices.SortFunc[[]byte], slices.SortStableFunc[[]byte]}, args: given(cmp.Compare[byte])},
 	{
-		fns: list{
-			(*pattern).Match, (*pattern).FindIndex, (*pattern).FindAllIndex, (*pattern).ReplaceAll,
-			(*pattern).Find, (*pattern).FindAll, (*pattern).FindSubmatch, (*pattern).FindAllSubmatch,
-		},
-		// One for each engine: a large input rules out backtracking.
-		on: slices.Concat(fixed(regexp.MustCompile(`^pay[a-z]+ $`)), fixed(regexp.MustCompile(`^(p|a|l)+.*?d`))),
+		fns: list{(*pattern).Match, (*pattern).FindIndex, (*pattern).ReplaceAll, (*pattern).Find, (*pattern).FindSubmatch},
+		on:  patterns,
 	},
+	{fns: list{(*pattern).FindAllIndex, (*pattern).FindAll, (*pattern).FindAllSubmatch}, on: patterns, args: given(2)},
 
 	// Hashes and ciphers
 	{fns: list{

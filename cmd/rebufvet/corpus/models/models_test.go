@@ -17,9 +17,9 @@ import (
 )
 
 func TestLabels(t *testing.T) {
-	for cases, wantKept := range map[any]bool{new(keeps.Found): true, new(keeps.Doubted): true, new(safe.Cases): false} {
+	for cases, wantKept := range map[any]bool{keeps.Found: true, keeps.Doubted: true, safe.Cases: false} {
 		for method, run := range reflect.ValueOf(cases).Methods() {
-			t.Run(method.Type.In(0).Elem().Name()+"/"+method.Name, func(t *testing.T) {
+			t.Run(method.Type.In(0).Name()+"/"+method.Name, func(t *testing.T) {
 				result, parts := call(t.Context(), run)
 				if got := isKept(parts, wantKept); got != wantKept {
 					t.Errorf("a part of the request is reachable: got %v, want %v", got, wantKept)

@@ -51,13 +51,17 @@ func TestModelsAgreeWithRuns(t *testing.T) {
 		t.Fatal(err)
 	}
 	source, roots := corpusRoots(t, corpus+"models/")
+	wants := map[string]string{"Found": "a fault", "Doubted": "a doubt", "Cases": "nothing"}
+	unseen := maps.Clone(wants)
 	for _, root := range roots {
 		config := New(source.Program(root), contracts).WithScoped(nil)
-		for label, want := range map[string]string{"Found": "a fault", "Doubted": "a doubt", "Cases": "nothing"} {
-			if root.Type(label) == nil {
+		for label, want := range wants {
+			cases := root.Pkg.Scope().Lookup(label)
+			if cases == nil {
 				continue
 			}
-			for method := range root.Type(label).Type().(*types.Named).Methods() {
+			delete(unseen, label)
+			for method := range cases.Type().(*types.Named).Methods() {
 				t.Run(label+"/"+method.Name(), func(t *testing.T) {
 					result := runCase(config, root.Prog.FuncValue(method))
 					if got := describe(result); got != want {
@@ -69,6 +73,9 @@ func TestModelsAgreeWithRuns(t *testing.T) {
 				})
 			}
 		}
+	}
+	if len(unseen) > 0 {
+		t.Errorf("there are no cases for %v", unseen)
 	}
 }
 

@@ -23,22 +23,22 @@ import (
 type memo []byte
 
 func (m memo) String() string {
-	last = m
+	Last = m
 	return "memo"
 }
 
 type cached struct{ data []byte }
 
 func (c cached) MarshalJSON() ([]byte, error) {
-	last = c.data
+	Last = c.data
 	return []byte("1"), nil
 }
 
-func (Found) MethodOfElement(_ context.Context, req *records.Record) any {
+func (found) MethodOfElement(_ context.Context, req *records.Record) any {
 	return fmt.Sprint([]memo{req.Data})
 }
 
-func (Found) MethodOfField(_ context.Context, req *records.Record) any {
+func (found) MethodOfField(_ context.Context, req *records.Record) any {
 	encoded, _ := json.Marshal(struct{ Field cached }{cached{req.Data}})
 	return encoded
 }
@@ -50,7 +50,7 @@ func (t *rawText) UnmarshalText(text []byte) error {
 	return nil
 }
 
-func (Doubted) TextUnmarshaler(_ context.Context, req *records.Record) any {
+func (doubted) TextUnmarshaler(_ context.Context, req *records.Record) any {
 	req.Data[0], req.Data[len(req.Data)-1] = '"', '"'
 	var decoded rawText
 	_ = json.Unmarshal(req.Data, &decoded)
@@ -59,12 +59,12 @@ func (Doubted) TextUnmarshaler(_ context.Context, req *records.Record) any {
 
 var replacing = slog.New(slog.NewTextHandler(io.Discard, &slog.HandlerOptions{
 	ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
-		last = attr
+		Last = attr
 		return attr
 	},
 }))
 
-func (Doubted) ReplaceAttr(_ context.Context, req *records.Record) any {
+func (doubted) ReplaceAttr(_ context.Context, req *records.Record) any {
 	replacing.Info("put", "data", req.Data)
 	return nil
 }
@@ -72,13 +72,13 @@ func (Doubted) ReplaceAttr(_ context.Context, req *records.Record) any {
 type lastEntry struct{}
 
 func (lastEntry) Format(entry *logrus.Entry) ([]byte, error) {
-	last = entry.Data
+	Last = entry.Data
 	return nil, nil
 }
 
 var formatting = &logrus.Logger{Out: io.Discard, Formatter: lastEntry{}, Level: logrus.InfoLevel}
 
-func (Doubted) LogrusFormatter(_ context.Context, req *records.Record) any {
+func (doubted) LogrusFormatter(_ context.Context, req *records.Record) any {
 	logrus.NewEntry(formatting).WithField("data", req.Data).Info("put")
 	return nil
 }
@@ -93,13 +93,13 @@ func (c lastFields) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *z
 }
 
 func (lastFields) Write(_ zapcore.Entry, fields []zapcore.Field) error {
-	last = fields
+	Last = fields
 	return nil
 }
 
 var recording = zap.New(lastFields{zap.InfoLevel})
 
-func (Found) ZapCore(_ context.Context, req *records.Record) any {
+func (found) ZapCore(_ context.Context, req *records.Record) any {
 	recording.Info("put", zap.Binary("data", req.Data))
 	return nil
 }
@@ -115,7 +115,7 @@ func (memoryDriver) Close() error                                   { return nil
 func (memoryDriver) NumInput() int                                  { return -1 }
 
 func (memoryDriver) Exec(args []driver.Value) (driver.Result, error) {
-	last = args
+	Last = args
 	return driver.ResultNoRows, nil
 }
 
@@ -123,7 +123,7 @@ func (memoryDriver) Query([]driver.Value) (driver.Rows, error) { return nil, dri
 
 var database = sql.OpenDB(memoryDriver{})
 
-func (Doubted) OwnDriver(ctx context.Context, req *records.Record) any {
+func (doubted) OwnDriver(ctx context.Context, req *records.Record) any {
 	_, _ = database.ExecContext(ctx, "insert", req.Data)
 	return nil
 }
@@ -136,27 +136,27 @@ func (c *collector) Visit(part []byte) { c.parts = append(c.parts, part) }
 
 var sharedVisitor library.Visitor = &collector{}
 
-func (Found) LocalVisitor(_ context.Context, req *records.Record) any {
+func (found) LocalVisitor(_ context.Context, req *records.Record) any {
 	var c collector
 	library.Walk(req.Data, &c)
 	return c.parts
 }
 
-func (Found) SharedVisitor(_ context.Context, req *records.Record) any {
+func (found) SharedVisitor(_ context.Context, req *records.Record) any {
 	library.Walk(req.Data, sharedVisitor)
 	return nil
 }
 
-func (Doubted) FunctionInOptions(_ context.Context, req *records.Record) any {
-	library.Inspect(req, &library.Options{OnRecord: func(r *records.Record) { last = r }})
+func (doubted) FunctionInOptions(_ context.Context, req *records.Record) any {
+	library.Inspect(req, &library.Options{OnRecord: func(r *records.Record) { Last = r }})
 	return nil
 }
 
-func (Found) SearchTarget(_ context.Context, req *records.Record) any {
+func (found) SearchTarget(_ context.Context, req *records.Record) any {
 	return library.Index([][]byte{nil}, req.Data, func(_, target []byte) bool {
-		last = target
+		Last = target
 		return true
 	})
 }
 
-func (Found) ErrorOfHolds(_ context.Context, req *records.Record) any { return library.Check(req.Data) }
+func (found) ErrorOfHolds(_ context.Context, req *records.Record) any { return library.Check(req.Data) }

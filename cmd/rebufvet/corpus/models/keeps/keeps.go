@@ -27,14 +27,19 @@ import (
 )
 
 type (
-	// Found has the cases in which the analysis finds the fault.
-	Found struct{}
-	// Doubted has those in which it cannot follow the memory, and says so.
-	Doubted struct{}
+	found   struct{}
+	doubted struct{}
 )
 
-// last is where a case's callbacks leave what they are given.
-var last any
+var (
+	// Found has as its methods the cases in which the analysis finds the fault.
+	Found found
+	// Doubted has those in which it cannot follow the memory, and says so.
+	Doubted doubted
+)
+
+// Last is where a case's callbacks leave what they are given.
+var Last any
 
 // Errors
 
@@ -59,52 +64,52 @@ type matchedError struct{ data []byte }
 func (*matchedError) Error() string { return "matched" }
 
 func (e *matchedError) Is(error) bool {
-	last = e.data
+	Last = e.data
 	return false
 }
 
 func text(data []byte) string { return unsafe.String(&data[0], len(data)) }
 
 func dataIn(err error) any {
-	var found *dataError
-	if errors.As(err, &found) {
-		return found.data
+	var target *dataError
+	if errors.As(err, &target) {
+		return target.data
 	}
 	return nil
 }
 
-func (Found) NewError(_ context.Context, req *records.Record) any { return errors.New(text(req.Data)) }
+func (found) NewError(_ context.Context, req *records.Record) any { return errors.New(text(req.Data)) }
 
-func (Found) StatusError(_ context.Context, req *records.Record) any {
+func (found) StatusError(_ context.Context, req *records.Record) any {
 	return status.Error(codes.Internal, text(req.Data))
 }
 
-func (Found) WrappedError(_ context.Context, req *records.Record) any {
+func (found) WrappedError(_ context.Context, req *records.Record) any {
 	return fmt.Errorf("put: %w", &dataError{req.Data})
 }
 
-func (Found) ErrorFilledAfterWrapping(_ context.Context, req *records.Record) any {
+func (found) ErrorFilledAfterWrapping(_ context.Context, req *records.Record) any {
 	inner := &dataError{}
 	err := fmt.Errorf("put: %w", inner)
 	inner.data = req.Data
 	return err
 }
 
-func (Found) AsThroughWrappers(_ context.Context, req *records.Record) any {
+func (found) AsThroughWrappers(_ context.Context, req *records.Record) any {
 	return dataIn(errors.Join(context.Canceled, fmt.Errorf("put: %w", &outerError{&dataError{req.Data}})))
 }
 
-func (Found) AsInterface(_ context.Context, req *records.Record) any {
-	var found interface{ Unwrap() error }
-	errors.As(fmt.Errorf("put: %w", &dataError{req.Data}), &found)
-	return found
+func (found) AsInterface(_ context.Context, req *records.Record) any {
+	var target interface{ Unwrap() error }
+	errors.As(fmt.Errorf("put: %w", &dataError{req.Data}), &target)
+	return target
 }
 
-func (Doubted) AsThroughOwnUnwrap(_ context.Context, req *records.Record) any {
+func (doubted) AsThroughOwnUnwrap(_ context.Context, req *records.Record) any {
 	return dataIn(&lazyError{req.Data})
 }
 
-func (Found) IsMethod(_ context.Context, req *records.Record) any {
+func (found) IsMethod(_ context.Context, req *records.Record) any {
 	return errors.Is(&matchedError{req.Data}, context.Canceled)
 }
 
@@ -125,7 +130,7 @@ func (c *requestContext) Value(k any) any {
 	return c.Context.Value(k)
 }
 
-func (Found) ValueThroughDerivedContexts(ctx context.Context, req *records.Record) any {
+func (found) ValueThroughDerivedContexts(ctx context.Context, req *records.Record) any {
 	ctx, cancel := context.WithCancel(context.WithValue(ctx, key{}, req.Data))
 	defer cancel()
 	ctx, stop := context.WithTimeout(ctx, time.Hour)
@@ -136,28 +141,28 @@ func (Found) ValueThroughDerivedContexts(ctx context.Context, req *records.Recor
 	return context.WithoutCancel(ctx).Value(key{}).([]byte)
 }
 
-func (Found) KeyOfContext(_ context.Context, req *records.Record) any {
+func (found) KeyOfContext(_ context.Context, req *records.Record) any {
 	return context.WithValue(context.TODO(), req.Child, true)
 }
 
-func (Doubted) ValueOfOwnContext(ctx context.Context, req *records.Record) any {
+func (doubted) ValueOfOwnContext(ctx context.Context, req *records.Record) any {
 	data, _ := context.WithoutCancel(&requestContext{ctx, req.Data}).Value(key{}).([]byte)
 	return data
 }
 
-func (Doubted) CancelCause(_ context.Context, req *records.Record) any {
+func (doubted) CancelCause(_ context.Context, req *records.Record) any {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	cancel(&dataError{req.Data})
 	return context.Cause(ctx)
 }
 
-func (Doubted) TimeoutCause(ctx context.Context, req *records.Record) any {
+func (doubted) TimeoutCause(ctx context.Context, req *records.Record) any {
 	ctx, cancel := context.WithTimeoutCause(ctx, -time.Second, &dataError{req.Data})
 	defer cancel()
 	return context.Cause(ctx)
 }
 
-func (Doubted) DeadlineCause(ctx context.Context, req *records.Record) any {
+func (doubted) DeadlineCause(ctx context.Context, req *records.Record) any {
 	ctx, cancel := context.WithDeadlineCause(ctx, time.Unix(1, 0), &dataError{req.Data})
 	defer cancel()
 	return context.Cause(ctx)
@@ -165,27 +170,27 @@ func (Doubted) DeadlineCause(ctx context.Context, req *records.Record) any {
 
 // Goroutines
 
-func (Found) AfterContext(ctx context.Context, req *records.Record) any {
+func (found) AfterContext(ctx context.Context, req *records.Record) any {
 	return context.AfterFunc(ctx, func() { bytes.Count(req.Data, nil) })
 }
 
-func (Found) AfterTime(_ context.Context, req *records.Record) any {
+func (found) AfterTime(_ context.Context, req *records.Record) any {
 	return time.AfterFunc(time.Hour, func() { bytes.Count(req.Data, nil) })
 }
 
-func (Found) GroupError(_ context.Context, req *records.Record) any {
+func (found) GroupError(_ context.Context, req *records.Record) any {
 	var group errgroup.Group
 	group.TryGo(func() error { return fmt.Errorf("put: %w", &dataError{req.Data}) })
 	return dataIn(group.Wait())
 }
 
-func (Found) ErrorOfGroupWithContext(ctx context.Context, req *records.Record) any {
+func (found) ErrorOfGroupWithContext(ctx context.Context, req *records.Record) any {
 	group, _ := errgroup.WithContext(ctx)
 	group.Go(func() error { return &dataError{req.Data} })
 	return dataIn(group.Wait())
 }
 
-func (Found) GroupResults(_ context.Context, req *records.Record) any {
+func (found) GroupResults(_ context.Context, req *records.Record) any {
 	results := make([]*records.Record, 2)
 	var group errgroup.Group
 	for i := range results {
@@ -198,7 +203,7 @@ func (Found) GroupResults(_ context.Context, req *records.Record) any {
 	return results
 }
 
-func (Found) GroupAppends(_ context.Context, req *records.Record) any {
+func (found) GroupAppends(_ context.Context, req *records.Record) any {
 	var mu sync.Mutex
 	var results []*records.Record
 	var group sync.WaitGroup
@@ -215,67 +220,67 @@ func (Found) GroupAppends(_ context.Context, req *records.Record) any {
 
 // Containers
 
-func (Found) ClonedMap(_ context.Context, req *records.Record) any {
+func (found) ClonedMap(_ context.Context, req *records.Record) any {
 	original := map[string][]byte{"data": req.Data}
 	copied := maps.Clone(original)
 	clear(original)
 	return copied
 }
 
-func (Found) CopiedContainers(_ context.Context, req *records.Record) any {
+func (found) CopiedContainers(_ context.Context, req *records.Record) any {
 	copied := map[int][]byte{}
 	maps.Copy(copied, maps.Collect(slices.All(slices.Concat(slices.Clone([][]byte{req.Data})))))
 	return slices.Insert(slices.Collect(maps.Values(copied)), 0, nil)
 }
 
-func (Found) SetThroughAppended(_ context.Context, req *records.Record) any {
+func (found) SetThroughAppended(_ context.Context, req *records.Record) any {
 	list := make([][]byte, 1, 2)
 	longer := append(list, nil) //nolint:gocritic // the two share an array
 	longer[0] = req.Data
 	return list
 }
 
-func (Found) SetAfterAppend(_ context.Context, req *records.Record) any {
+func (found) SetAfterAppend(_ context.Context, req *records.Record) any {
 	list := make([][]byte, 1, 2)
 	longer := append(list, nil) //nolint:gocritic // the two share an array
 	list[0] = req.Data
 	return longer
 }
 
-func (Found) GrownBytes(_ context.Context, req *records.Record) any {
+func (found) GrownBytes(_ context.Context, req *records.Record) any {
 	return slices.Grow(req.Data[:8], 8)
 }
 
-func (Found) SetThroughGrown(_ context.Context, req *records.Record) any {
+func (found) SetThroughGrown(_ context.Context, req *records.Record) any {
 	list := make([][]byte, 1, 2)
 	slices.Grow(list, 1)[0] = req.Data
 	return list
 }
 
-func (Found) LogRecord(_ context.Context, req *records.Record) any {
+func (found) LogRecord(_ context.Context, req *records.Record) any {
 	record := slog.NewRecord(time.Now(), slog.LevelInfo, "put", 0)
 	record.Add("a", 1, "b", 2, "c", 3, "d", 4, "e", 5, "data", req.Data)
 	return record.Clone()
 }
 
-func (Found) JoinedFields(_ context.Context, req *records.Record) any {
+func (found) JoinedFields(_ context.Context, req *records.Record) any {
 	return logging.Fields{"text", req.Text}.AppendUnique(logging.Fields{"data", req.Data}).WithUnique(nil)
 }
 
 var table sync.Map
 
-func (Doubted) OtherKeyDeleted(_ context.Context, req *records.Record) any {
+func (doubted) OtherKeyDeleted(_ context.Context, req *records.Record) any {
 	table.Store(1, req.Data)
 	table.Delete(2)
 	table.LoadAndDelete(3)
 	return nil
 }
 
-func (Found) Match(_ context.Context, req *records.Record) any {
+func (found) Match(_ context.Context, req *records.Record) any {
 	return regexp.MustCompile("1+").FindSubmatch(req.Data)[0]
 }
 
-func (Found) DecodedIntoEmptyList(_ context.Context, req *records.Record) any {
+func (found) DecodedIntoEmptyList(_ context.Context, req *records.Record) any {
 	tags := make([]string, 0, 4)
 	if json.Unmarshal([]byte(`["hot"]`), &tags) == nil && len(tags) > 0 {
 		return req.Data
@@ -283,7 +288,7 @@ func (Found) DecodedIntoEmptyList(_ context.Context, req *records.Record) any {
 	return nil
 }
 
-func (Found) DecodedToNil(_ context.Context, req *records.Record) any {
+func (found) DecodedToNil(_ context.Context, req *records.Record) any {
 	settings := struct{ Limits *struct{ Name string } }{&struct{ Name string }{}}
 	if json.Unmarshal([]byte(`{"Limits": null}`), &settings) == nil && settings.Limits == nil {
 		return req.Data
@@ -293,17 +298,17 @@ func (Found) DecodedToNil(_ context.Context, req *records.Record) any {
 
 // Messages
 
-func (Found) ResetOther(_ context.Context, req *records.Record) any {
+func (found) ResetOther(_ context.Context, req *records.Record) any {
 	first, second := &records.Record{Data: req.Data}, &records.Record{Data: req.Data}
 	proto.Reset(first)
 	return second
 }
 
-func (Found) Adapted(_ context.Context, req *records.Record) any {
+func (found) Adapted(_ context.Context, req *records.Record) any {
 	return protoadapt.MessageV2Of(req).(*records.Record).Data
 }
 
-func (Doubted) MaskPaths(_ context.Context, mask *fieldmaskpb.FieldMask) any {
+func (doubted) MaskPaths(_ context.Context, mask *fieldmaskpb.FieldMask) any {
 	mask.Normalize()
 	return mask.GetPaths()
 }

@@ -33,8 +33,10 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/models/library"
 )
 
+type cases struct{}
+
 // Cases has the cases as its methods.
-type Cases struct{}
+var Cases cases
 
 // Errors and statuses
 
@@ -45,11 +47,11 @@ type dataError struct {
 
 func (*dataError) Error() string { return "bad data" }
 
-func (Cases) FormattedErrors(_ context.Context, req *records.Record) any {
+func (cases) FormattedErrors(_ context.Context, req *records.Record) any {
 	return errors.Join(fmt.Errorf("bad %x", req.Data), status.Errorf(codes.Internal, "bad %v", req), errors.New(req.Text))
 }
 
-func (Cases) NumberFromError(_ context.Context, req *records.Record) any {
+func (cases) NumberFromError(_ context.Context, req *records.Record) any {
 	err := fmt.Errorf("put: %w", &dataError{req.Data, 7})
 	var found *dataError
 	if !errors.Is(err, io.EOF) && errors.As(err, &found) {
@@ -58,7 +60,7 @@ func (Cases) NumberFromError(_ context.Context, req *records.Record) any {
 	return nil
 }
 
-func (Cases) StatusDetails(_ context.Context, req *records.Record) any {
+func (cases) StatusDetails(_ context.Context, req *records.Record) any {
 	detailed, err := status.New(codes.InvalidArgument, req.Text).WithDetails(req.Child, req)
 	if err != nil {
 		return err
@@ -68,21 +70,21 @@ func (Cases) StatusDetails(_ context.Context, req *records.Record) any {
 
 // Messages and field masks
 
-func (Cases) Clones(_ context.Context, req *records.Record) any {
+func (cases) Clones(_ context.Context, req *records.Record) any {
 	return []proto.Message{proto.Clone(req), proto.CloneOf(req.Child)}
 }
 
-func (Cases) Reset(_ context.Context, req *records.Record) any {
+func (cases) Reset(_ context.Context, req *records.Record) any {
 	reply := &records.Record{Data: req.Data}
 	proto.Reset(reply)
 	return reply
 }
 
-func (Cases) JSON(_ context.Context, req *records.Record) any {
+func (cases) JSON(_ context.Context, req *records.Record) any {
 	return protojson.MarshalOptions{UseProtoNames: true}.Format(req) + string(req.ProtoReflect().Descriptor().Name())
 }
 
-func (Cases) MaskOfRequest(_ context.Context, req *records.Record) any {
+func (cases) MaskOfRequest(_ context.Context, req *records.Record) any {
 	mask, err := fieldmaskpb.New(req, "text")
 	if err != nil || !mask.IsValid(req) {
 		return err
@@ -90,7 +92,7 @@ func (Cases) MaskOfRequest(_ context.Context, req *records.Record) any {
 	return mask
 }
 
-func (Cases) ReceivedMask(_ context.Context, mask *fieldmaskpb.FieldMask) any {
+func (cases) ReceivedMask(_ context.Context, mask *fieldmaskpb.FieldMask) any {
 	mask.Normalize()
 	if !mask.IsValid(new(records.Record)) || !slices.Contains(mask.GetPaths(), "text") {
 		return nil
@@ -117,28 +119,28 @@ var logger = slog.New(taggingHandler{slog.NewJSONHandler(io.Discard, &slog.Handl
 	},
 })})
 
-func (Cases) Log(ctx context.Context, req *records.Record) any {
+func (cases) Log(ctx context.Context, req *records.Record) any {
 	logger.InfoContext(ctx, "put", "data", req.Data, slog.Any("request", req))
 	return nil
 }
 
-func (Cases) LogAttrs(ctx context.Context, req *records.Record) any {
+func (cases) LogAttrs(ctx context.Context, req *records.Record) any {
 	logger.LogAttrs(ctx, slog.LevelInfo, "put", slog.Group("request", slog.Any("child", req.Child), slog.Int("size", len(req.Data))))
 	return nil
 }
 
-func (Cases) LogWith(_ context.Context, req *records.Record) any {
+func (cases) LogWith(_ context.Context, req *records.Record) any {
 	return logger.With("child", req.Child).WithGroup("put")
 }
 
-func (Cases) DefaultLog(ctx context.Context, req *records.Record) any {
+func (cases) DefaultLog(ctx context.Context, req *records.Record) any {
 	slog.DebugContext(ctx, "put", "numbers", req.Numbers)
 	return nil
 }
 
 var tracer = noop.NewTracerProvider().Tracer("records")
 
-func (Cases) Span(ctx context.Context, req *records.Record) any {
+func (cases) Span(ctx context.Context, req *records.Record) any {
 	ctx, span := tracer.Start(ctx, "put", trace.WithAttributes(attribute.String("text", req.Text)))
 	defer span.End()
 	attributes := []attribute.KeyValue{attribute.Int64Slice("numbers", req.Numbers), attribute.Stringer("child", req.Child)}
@@ -152,7 +154,7 @@ func (Cases) Span(ctx context.Context, req *records.Record) any {
 // Each call fails. The tests of the contracts run these functions with drivers.
 var database = sql.OpenDB(library.NoDatabase())
 
-func (Cases) Query(ctx context.Context, req *records.Record) any {
+func (cases) Query(ctx context.Context, req *records.Record) any {
 	rows, err := database.QueryContext(ctx, "select", req.Data)
 	if err != nil {
 		return err
@@ -169,7 +171,7 @@ func (Cases) Query(ctx context.Context, req *records.Record) any {
 	return []any{found, rows.Err()}
 }
 
-func (Cases) QueryRow(ctx context.Context, req *records.Record) any {
+func (cases) QueryRow(ctx context.Context, req *records.Record) any {
 	reply := new(records.Record)
 	err := database.QueryRowContext(ctx, "select", sql.Named("data", req.Data)).Scan(&reply.Data, &reply.Text)
 	return []any{reply, err}
@@ -177,7 +179,7 @@ func (Cases) QueryRow(ctx context.Context, req *records.Record) any {
 
 // Goroutines
 
-func (Cases) GroupResults(ctx context.Context, req *records.Record) any {
+func (cases) GroupResults(ctx context.Context, req *records.Record) any {
 	parts := [][]byte{req.Data, req.Child.Data}
 	sums := make([]*records.Record, len(parts))
 	group, ctx := errgroup.WithContext(ctx)
@@ -192,7 +194,7 @@ func (Cases) GroupResults(ctx context.Context, req *records.Record) any {
 	return []any{group.Wait(), sums}
 }
 
-func (Cases) GroupAppends(_ context.Context, req *records.Record) any {
+func (cases) GroupAppends(_ context.Context, req *records.Record) any {
 	var mu sync.Mutex
 	var copies []*records.Record
 	byLength := map[int]*records.Record{}
@@ -211,7 +213,7 @@ func (Cases) GroupAppends(_ context.Context, req *records.Record) any {
 
 var slots = semaphore.NewWeighted(1)
 
-func (Cases) Waits(ctx context.Context, req *records.Record) any {
+func (cases) Waits(ctx context.Context, req *records.Record) any {
 	if err := slots.Acquire(ctx, 1); err != nil {
 		return err
 	}
@@ -238,7 +240,7 @@ func (Cases) Waits(ctx context.Context, req *records.Record) any {
 
 type key struct{}
 
-func (Cases) ContextOfText(ctx context.Context, req *records.Record) any {
+func (cases) ContextOfText(ctx context.Context, req *records.Record) any {
 	ctx, cancel := context.WithTimeout(context.WithValue(ctx, key{}, req.Text), time.Hour)
 	defer cancel()
 	return ctx
@@ -246,13 +248,13 @@ func (Cases) ContextOfText(ctx context.Context, req *records.Record) any {
 
 var defaults = map[string][]byte{"kind": []byte("record")}
 
-func (Cases) ClonedMap(_ context.Context, req *records.Record) any {
+func (cases) ClonedMap(_ context.Context, req *records.Record) any {
 	fields := maps.Clone(defaults)
 	fields["data"] = req.Data
 	return fmt.Sprint(fields)
 }
 
-func (Cases) Strings(_ context.Context, req *records.Record) any {
+func (cases) Strings(_ context.Context, req *records.Record) any {
 	const name = "/Records/Put"
 	if !strings.HasPrefix(name, "/") || !strings.HasSuffix(name, "Put") || !strings.Contains(name, "Records") {
 		return req
@@ -266,7 +268,7 @@ type summer struct{ sum uint32 }
 
 func (s *summer) Visit(part []byte) { s.sum += crc32.ChecksumIEEE(part) }
 
-func (Cases) Visitor(_ context.Context, req *records.Record) any {
+func (cases) Visitor(_ context.Context, req *records.Record) any {
 	s := new(summer)
 	library.Walk(req.Data, s)
 	return s
