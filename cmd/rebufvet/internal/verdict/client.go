@@ -165,10 +165,18 @@ func (c *clientCheck) run(fn *ssa.Function) *interp.Result {
 	}
 	result := c.unlessSpent(fn, func() *interp.Result { return c.config.RunClient(fn, c.assumesScope) })
 	if c.assumesScope && result.LentToReply {
-		result.Assumptions = append(result.Assumptions, interp.ShortName(fn)+" will call NewScope, and Close when it returns")
+		result.Assumptions = append(result.Assumptions, describe(fn)+" will call NewScope, and Close when it returns")
 	}
 	c.results[fn] = result
 	return result
+}
+
+// describe names a function so that the user can find it.
+func describe(fn *ssa.Function) string {
+	if fn.Parent() == nil {
+		return interp.ShortName(fn)
+	}
+	return "a function literal in " + describe(fn.Parent())
 }
 
 // A clientRun says where a run starts.
