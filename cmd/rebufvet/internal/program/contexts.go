@@ -60,8 +60,8 @@ func (p *Program) ContextFlow(calls []ClientCall) *ContextFlow {
 		}
 		t.addContexts(call.Call.Common().Args, false)
 	}
-	for i := 0; i < len(t.queue); i++ {
-		t.follow(t.queue[i])
+	for ; len(t.queue) > 0; t.queue = t.queue[1:] {
+		t.follow(t.queue[0])
 	}
 	if t.Lost {
 		for _, call := range p.callsNamed(RebufPath, newScope) {
