@@ -103,7 +103,7 @@ func TestContractsDecideWhatCannotBeFollowed(t *testing.T) {
 }
 
 func TestAnUnknownComesWithItsContract(t *testing.T) {
-	const line = "reads (github.com/rebuf/rebuf/cmd/rebufvet/corpus/testdata/library.Store).Put it keeps none of its arguments"
+	const line = "reads (github.com/rebuf/rebuf/cmd/rebufvet/corpus/testdata/library.Store).Put it stores none of its arguments, not even in another"
 	wantParts(t, format(check(t, "testdata/library", "", verdict.Request{})), "in an -assume file:\n        "+line+"\n")
 }
 

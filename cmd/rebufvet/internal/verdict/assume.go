@@ -83,9 +83,9 @@ func (c *checker) contractsFor(doubts []interp.Finding) []string {
 			return nil
 		}
 		call := doubt.Calls[i].Common()
-		line := "reads " + program.CalleeName(call) + " it keeps none of its arguments"
+		line := "reads " + program.CalleeName(call) + " it stores none of its arguments, not even in another"
 		if mayReturnArguments(call.Signature()) {
-			line = "holds " + program.CalleeName(call) + " it keeps its arguments only in its results"
+			line = "holds " + program.CalleeName(call) + " it stores its arguments only in its results"
 		}
 		if !slices.Contains(lines, line) {
 			lines = append(lines, line)
