@@ -122,11 +122,18 @@ func (m *machine) lendBytes(st *state, site ssa.Instruction, from lending) *valu
 }
 
 func unmarshal(m *machine, st *state, c *call) []*state {
+	// It reads the data as proto.Unmarshal does, which may pass it to a method of the user's.
+	asLibrary := m.Contracts["google.golang.org/protobuf/proto.Unmarshal"]
 	m.read(st, c.site, c.args[1])
-	return m.onLender(st, c, func(st *state, from lending) []*state {
-		from.whole = true
-		m.receive(st, c.site, c.args[2], from)
-		return returnAnything(m, st, c)
+	return pin(st, tuple(c.args...), func(st *state) []*state {
+		return m.then(m.callHooks(st, c, asLibrary), func(st *state) []*state {
+			c := c.with(st.top().pinned.parts...)
+			return m.onLender(st, c, func(st *state, from lending) []*state {
+				from.whole = true
+				m.receive(st, c.site, c.args[2], from)
+				return returnAnything(m, st, c)
+			})
+		})
 	})
 }
 

@@ -17,7 +17,7 @@ import (
 // lendNothing has the rest of rebuf's functions, which neither lend memory nor end a loan. Its options are left out.
 var lendNothing = []string{
 	"New", "RecyclerFrom", "AppendCodec", "Codec", "DialOptions", "Disable", "Enable", "Install", "Make",
-	"ServerOptions", "Stats",
+	"ServerOptions", "Stats", "DialCredentials", "ServerCredentials",
 }
 
 const rebufproto = program.RebufPath + "/rebufproto"

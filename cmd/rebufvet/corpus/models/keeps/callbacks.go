@@ -12,7 +12,10 @@ import (
 	"github.com/sirupsen/logrus"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/protoadapt"
 
+	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/internal/records"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/models/library"
 )
@@ -55,6 +58,31 @@ func (doubted) TextUnmarshaler(_ context.Context, req *records.Record) any {
 	var decoded rawText
 	_ = json.Unmarshal(req.Data, &decoded)
 	return decoded
+}
+
+// An oldMessage decodes itself, and keeps its input.
+type oldMessage struct{ raw []byte }
+
+func (*oldMessage) ProtoMessage()  {}
+func (*oldMessage) Reset()         {}
+func (*oldMessage) String() string { return "old" }
+
+func (m *oldMessage) Unmarshal(data []byte) error {
+	m.raw = data
+	return nil
+}
+
+func (doubted) OwnUnmarshal(_ context.Context, req *records.Record) any {
+	decoded := new(oldMessage)
+	_ = proto.Unmarshal(req.Data, protoadapt.MessageV2Of(decoded))
+	return decoded
+}
+
+func (doubted) OwnUnmarshalInScope(ctx context.Context, req *records.Record) any {
+	decoded := new(oldMessage)
+	_ = rebuf.ScopeFrom(ctx).Unmarshal(req.Data, protoadapt.MessageV2Of(decoded))
+	Last = decoded.raw
+	return nil
 }
 
 var replacing = slog.New(slog.NewTextHandler(io.Discard, &slog.HandlerOptions{
