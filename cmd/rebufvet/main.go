@@ -11,7 +11,46 @@
 // The exit status is 1 if a scoped method keeps borrowed memory or there is a misuse, 2 if
 // the packages do not load, and otherwise 0. With -strict, it is also 1 if a scoped method is unknown.
 //
-// See https://github.com/rebuf/rebuf/blob/main/docs/rebufvet.md.
+// A name scopes both sides, so it gets the worst verdict of its handlers and its calls. A call is
+// followed from the NewScope or the handler that its context comes from, also through other modules.
+// If a method's calls have no scope yet, a safe verdict names the functions that it assumed to open one.
+// A verdict of keeps can be a false alarm where a number's value rules the path out, and memory that is
+// left shared counts as kept even if nothing reads it. The order of a hand-written chain of interceptors
+// is not worked out, so an Abandon in one of its links is not relied on. The rule about finalizers is
+// not checked.
+//
+// # Flags
+//
+//	-all          judge every served or called method under both options, and print those that are safe together
+//	-method NAME  judge that method under both options; Write or ByteStream/Write will do
+//	-strict       also fail if a scoped name is unknown or unused, or if anything is listed as unchecked
+//	-assume FILE  read assumptions
+//	-json         write methods, misuses, unchecked and options, as internal/verdict/report.go defines them
+//
+// The exit status is 1 if a scoped method keeps or there is a misuse, and 2 if the packages or the flags
+// are wrong. Build tags come from GOFLAGS. Tests are not read.
+//
+// # Assumptions
+//
+// Each line has an effect, a name as reports give it, and a reason:
+//
+//	reads (example.com/kv.Store).{Put,Add} our stores copy the value
+//	trust /example.Blobs/Fetch             its tests pass under rebuftest
+//
+// The effects are:
+//
+//	reads    the function stores its arguments nowhere, not even in its results or in each other
+//	fills    it does the same, and writes to its byte slices
+//	appends  it does the same, but writes its result to dst, or else to its first byte slice
+//	holds    it keeps nothing, but its results, errors included, may hold its arguments
+//	keeps    it uses them after it has returned
+//	trust    the method's unknown becomes safe; this never hides keeps
+//
+// Callbacks are still followed, and so are your own implementations of an interface. After the name,
+// unless=example.com/kv.Hook says that the function passes its arguments to your implementations of
+// that interface, and unless-any= adds those of other modules.
+//
+// The repository's docs/checking.md explains the verdicts, and what a safe one rests on.
 package main
 
 import (
