@@ -11,7 +11,7 @@ import (
 // take fewer system calls. It needs no Recycler, and the peer may be any gRPC.
 //
 // The gain is for gRPC's TLS credentials, from credentials.NewTLS and the functions like it, and
-// for its insecure and local ones. Any others work exactly as they do with grpc.Creds.
+// for its insecure and local ones. Any others get their connections untouched.
 //
 // The options also size gRPC's read and write buffers, and a later option that sets a size wins.
 // So under TLS, leave out [WithBulkTransport]. In the callbacks of a tls.Config, ClientHelloInfo.Conn

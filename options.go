@@ -64,7 +64,7 @@ func WithBulkTransport() Option {
 // WithScopes gives the calls of the named methods a [Scope]: always on a server,
 // and on a client when the context has one. Names have the form
 // "/package.Service/Method", as the generated FullMethodName constants do.
-// Repeated options add up. New logs, through slog, a name that is close to that of a
+// Set no finalizer on a payload that they borrow. Repeated options add up. New logs, through slog, a name that is close to that of a
 // method linked into the program, but matches none.
 func WithScopes(methods ...string) Option {
 	for _, name := range methods {

@@ -102,8 +102,8 @@ func (r *Recycler) DialOptions() []grpc.DialOption {
 }
 
 // Codec returns r's codec, named "proto". It hands values that protoc-gen-go did
-// not generate, dynamicpb aside, to the codec that is registered with gRPC when
-// it meets the first. While everything is disabled, it hands on all values.
+// not generate, dynamicpb aside, to the "proto" codec that is registered with gRPC.
+// It looks that up once, at the first such value. While everything is disabled, it hands on all values.
 func (r *Recycler) Codec() encoding.CodecV2 {
 	if r == nil {
 		return grpcadapter.Registered()

@@ -37,7 +37,7 @@ func (s *Scope) inner() *scope.Scope { return (*scope.Scope)(s) }
 
 // NewScope returns a new Scope, which the caller closes, and a context that
 // carries it. Calls made with that context borrow from the Scope if their methods
-// are named in [WithScopes]. Forgetting to close it only costs speed, unless it
+// are named in [WithScopes] or [WithMessageScopes]. Forgetting to close it only costs speed, unless it
 // holds a Wrap.
 //
 // A unary handler's response may use what a Scope made from its context lends, even

@@ -60,7 +60,7 @@ type MethodStats struct {
 	Recycled  uint64
 	Abandoned AbandonStats
 
-	LiftedBytes     uint64 // of the borrowed memory that payloads or whole messages were received into
+	LiftedBytes     uint64 // lent to received messages
 	CopiedBytes     uint64 // of messages, sent by copying
 	ReferencedBytes uint64 // of payloads sent by reference
 

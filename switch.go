@@ -12,7 +12,7 @@ const disableVariable = "REBUF_DISABLE"
 
 // Disable is the kill switch. With no arguments it turns all recycling off: new
 // memory is ordinary, and messages go to the registered codec and gRPC's own pool. With
-// names from [WithScopes] it turns off the scopes of those methods. Any other
+// names from [WithScopes] or [WithMessageScopes] it turns off the scopes of those methods. Any other
 // name is an error, and nothing changes.
 //
 // It is safe at any time. What calls in flight have borrowed is left to the

@@ -98,7 +98,7 @@ func objection(v verdict, t rebuf.TrafficStats) string {
 	repaysItself := perMessage(v.SavingBytes, t) >= minSaving
 	switch {
 	case t.DryRunKeptPayload > 0:
-		return "A scope is unsafe: it uses payloads after any scope would recycle them."
+		return "A scope is unsafe: it uses payloads after any scope would recycle them, unless it calls Keep."
 	case repaysItself && t.DryRunKeptPart > 0 && v.Advice == messageScope:
 		return "A scope is unsafe: it keeps parts that a message scope would recycle."
 	case repaysItself && v.Share < minShare:
@@ -113,9 +113,9 @@ func objection(v verdict, t rebuf.TrafficStats) string {
 
 func howToBuild(t rebuf.TrafficStats) string {
 	if t.SentPayloadBytes >= t.SentBytes/2 {
-		return "If it allocates the payloads that it sends, take them from Scope.Alloc, Buffers or Chunks."
+		return "If it allocates the payloads that it sends, take them from Scope.Alloc. Buffers and Chunks do that with no scope."
 	}
-	return "If it builds what it sends for each call, use NewIn, MakeIn and CloneIn."
+	return "If it builds what it sends for each call, use NewIn, MakeIn and CloneIn. They do not recycle strings."
 }
 
 // shellQuote returns a word that a shell reads as name, whatever characters that has.

@@ -18,7 +18,7 @@ var causeTexts = [block.CauseCount]string{
 
 // shortfalls returns a sentence for each reason that matters.
 func (s *snapshot) shortfalls(name string) []string {
-	m, d, traffic := s.Methods[name], s.details[name], s.Traffic[name]
+	m, d := s.Methods[name], s.details[name]
 	found := []string{} // so that JSON has no null for a list
 	const matters = 20  // one in so many of the bytes or the calls
 	for cause, bytes := range d.abandonedBy {
@@ -26,15 +26,23 @@ func (s *snapshot) shortfalls(name string) []string {
 			found = append(found, formatBytes(bytes)+" "+causeTexts[cause])
 		}
 	}
-	if d.Called && traffic.Calls-traffic.Calls/matters > m.Calls {
-		found = append(found, formatCount(traffic.Calls-m.Calls)+" calls were made with no scope. A client needs NewScope.")
+	if d.withoutScope > m.Calls/matters {
+		found = append(found, formatCount(d.withoutScope)+" calls were made with no scope. A client needs NewScope.")
 	}
-	if lendsNothing(m) {
-		found = append(found, "Nothing has been lent. WithScopes lends only bytes fields from the payload threshold, "+
-			"only rebuf's codec lends, and a stream that receives one message borrows nothing.")
+	switch {
+	case d.withOwnCancellation > m.Calls/matters:
+		found = append(found, formatCount(d.withOwnCancellation)+" calls were made in a handler with a timeout or a cancellation "+
+			"of their own, and so borrowed nothing. Call NewScope on that context.")
+	case !lendsNothing(m):
+	case d.wholeMessages:
+		found = append(found, "Nothing has been lent. Its messages may have only strings and numbers, or be tiny."+neverLent)
+	default:
+		found = append(found, "Nothing has been lent. Its bytes fields may be under the payload threshold."+neverLent)
 	}
 	return found
 }
+
+const neverLent = " Nor is anything lent under another codec, or to the side of a streaming method that is not streamed."
 
 func lendsNothing(m rebuf.MethodStats) bool {
 	return m.Recycled > 0 && m.LiftedBytes+m.RecycledBytes+m.AbandonedBytes+m.ReferencedBytes == 0

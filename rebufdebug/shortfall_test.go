@@ -8,6 +8,7 @@ import (
 	"runtime/debug"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -28,17 +29,8 @@ func answerOnce(_ any, stream grpc.ServerStream) error {
 
 func TestScopedMethodThatRecyclesLittleSaysWhy(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // a collection would give some bytes another cause
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	server := grpc.NewServer(grpc.UnknownServiceHandler(answerOnce))
-	go func() { _ = server.Serve(listener) }() // Stop ends it
-	defer server.Stop()
-
-	r := rebuf.New(rebuf.WithSurvey(), rebuf.WithScopes("/a.B/Scan", "/a.B/Unclosed", "/a.B/NoScope", "/a.B/Small"))
-	options := append(r.DialOptions(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	conn, err := grpc.NewClient(listener.Addr().String(), options...)
-	must(t, err)
-	defer conn.Close()
+	r := rebuf.New(rebuf.WithScopes("/a.B/Scan", "/a.B/Unclosed", "/a.B/NoScope", "/a.B/Small"))
+	conn := dialNew(t, grpc.NewServer(grpc.UnknownServiceHandler(answerOnce)), r)
 	large := &testpb.Blob{Id: 100 << 10}
 	get := func(ctx context.Context, method string, req *testpb.Blob) {
 		must(t, conn.Invoke(ctx, method, req, new(testpb.Blob)))
@@ -74,4 +66,39 @@ func TestScopedMethodThatRecyclesLittleSaysWhy(t *testing.T) {
 		}
 		s.page(want[m.Name])
 	}
+}
+
+// A timeoutProxy passes each call on, under a timeout.
+type timeoutProxy struct {
+	testpb.UnimplementedBlobsServer
+	downstream *grpc.ClientConn
+}
+
+func (p timeoutProxy) Call(ctx context.Context, req *testpb.Blob) (*testpb.Blob, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Hour)
+	defer cancel()
+	reply := new(testpb.Blob)
+	return reply, p.downstream.Invoke(ctx, "/a.B/Get", req, reply)
+}
+
+func TestProxyUnderATimeoutIsToldToOpenAScope(t *testing.T) {
+	r := rebuf.New(rebuf.WithScopes(callMethod, "/a.B/Get"))
+	proxy := grpc.NewServer(r.ServerOptions()...)
+	testpb.RegisterBlobsServer(proxy, timeoutProxy{downstream: dialNew(t, grpc.NewServer(grpc.UnknownServiceHandler(answerOnce)), r)})
+	_, err := testpb.NewBlobsClient(dialNew(t, proxy, nil)).Call(t.Context(), &testpb.Blob{Id: 100 << 10})
+	must(t, err)
+	newSite(t, r).page("Call NewScope on that context")
+}
+
+// dialNew starts server, and connects to it with r's options.
+func dialNew(t *testing.T, server *grpc.Server, r *rebuf.Recycler) *grpc.ClientConn {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	go func() { _ = server.Serve(listener) }() // Stop ends it
+	t.Cleanup(server.Stop)
+	conn, err := grpc.NewClient(listener.Addr().String(), append(r.DialOptions(), grpc.WithTransportCredentials(insecure.NewCredentials()))...)
+	must(t, err)
+	t.Cleanup(func() { conn.Close() })
+	return conn
 }

@@ -19,6 +19,9 @@ type snapshot struct {
 type details struct {
 	sides
 	abandonedBy [block.CauseCount]uint64 // bytes
+	// These are as in scope.Method.
+	withoutScope, withOwnCancellation uint64
+	wholeMessages                     bool
 }
 
 // sides says where a method's calls have been seen.
@@ -42,6 +45,8 @@ func takeSnapshot(r *rebuf.Recycler) *snapshot {
 	}
 	for name, m := range state.Methods() {
 		d := details{sides: s.details[name].with(&m.Sides)}
+		d.withoutScope, d.withOwnCancellation = uint64(m.WithoutScope.Load()), uint64(m.WithOwnCancellation.Load())
+		d.wholeMessages = m.WholeMessages
 		for cause := range block.CauseCount {
 			d.abandonedBy[cause] = uint64(m.AbandonedBy[cause].Load())
 		}

@@ -8,9 +8,6 @@
 // It analyses the whole program that the packages reach, which need not import rebuf yet.
 // Each method that the program serves or calls is judged safe, keeps, unknown or nothing borrowed.
 //
-// The exit status is 1 if a scoped method keeps borrowed memory or there is a misuse, 2 if
-// the packages do not load, and otherwise 0. With -strict, it is also 1 if a scoped method is unknown.
-//
 // A name scopes both sides, so it gets the worst verdict of its handlers and its calls. A call is
 // followed from the NewScope or the handler that its context comes from, also through other modules.
 // If a method's calls have no scope yet, a safe verdict names the functions that it assumed to open one.

@@ -53,15 +53,15 @@ func RunHandler(run *scope.Run, handle func() error) (waits bool, err error) {
 // Admit counts a client's call of the named method, made with ctx, which carries s or nil. It
 // returns a nil Method unless the call may borrow.
 func (r *Recycler) Admit(ctx context.Context, s *scope.Scope, name string) (*scope.Method, scope.Lender) {
-	if s == nil {
-		return nil, scope.Lender{}
-	}
 	m := r.methods[name]
 	if m == nil {
 		return nil, scope.Lender{}
 	}
 	m.Sides.Note(false)
 	lender, found := s.LenderFor(ctx, Served)
+	if !found {
+		m.WithoutScope.Add(1)
+	}
 	if !found || !m.Admit(r.UserHeap()) {
 		return nil, scope.Lender{}
 	}

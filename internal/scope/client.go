@@ -12,7 +12,7 @@ type Lender struct {
 	beforeCall bool
 }
 
-// LenderFor returns the Lender for a call made with ctx, which carries s. It reports
+// LenderFor returns the Lender for a call made with ctx, which carries s or nil. It reports
 // false if there is none.
 func (s *Scope) LenderFor(ctx context.Context, transport Transport) (_ Lender, found bool) {
 	lender := s
@@ -44,7 +44,11 @@ func (l Lender) AwaitReply(ctx context.Context, m *Method, message any) (_ Await
 	if l.beforeCall || s.kind == inUnscopedCall {
 		kind = replyInUnscopedHandler
 	}
-	borrows = kind == reply && s.isOwn(ctx) && s.lends()
+	borrows = kind == reply && s.lends()
+	if borrows && !s.isOwn(ctx) {
+		borrows = false
+		m.WithOwnCancellation.Add(1)
+	}
 	return s.await(kind, m, message), borrows
 }
 

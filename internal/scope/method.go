@@ -14,9 +14,12 @@ type Method struct {
 	// ReceivedBytesFields means that a message which might have borrowed had data in a bytes
 	// field. It is set only under a block.FullWatcher.
 	ReceivedBytesFields atomic.Bool
-	Sides               block.Sides
-	calls               block.Counter
-	outcomes            [outcomeCount]block.Counter
+	// These count a client's calls that could not borrow: their context had no scope, or did not end
+	// with its handler's.
+	WithoutScope, WithOwnCancellation block.Counter
+	Sides                             block.Sides
+	calls                             block.Counter
+	outcomes                          [outcomeCount]block.Counter
 }
 
 // An Outcome is what became of a call's memory.
