@@ -58,7 +58,7 @@ func (g *busyRig) next() *blob {
 	return &blob{Id: g.sent, Data: g.content(g.sent)}
 }
 
-func (g *busyRig) verify(b *blob) error {
+func (g *busyRig) verify(b *blob) {
 	rest, found := bytes.CutPrefix(g.content(b.GetId()), b.GetData())
 	for _, part := range b.GetParts() {
 		if found {
@@ -68,25 +68,26 @@ func (g *busyRig) verify(b *blob) error {
 	if !found || len(rest) > 0 {
 		g.Errorf("message %d is corrupt", b.GetId())
 	}
-	return nil
 }
 
 func (g *busyRig) acknowledge(_ context.Context, request *blob) (*blob, error) {
-	return new(blob), g.verify(request)
+	g.verify(request)
+	return new(blob), nil
 }
 
 // callInScope makes a call whose reply is verified while it is borrowed.
 func (g *busyRig) callInScope(request *blob) {
 	ctx, scope := g.r.NewScope(g.Context())
 	defer scope.Close()
-	g.must(g.verify(g.call(ctx, request)))
+	g.verify(g.call(ctx, request))
 }
 
 func (g *busyRig) startUpload(compose func() (_ *blob, sent func())) func() {
-	received := make(chan error)
+	received := make(chan struct{})
 	g.start(handlers{upload: func(stream uploadStream) error {
 		err := each(stream, func(b *blob) error {
-			received <- g.verify(b)
+			g.verify(b)
+			received <- struct{}{}
 			return nil
 		})
 		return errors.Join(err, stream.SendAndClose(new(blob)))
@@ -97,7 +98,7 @@ func (g *busyRig) startUpload(compose func() (_ *blob, sent func())) func() {
 		message, sent := compose()
 		g.must(stream.Send(message))
 		sent()
-		g.must(<-received)
+		<-received
 	}
 }
 
@@ -137,7 +138,7 @@ func TestRecyclingWithTheCollectorBusy(t *testing.T) {
 			ctx, scope := g.r.NewScope(g.Context())
 			g.Cleanup(scope.Close)
 			stream := g.chat(ctx)
-			return func() { g.must(g.verify(g.exchange(stream, g.next()))) }
+			return func() { g.verify(g.exchange(stream, g.next())) }
 		}},
 		"Buffers": {payloads, 0.4, func(g *busyRig) func() {
 			return g.startUpload(func() (*blob, func()) {
@@ -171,7 +172,7 @@ func TestRecyclingWithTheCollectorBusy(t *testing.T) {
 				for i := range parts {
 					parts[i] = rebuf.NewIn[blob](scope)
 				}
-				g.must(g.verify(rebuf.CloneIn(scope, splitInto(g.next(), parts))))
+				g.verify(rebuf.CloneIn(scope, splitInto(g.next(), parts)))
 			}
 		}},
 		"reuse through the collector": {rebuf.WithReclaim(32 << 20), 0.8, func(g *busyRig) func() {

@@ -154,9 +154,9 @@ func flood(conn net.Conn) (err error) {
 
 func TestWriteErrorsAreAsUnderStock(t *testing.T) {
 	for want, fail := range map[string]func(channel){
-		"timeout":       func(c channel) { must(t, c.client.SetWriteDeadline(time.Now().Add(20*time.Millisecond))) },
-		"closed":        func(c channel) { c.tap.Close() },
-		"*net.OpError ": func(c channel) { c.serverSocket.Close() },
+		"timeout":            func(c channel) { must(t, c.client.SetWriteDeadline(time.Now().Add(20*time.Millisecond))) },
+		"closed":             func(c channel) { c.tap.Close() },
+		"*net.OpError write": func(c channel) { c.serverSocket.Close() },
 	} {
 		observe := func(s security) string {
 			c := secure(t, s)

@@ -13,8 +13,8 @@ import (
 // The chart's measures, in pixels. It has a panel for each case, two to a row.
 const (
 	margin       = 20.0
-	panelWidth   = 440.0
-	labelWidth   = 135.0
+	panelWidth   = 460.0
+	labelWidth   = 145.0
 	longestBar   = 160.0
 	barHeight    = 18.0
 	barSpacing   = 24.0

@@ -27,9 +27,6 @@ func buildLiveHeap(c Case) (heap liveHeap) {
 	return heap
 }
 
-// garbage keeps the compiler from leaving out an allocation.
-var garbage []byte
-
 // growToGoal takes the heap through one cycle of garbage, as any program that has run for long has
 // been. Otherwise a contender with little garbage would show a peak that it cannot keep to, and
 // pay in every operation for the first touch of a page.
@@ -38,9 +35,8 @@ func growToGoal() {
 	room := readCollector().headroom()
 	gcPercent := debug.SetGCPercent(-1)
 	for ; gcPercent > 0 && room >= piece; room -= piece {
-		garbage = bytes.Repeat([]byte{1}, piece)
+		runtime.KeepAlive(bytes.Repeat([]byte{1}, piece))
 	}
-	garbage = nil
 	runtime.GC()
 	debug.SetGCPercent(gcPercent)
 }

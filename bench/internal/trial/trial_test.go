@@ -222,7 +222,7 @@ func TestGarbageWithoutACollectionIsCharged(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(100))
 	defer runtime.KeepAlive(buildLiveHeap(Case{LiveHeap: heap}))
 	sample, err := newMeter().measure("", func() error {
-		garbage = make([]byte, allocated)
+		runtime.KeepAlive(make([]byte, allocated))
 		return nil
 	})
 	if share := sample.ChargedCollections; err != nil || share < 0.1 || share > 0.3 {
@@ -234,11 +234,10 @@ func TestGarbageWithoutACollectionIsCharged(t *testing.T) {
 	}
 
 	sample, err = newMeter().measure("", func() error {
-		garbage = make([]byte, allocated)
+		runtime.KeepAlive(make([]byte, allocated))
 		runtime.GC()
 		return nil
 	})
-	garbage = nil
 	if sample.ChargedCollections != 0 || err != nil {
 		t.Errorf("got %+v, %v; want no charge beside a collection", sample, err)
 	}
