@@ -56,7 +56,8 @@ newest: export GOTOOLCHAIN := $(NEWEST_GO)
 newest:
 	$(call newest-workspace,$(MODULES))
 	$(IN_NEWEST) go test $(PACKAGES)
-	for module in $(HEAVY) tools/api; do \
+	GOWORK=off go test -C tools/api .
+	for module in $(HEAVY); do \
 		$(call newest-workspace,$$module) && $(IN_NEWEST) go test -C $$module ./... || exit 1; \
 	done
 
