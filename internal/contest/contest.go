@@ -36,7 +36,11 @@ func Run(b *testing.B, concurrency int, contenders ...Contender) {
 	b.Helper()
 	if name := os.Getenv(contenderVariable); name != "" {
 		chosen := slices.IndexFunc(contenders, func(c Contender) bool { return c.Name == name })
-		printSample(b, concurrency, contenders[chosen])
+		var collections uint32
+		if chosen == 0 {
+			collections = stockCollections
+		}
+		printSample(b, concurrency, collections, contenders[chosen])
 		return
 	}
 	samples := make([][]sample, len(contenders))
@@ -55,8 +59,8 @@ func Run(b *testing.B, concurrency int, contenders ...Contender) {
 	b.ReportMetric(0, "ns/op") // which hides it
 }
 
-func printSample(b *testing.B, concurrency int, contender Contender) {
-	s, err := measure(concurrency, contender.Start(b))
+func printSample(b *testing.B, concurrency int, collections uint32, contender Contender) {
+	s, err := measure(concurrency, collections, contender.Start(b))
 	if err != nil {
 		b.Fatal(err)
 	}

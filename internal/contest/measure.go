@@ -2,6 +2,7 @@ package contest
 
 import (
 	"errors"
+	"fmt"
 	"runtime"
 	"slices"
 	"sync"
@@ -14,7 +15,10 @@ import (
 const (
 	liveHeapBytes = 128 << 20
 	warmUp        = time.Second
-	window        = 2 * time.Second // long enough for several of stock's collections
+	window        = 2 * time.Second
+	// The first contender, which is stock, goes on for more windows until it has seen this many collections.
+	stockCollections = 3
+	mostWindows      = 30
 )
 
 // A sample is the cost of one operation, and the peak memory of the process.
@@ -24,19 +28,36 @@ type sample struct {
 	PeakRSS        int64
 }
 
-func measure(concurrency int, operate func() error) (sample, error) {
+func measure(concurrency int, collections uint32, operate func() error) (sample, error) {
 	defer runtime.KeepAlive(usage.BuildLiveHeap(liveHeapBytes))
+	usage.GrowToGoal()
 	if _, err := repeat(concurrency, warmUp, operate); err != nil {
 		return sample{}, err
 	}
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
+	headroom := usage.Headroom()
 	cpuBefore, _, errBefore := usage.Process()
-	count, err := repeat(concurrency, window, operate)
+	var count int64
+	for windows := 0; windows == 0 || after.NumGC-before.NumGC < collections; windows++ {
+		if windows == mostWindows {
+			return sample{}, fmt.Errorf("saw fewer than %d collections in %v", collections, mostWindows*window)
+		}
+		more, err := repeat(concurrency, window, operate)
+		if err != nil {
+			return sample{}, err
+		}
+		count += more
+		runtime.ReadMemStats(&after)
+	}
 	cpuAfter, peakRSS, errAfter := usage.Process()
-	runtime.ReadMemStats(&after)
+	var charge time.Duration // for the share of a collection that the garbage will cause
+	var err error
+	if after.NumGC == before.NumGC {
+		charge, err = usage.CollectionCost(float64(after.TotalAlloc-before.TotalAlloc) / headroom)
+	}
 	return sample{
-		CPU:            (cpuAfter - cpuBefore) / time.Duration(count),
+		CPU:            (cpuAfter - cpuBefore + charge) / time.Duration(count),
 		AllocatedBytes: int64(after.TotalAlloc-before.TotalAlloc) / count,
 		PeakRSS:        peakRSS,
 	}, errors.Join(err, errBefore, errAfter)
