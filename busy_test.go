@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"testing"
 
 	"github.com/rebuf/rebuf"
+	"github.com/rebuf/rebuf/internal/idle"
 	"github.com/rebuf/rebuf/internal/testpb"
 	"github.com/rebuf/rebuf/internal/testutil"
 	"github.com/rebuf/rebuf/pool"
@@ -188,4 +190,41 @@ func TestRecyclingWithTheCollectorBusy(t *testing.T) {
 			}
 		})
 	}
+}
+
+// A stream spends most of its time waiting for the next message, so that is where collections find it.
+func TestCollectionsTakeNothingFromABusyStream(t *testing.T) {
+	const method, messages = testpb.Blobs_Upload_FullMethodName, 60
+	g := newBusyRig(t, rebuf.WithScopes(method))
+	upload := g.startUpload(func() (*blob, func()) { return g.next(), func() {} })
+	for i := range messages {
+		upload()
+		if i%2 == 1 {
+			testutil.RunFinalizers(t)
+		}
+	}
+	if got := g.stats(method).RecycledBytes / busySize; got < messages*3/4 {
+		t.Errorf("%d of %d messages were recycled", got, messages)
+	}
+}
+
+func TestEndedStreamsInOneScopePinLittle(t *testing.T) {
+	testutil.Alone(t, func(t *testing.T) {
+		defer debug.SetGCPercent(debug.SetGCPercent(-1))
+		g := newBusyRig(t, rebuf.WithScopes(testpb.Blobs_Download_FullMethodName))
+		g.start(handlers{download: func(_ *blob, stream downloadStream) error {
+			return errors.Join(stream.Send(&blob{Data: g.content(0)}), stream.Send(&blob{Data: g.content(0)}))
+		}})
+		ctx, scope := g.r.NewScope(g.Context())
+		defer scope.Close()
+		for range 400 { // whose last messages come to 100 MiB
+			stream, err := g.Download(ctx, new(blob))
+			g.must(err)
+			g.must(each(stream, func(*blob) error { return nil }))
+		}
+		runtime.GC()
+		if live := idle.ReadMetric("/gc/heap/live:bytes"); live > 50<<20 {
+			t.Errorf("%d MiB outlast one collection", live>>20)
+		}
+	})
 }

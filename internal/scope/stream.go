@@ -31,6 +31,8 @@ type Stream struct {
 	// many is false if just one message can arrive. That would be the last, which
 	// stays valid for good, so it borrows nothing.
 	many bool
+	// flowing means that a message has arrived before. A first one is often the last too.
+	flowing bool
 	// latest is a separate allocation, so that the holdings do not keep the stream.
 	latest *entry
 }
@@ -95,6 +97,10 @@ func (s *Stream) Received(message any, a Arrival) {
 	c := h.record(s.latest, a.known(message), watched)
 	c.leftOver, c.finished = leftOver, false
 	a.Memory.MoveTo(&c.memory)
+	if s.flowing && !c.memory.Empty() {
+		recent.keep(c)
+	}
+	s.flowing = true
 }
 
 // Failed ends a receive that returned an error. The previous message stays valid.
