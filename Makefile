@@ -2,7 +2,7 @@
 # otel. With GOWORK=off, a module builds against the oldest that rebuf supports.
 
 MODULES  := . bench cmd/rebufvet cmd/rebufvet/corpus interop examples/otlp rebufconnect tools/newest
-# HEAVY modules take minutes to compile, so they are outside the workspace and `make test`.
+# HEAVY modules take minutes to compile, so they are outside the workspace.
 HEAVY    := rebufflight interop/services
 PACKAGES := $(addsuffix /...,$(addprefix ./,$(filter-out .,$(MODULES))) .)
 TOOLS    := $(CURDIR)/.tools
@@ -14,12 +14,12 @@ NEWEST_PROTOBUF := v1.37.0-rc.1
 
 .PHONY: test heavy race debug fuzz oldest newest bench-newest vet rebufvet lint cross soak python test-install api check-api check-releases check-tidy generate
 
-# The benchmark's peers are heavy too.
+# The library itself. The other modules take minutes to compile or to test.
 test:
-	go test $(filter-out ./bench/...,$(PACKAGES))
+	go test ./...
 
 heavy:
-	go test ./bench/...
+	go test -timeout 30m $(filter-out ./...,$(PACKAGES))
 	for module in $(HEAVY); do GOWORK=off go test -C $$module ./... || exit 1; done
 	for module in $(HEAVY); do GOWORK=off go test -C $$module -race ./... || exit 1; done
 
@@ -55,7 +55,7 @@ newest-workspace = mkdir -p $(TOOLS) && rm -f $(TOOLS)/newest.work && $(IN_NEWES
 newest: export GOTOOLCHAIN := $(NEWEST_GO)
 newest:
 	$(call newest-workspace,$(MODULES))
-	$(IN_NEWEST) go test $(PACKAGES)
+	$(IN_NEWEST) go test -timeout 30m $(PACKAGES)
 	GOWORK=off go test -C tools/api .
 	for module in $(HEAVY); do \
 		$(call newest-workspace,$$module) && $(IN_NEWEST) go test -C $$module ./... || exit 1; \
