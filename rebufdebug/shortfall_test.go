@@ -47,7 +47,7 @@ func TestScopedMethodThatRecyclesLittleSaysWhy(t *testing.T) {
 	get(ctx, "/a.B/Small", &testpb.Blob{Id: 10})
 	scope.Close()
 	get(t.Context(), "/a.B/NoScope", large)
-	unclosed, _ := r.NewScope(context.Background()) //nolint:usetesting // the test's context would keep the scope
+	unclosed, _ := r.NewScope(context.Background())
 	get(unclosed, "/a.B/Unclosed", large)
 	testutil.CollectUntil(t, "the scope has been collected", func() bool {
 		return r.Stats().Methods["/a.B/Unclosed"].AbandonedBytes > 0

@@ -27,7 +27,7 @@ func (m *machine) modelOf(st *state, c *call, fn *ssa.Function) behaviour {
 	}
 	// Another module's reader may be reading a loan, which its contract says nothing about.
 	receiver := fn.Signature.Recv()
-	if receiver == nil || fn.Syntax() == nil && fn.Blocks != nil || m.Program.OwnsType(receiver.Type()) {
+	if receiver == nil || fn.Syntax() == nil && fn.Blocks != nil || m.Program.Distrusts(receiver.Type()) {
 		return nil
 	}
 	found := m.Contracts.Standard(fn.Name(), fn.Signature)
@@ -36,8 +36,11 @@ func (m *machine) modelOf(st *state, c *call, fn *ssa.Function) behaviour {
 	}
 	isObject := func(r ref) bool { return r.kind == objectRef && !r.is(wrapper) }
 	isWrite := strings.HasPrefix(fn.Name(), "Write") && fn.Name() != "WriteTo"
-	if !isWrite && fn.Name() != "ReadFrom" && fn.Blocks != nil && slices.ContainsFunc(c.args[0].refs, isObject) &&
-		m.reach(st, c.args[0], nil).matters() {
+	held := m.reach(st, c.args[0], nil)
+	mayRead := !isWrite && fn.Name() != "ReadFrom" && slices.ContainsFunc(c.args[0].refs, isObject) && held.matters()
+	// It may also have been given a scope or a handle in an interface, and end that.
+	mayEnd := len(held.handles) > 0 || fn.Name() == "Close" && held.acts
+	if fn.Blocks != nil && (mayRead || mayEnd) {
 		return nil
 	}
 	return func(m *machine, st *state, c *call) []*state {

@@ -113,11 +113,11 @@ func (m *machine) dispatch(st *state, c *call, receiver ref, static types.Type, 
 	})
 }
 
-// distrusted returns the user's types among candidates, and those that the others may pass the call on to.
+// distrusted returns the candidates that no contract covers, and those that the others may pass the call on to.
 func (m *machine) distrusted(candidates []types.Type, method string, hasOthers bool) ([]types.Type, bool) {
 	var own []types.Type
 	for _, t := range candidates {
-		if m.Program.OwnsType(t) {
+		if m.Program.Distrusts(t) {
 			own = with(own, t)
 		} else {
 			own, hasOthers = union(own, m.wrappedBy(t, method)), true

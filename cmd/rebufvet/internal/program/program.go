@@ -5,6 +5,7 @@ package program
 
 import (
 	"go/types"
+	"slices"
 	"strings"
 
 	"golang.org/x/tools/go/ssa"
@@ -91,6 +92,17 @@ func (p *Program) Owns(pkg *types.Package) bool {
 
 // IsRebuf reports whether pkg is rebuf, or one that it imports.
 func (p *Program) IsRebuf(pkg *types.Package) bool { return p.rebuf[pkg] }
+
+// Distrusts reports whether the contracts of standard interfaces do not cover t. That goes for the
+// user's types, and for those of any package that imports rebuf, whose Close may end a loan.
+func (p *Program) Distrusts(t types.Type) bool {
+	named, isNamed := types.Unalias(Deref(t)).(*types.Named)
+	if !isNamed || named.Obj().Pkg() == nil {
+		return p.OwnsType(t)
+	}
+	isRebuf := func(pkg *types.Package) bool { return pkg.Path() == RebufPath }
+	return p.OwnsType(t) || slices.ContainsFunc(named.Obj().Pkg().Imports(), isRebuf)
+}
 
 // OwnsType reports whether the user's code declares t, or what t points to.
 func (p *Program) OwnsType(t types.Type) bool {
