@@ -3,13 +3,14 @@ package trial
 import (
 	"context"
 	"math"
+	"runtime"
 	"runtime/metrics"
 	"time"
 )
 
 // warmUp waits for about warmup. If the collector's period is then at most
 // longest, it waits on for the end of a collection and returns that period.
-// Otherwise it returns 0.
+// Otherwise it runs one, so that none falls in a short window by chance, and returns 0.
 //
 // A collection of the live heap is a large share of a short trial. A window
 // that caught two or three by chance would misjudge whoever makes garbage, and
@@ -23,7 +24,9 @@ func warmUp(ctx context.Context, warmup, longest time.Duration) (period time.Dur
 	if err := await(ctx, time.After(warmup/2)); err != nil {
 		return 0, err
 	}
-	if period = readCollector().periodSince(before); period > longest {
+	period = readCollector().periodSince(before)
+	if period > longest {
+		runtime.GC()
 		return 0, nil
 	}
 	if collected, err := awaitCollection(ctx, 2*period); !collected {

@@ -99,7 +99,9 @@ func (c *checker) takesContract(call ssa.CallInstruction) bool {
 	name := program.CalleeName(call.Common())
 	_, isWaitedFor := call.(*ssa.Call)
 	isLiteral := strings.Contains(name, "$")
-	return isWaitedFor && name != "" && !isLiteral && c.in.Contracts[name] == nil && !interp.HasModel(name)
+	// These exist to store one argument in another, so no line that is offered for them could be true.
+	isSetter := strings.Contains(name, "/protoreflect.") && (strings.Contains(name, ").Set") || strings.HasSuffix(name, ").Append"))
+	return isWaitedFor && name != "" && !isLiteral && !isSetter && c.in.Contracts[name] == nil && !interp.HasModel(name)
 }
 
 // mayReturnArguments reports whether a function has a result other than a number, a string, a truth or an error.
