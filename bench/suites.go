@@ -22,7 +22,7 @@ var suites = []suite{
 	{
 		name:        "quick",
 		description: "a first look (the default)",
-		flags:       levels + " -workload pingpong,export -size 33000,1MiB -tls=both -repeats 1 -warmup 300ms -duration 800ms -slice 20ms",
+		flags:       levels + " -workload pingpong,export -size 33000 -tls=both -repeats 1 -warmup 300ms -duration 800ms -slice 20ms",
 	},
 	{
 		name:        "headline",
