@@ -99,7 +99,7 @@ test-install:
 	scripts/test-install.sh
 
 # api.txt lists the public API, so that no change to it is an accident.
-PUBLIC   := . cmd/rebufvet rebufconnect rebufflight
+PUBLIC   := . rebufconnect rebufflight
 LIST_API := mkdir -p $(TOOLS) && GOWORK=off go run -C tools/api . $(abspath $(PUBLIC)) >$(TOOLS)/api.txt
 
 api: check-releases
