@@ -130,10 +130,10 @@ func (e *entry) dropContents() {
 		return
 	}
 	e.pinned, e.unpinned = nil, weak.Pointer[contents]{}
-	kept := c.kept
+	referredTo := c.kept || recent.holds(c)
 	clear(c.decoded)
 	*c = contents{self: c.self, decoded: c.decoded[:0]}
-	if !kept { // or else a Loan would pin whatever they held next
+	if !referredTo { // or else a Loan or recent would pin whatever they held next
 		spareContents.Put(c)
 	}
 }

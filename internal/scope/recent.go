@@ -30,7 +30,7 @@ type recentContents struct {
 // keep holds c until a collection has ended. The caller holds the lock that guards c.
 func (r *recentContents) keep(c *contents) {
 	weight := int64(c.memory.Weight())
-	if c.keptUntil > r.releases.Load() || r.bytes.Load()+weight > min(maxRecentBytes, idle.Cap()) {
+	if r.holds(c) || r.bytes.Load()+weight > min(maxRecentBytes, idle.Cap()) {
 		return
 	}
 	r.mu.Lock()
@@ -42,6 +42,8 @@ func (r *recentContents) keep(c *contents) {
 	r.bytes.Add(weight)
 	c.keptUntil = r.releases.Load() + 1
 }
+
+func (r *recentContents) holds(c *contents) bool { return c.keptUntil > r.releases.Load() }
 
 func (r *recentContents) release() {
 	r.mu.Lock()
