@@ -89,7 +89,7 @@ func TestWrongHandlersFailTheRun(t *testing.T) {
 			return status.Error(codes.Internal, "not in the plan")
 		}},
 		{"leaks memory", "live heap grew", func(e *endpoint, _, _ *testpb.Blob) error {
-			leaked.Store(e.plan.number, make([]byte, 128<<10))
+			leaked.Store(e.plan.number, make([]byte, 512<<10)) // several times the allowance, in all
 			return nil
 		}},
 	} {
