@@ -50,6 +50,7 @@ type Hook struct {
 // contract may call them on anything that its arguments lead to.
 var SelfMethods = []string{
 	"String", "GoString", "Error", "Errors", "Format", "LogValue", "MarshalJSON", "MarshalText", "MarshalBinary",
+	"AppendText", "MarshalJSONTo", // package json calls these from Go 1.27
 	"MarshalLogObject", "MarshalLogArray", "IsZero", "Value", "Scan", "UnmarshalJSON", "UnmarshalText",
 }
 
