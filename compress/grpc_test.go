@@ -264,8 +264,10 @@ func TestBombIsRefusedAtTheLimit(t *testing.T) {
 					t.Errorf("bomb: error %v", err)
 				}
 			})
-			if allocated > 12*limit {
-				t.Errorf("refusing the bomb allocated %d bytes", allocated)
+			t.Logf("refusing the bomb allocated %d bytes", allocated)
+			// The race detector makes sync.Pool drop decoders and buffers at random.
+			if allocated > 12*limit && !testutil.Race {
+				t.Errorf("want at most %d", 12*limit)
 			}
 			wantEcho(t, client, nil, samples[0])
 		})
