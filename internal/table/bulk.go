@@ -103,6 +103,9 @@ func (d *decoder) noteShared(p unsafe.Pointer, n int) {
 
 // takeInBulk is take, when the slab's chunk has no room.
 func (d *decoder) takeInBulk(s *shape, n uintptr) unsafe.Pointer {
+	if s == bytesShape && n <= maxLeaf {
+		return d.takeLeaf(n, d.leaves.used)
+	}
 	if s.layout == noPointers && n <= maxLeaf {
 		return d.takeLeaf(n, wordAligned(d.leaves.used))
 	}
@@ -128,13 +131,14 @@ func (d *decoder) takeInBulk(s *shape, n uintptr) unsafe.Pointer {
 }
 
 // nextChunk returns a chunk whose first n bytes are used. What is left over at the end of a
-// segment is wasted, so a chunk that is needed beyond the expected amount is a small one.
+// segment is wasted. So the first chunk is a little short of the expected amount, which the
+// allocator rounds up, and any that are needed beyond it are small.
 func (s *supply) nextChunk(of *shape, n uintptr, segmentSize int) slab {
-	want := s.taken / 8
+	want := s.taken / 16
 	if s.ratio == 0 {
 		want = s.taken
 	}
-	if expected := uintptr(s.ratio * float32(segmentSize)); expected > s.taken {
+	if expected := uintptr(0.92 * s.ratio * float32(segmentSize)); expected > s.taken {
 		want = max(want, expected-s.taken)
 	}
 	want = min(want, maxBulkChunk)

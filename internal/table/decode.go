@@ -31,16 +31,13 @@ func (d *decoder) fields(t *Table, base unsafe.Pointer, b []byte, i, depth int) 
 		// Find the field.
 		start, tag := i, uint64(b[i])
 		i++
-		var f *field
-		if tag < shortTags {
-			f = t.short[tag]
-		} else {
+		if tag >= 0x80 {
 			tag, i = varint(b, start)
 			if i < 0 {
 				return start
 			}
-			f = t.find(tag)
 		}
+		f := t.find(tag)
 		if f == nil {
 			i = d.otherFields(t, base, b, start, depth)
 			if i <= start {
@@ -181,8 +178,7 @@ func (d *decoder) place(f *field, base unsafe.Pointer, run []byte) unsafe.Pointe
 	case inList:
 		list := (*sliceHeader)(p)
 		if list.len == list.cap {
-			count, _ := countRun(run, list.len)
-			d.grow(f, list, count)
+			d.grow(f, list, d.expectedValues(f, run, list.len))
 		}
 		list.len++
 		return unsafe.Add(list.data, uintptr(list.len-1)*f.size)

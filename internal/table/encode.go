@@ -202,10 +202,14 @@ func (e *Encoder) fields(t *Table, base unsafe.Pointer, at, depth int) int {
 			}
 			continue
 		}
-		if v|s.tag < 0x80 {
+		switch {
+		case v|s.tag < 0x80:
 			at -= 2
 			*(*[2]byte)(e.scratchAt(at)) = [2]byte{byte(s.tag), byte(v)}
-		} else {
+		case v>>7|s.tag < 0x80:
+			at -= 3
+			*(*[3]byte)(e.scratchAt(at)) = [3]byte{byte(s.tag), byte(v) | 0x80, byte(v >> 7)}
+		default:
 			at = e.head(s.tag, v, at)
 		}
 	}

@@ -40,7 +40,7 @@ func (d *decoder) beginEntry(f *field, p unsafe.Pointer, run []byte, size int) (
 		const leastEntry, smallMap = 8, 8
 		room := 0
 		if len(run) > smallMap*size { // a small map has room for that many in any case
-			count, runSize := countRun(run, 0)
+			count, runSize, _ := countRun(run, 0)
 			room = min(count, runSize/leastEntry)
 		}
 		f.maps.make(p, room)

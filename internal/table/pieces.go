@@ -39,6 +39,8 @@ type reader struct {
 	current []byte // the unread part of this piece
 	left    int    // the unread bytes of all pieces
 	rest    Pieces
+	// beyond is how much of the message that is being decoded lies after this piece.
+	beyond int
 
 	// joined is the field that crosses a boundary, as far as it has been read.
 	joined []byte
@@ -172,7 +174,7 @@ func (d *decoder) fromPieces(t *Table, base unsafe.Pointer, in Input) bool {
 	r.joined = r.short[:0]
 	ok := d.acrossPieces(t, base, in.Size, 0)
 	r.releaseJoined()
-	r.current, r.rest, r.pool = nil, nil, nil
+	r.current, r.rest, r.pool, r.beyond = nil, nil, nil, 0
 	return ok
 }
 
@@ -182,6 +184,7 @@ func (d *decoder) acrossPieces(t *Table, base unsafe.Pointer, size, depth int) b
 	d.mayLack = d.mayLack || t.hasRequired
 	for floor := r.left - size; r.left > floor; {
 		b := r.peek(r.left - floor)
+		r.beyond = r.left - floor - len(b)
 		next := d.fields(t, base, b, 0, depth)
 		if next == giveUp {
 			return false

@@ -2,20 +2,20 @@ package table
 
 import (
 	"reflect"
-	"slices"
 )
 
 // decoding is the part of a Table that only decoding and cloning need. Most types are only ever
 // encoded, so it is added at first need.
 type decoding struct {
-	// short has the fields by tag, for tags of one byte, and long has the others.
-	short *[shortTags]*field
-	long  []*field // sorted by tag
-	shape *shape   // of the struct itself
-	flat  bool     // as Type.IsFlat says
+	// byTag has the fields whose tags are below maxListedTag, and farTags has the others.
+	byTag   []*field
+	farTags map[uint64]*field
+	shape   *shape // of the struct itself
+	flat    bool   // as Type.IsFlat says
 }
 
-const shortTags = 128
+// maxListedTag is the first tag of field 128. Few messages have numbers beyond that.
+const maxListedTag = 128 << 3
 
 // prepare readies t and the tables that it reaches for decoding. It reports false if only the
 // library can decode one of them.
@@ -35,7 +35,7 @@ func (t *Table) prepare() bool {
 		}
 	}
 	for _, inner := range order {
-		if inner.short == nil {
+		if inner.byTag == nil {
 			inner.index()
 		}
 	}
@@ -59,7 +59,7 @@ func (t *Table) allFields(yield func(*field) bool) {
 
 // index fills in t.decoding.
 func (t *Table) index() {
-	t.short = new([shortTags]*field)
+	t.byTag, t.farTags = []*field{}, make(map[uint64]*field)
 	if t.goType != nil {
 		t.shape = shapeOf(t.goType)
 	}
@@ -89,34 +89,18 @@ func (t *Table) index() {
 }
 
 func (t *Table) addTag(f field) {
-	if f.tag < shortTags {
-		t.short[f.tag] = &f
+	if f.tag >= maxListedTag {
+		t.farTags[f.tag] = &f
 		return
 	}
-	i, _ := t.searchLong(f.tag)
-	t.long = slices.Insert(t.long, i, &f)
-}
-
-func (t *Table) searchLong(tag uint64) (i int, found bool) {
-	low, high := 0, len(t.long)
-	for low < high {
-		middle := int(uint(low+high) / 2)
-		if t.long[middle].tag < tag {
-			low = middle + 1
-		} else {
-			high = middle
-		}
-	}
-	return low, low < len(t.long) && t.long[low].tag == tag
+	t.byTag = append(t.byTag, make([]*field, max(int(f.tag)+1-len(t.byTag), 0))...)
+	t.byTag[f.tag] = &f
 }
 
 // find returns the field of a tag, or nil.
 func (t *Table) find(tag uint64) *field {
-	if tag < shortTags {
-		return t.short[tag]
+	if tag < uint64(len(t.byTag)) {
+		return t.byTag[tag]
 	}
-	if i, found := t.searchLong(tag); found {
-		return t.long[i]
-	}
-	return nil
+	return t.farTags[tag]
 }

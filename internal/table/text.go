@@ -12,9 +12,9 @@ const (
 	// In bulk and in an arena, short strings share leaf chunks of this size with those of the
 	// type's next messages. In bulk, so do bytes and numbers. A leaf chunk has no pointers, so a
 	// kept value pins no more than its own chunk.
-	leafChunk = 2 << 10
+	leafChunk = 4 << 10
 	// A value longer than this is an allocation of its own.
-	maxLeaf = leafChunk / 4
+	maxLeaf = leafChunk / 8
 
 	// Keys and names repeat, so a decoder remembers short strings, in messages long enough to gain.
 	minRememberingInput = 256
