@@ -55,13 +55,16 @@ type sample struct {
 	object weak.Pointer[byte]
 	// witness is garbage that was made with the object. It survives only a collection that was
 	// already running by then, which therefore says nothing of the object.
-	witness weak.Pointer[*byte]
+	witness weak.Pointer[witness]
 	source  *Source
 	weight  int64
 	age     int   // how many collections it has survived that could have freed it
 	heap    int64 // the live heap when it was taken
 	risk    int64 // what it takes of the budget until it is keptAge old
 }
+
+// A witness is large because the runtime searches all the weak pointers of a span to add one.
+type witness [128]byte
 
 var (
 	// exposed is the exposure that no collection has tested, and taken is what the survivors of
@@ -114,7 +117,7 @@ func (m *Meter) Note(object *byte, size int) {
 }
 
 func (m *Meter) takeSample(object *byte) {
-	s := sample{object: weak.Make(object), witness: weak.Make(new(*byte)), source: m.source, heap: liveHeap.Load()}
+	s := sample{object: weak.Make(object), witness: weak.Make(new(witness)), source: m.source, heap: liveHeap.Load()}
 	for m.untilSample < 0 {
 		m.untilSample += nextSample()
 		s.weight += sampleEvery

@@ -21,7 +21,8 @@ type Encoder struct {
 	writer
 	options EncodeOptions
 	size    int
-	runs    [][]byte // room for Bytes
+	runs    [][]byte              // room for Bytes
+	short   [minBorrowed - 1]byte // room for byLibrary
 
 	entries entryStack
 	writing mapWriting
@@ -147,9 +148,8 @@ func (e *Encoder) fields(t *Table, base unsafe.Pointer, at, depth int) int {
 					return giveUp
 				}
 				v = uint64(e.top - at - after)
-				if v|s.tag < 0x80 && at >= 2 {
-					at -= 2
-					*(*[2]byte)(e.scratchAt(at)) = [2]byte{byte(s.tag), byte(v)}
+				if v>>7|s.tag < 0x80 && at >= maxHead {
+					at = e.shortHead(s.tag, v, at)
 				} else {
 					at = e.head(s.tag, v, at)
 				}
@@ -202,14 +202,9 @@ func (e *Encoder) fields(t *Table, base unsafe.Pointer, at, depth int) int {
 			}
 			continue
 		}
-		switch {
-		case v|s.tag < 0x80:
-			at -= 2
-			*(*[2]byte)(e.scratchAt(at)) = [2]byte{byte(s.tag), byte(v)}
-		case v>>7|s.tag < 0x80:
-			at -= 3
-			*(*[3]byte)(e.scratchAt(at)) = [3]byte{byte(s.tag), byte(v) | 0x80, byte(v >> 7)}
-		default:
+		if v>>7|s.tag < 0x80 {
+			at = e.shortHead(s.tag, v, at)
+		} else {
 			at = e.head(s.tag, v, at)
 		}
 	}
@@ -232,12 +227,7 @@ func (e *Encoder) beforeUnusualFields(t *Table, base unsafe.Pointer, at, depth i
 		if depth == 0 {
 			return giveUp, true
 		}
-		options := proto.MarshalOptions{AllowPartial: e.options.AllowPartial, Deterministic: e.options.Deterministic}
-		encoded, err := options.Marshal(t.messageAt(base))
-		if err != nil {
-			return giveUp, true
-		}
-		return e.contents(encoded, at), true
+		return e.byLibrary(t.messageAt(base), at), true
 	}
 	for i := 0; needsRequired && i < len(t.steps); i++ {
 		if s := &t.steps[i]; s.field.required && s.isUnset(base) {
@@ -245,6 +235,17 @@ func (e *Encoder) beforeUnusualFields(t *Table, base unsafe.Pointer, at, depth i
 		}
 	}
 	return e.contents(*(*[]byte)(unsafe.Add(base, t.unknownOffset)), at), false
+}
+
+// byLibrary has the library write a sub-message.
+func (e *Encoder) byLibrary(m proto.Message, at int) int {
+	options := proto.MarshalOptions{AllowPartial: e.options.AllowPartial, Deterministic: e.options.Deterministic}
+	// What fits in e.short is too short to be borrowed, so the next sub-message may overwrite it.
+	encoded, err := options.MarshalAppend(e.short[:0], m)
+	if err != nil {
+		return giveUp
+	}
+	return e.contents(encoded, at)
 }
 
 func (t *Table) hasExtensions(base unsafe.Pointer) bool {

@@ -116,6 +116,17 @@ func (w *writer) head(tag, v uint64, at int) int {
 	return at - n - 1
 }
 
+// shortHead is head for a tag of one byte and a v of one or two, for which there is room. The
+// compiler puts it in line.
+func (w *writer) shortHead(tag, v uint64, at int) int {
+	if v < 0x80 {
+		*(*[2]byte)(w.scratchAt(at - 2)) = [2]byte{byte(tag), byte(v)}
+		return at - 2
+	}
+	*(*[3]byte)(w.scratchAt(at - 3)) = [3]byte{byte(tag), byte(v) | 0x80, byte(v >> 7)}
+	return at - 3
+}
+
 // scratchAt returns the address of w.scratch[at], which the caller knows to be in range.
 func (w *writer) scratchAt(at int) unsafe.Pointer {
 	return unsafe.Add(unsafe.Pointer(unsafe.SliceData(w.scratch)), at)
