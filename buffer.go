@@ -72,3 +72,15 @@ func (b Buffer) Split(n int) (rest Buffer) { return Buffer{b.handle.Split(n)} }
 
 // Release gives up the handle. A second Release panics, and harms no other handle.
 func (b Buffer) Release() { b.handle.Release() }
+
+// Make is make([]byte, n), and as safe: the bytes are recycled only once the
+// collector finds nothing pointing into them. It panics if n is negative.
+//
+// Do not set a finalizer on the result. Package autopool has the other limits.
+func (r *Recycler) Make(n int) []byte {
+	block.CheckSize(n)
+	if r == nil || r.inner().Heap().Off() {
+		return make([]byte, n)
+	}
+	return r.inner().Made().Make(n)
+}

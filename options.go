@@ -8,6 +8,7 @@ import (
 	"github.com/rebuf/rebuf/internal/bufpool"
 	"github.com/rebuf/rebuf/internal/core"
 	"github.com/rebuf/rebuf/internal/linked"
+	"github.com/rebuf/rebuf/internal/reclaim"
 	"github.com/rebuf/rebuf/internal/scope"
 	"github.com/rebuf/rebuf/pool"
 )
@@ -64,8 +65,8 @@ func WithBulkTransport() Option {
 // WithScopes gives the calls of the named methods a [Scope]: always on a server,
 // and on a client when the context has one. Names have the form
 // "/package.Service/Method", as the generated FullMethodName constants do.
-// Set no finalizer on a payload that they borrow. Repeated options add up. New logs, through slog, a name that is close to that of a
-// method linked into the program, but matches none.
+// Set no finalizer on a payload that they borrow. Repeated options add up. New logs,
+// through slog, a name that is close to that of a linked method, but matches none.
 func WithScopes(methods ...string) Option {
 	for _, name := range methods {
 		if !methodName.MatchString(name) {
@@ -109,4 +110,35 @@ func WithPayloadThreshold(bytes int) Option {
 		panic(fmt.Sprintf("rebuf: payload threshold %d is not positive", bytes))
 	}
 	return func(c *config) { c.Threshold = bytes }
+}
+
+// WithSurvey counts the traffic of every method, served or called, and what scoping it
+// would save, in [Stats.Traffic]. Package rebufdebug ranks the result. A survey lends
+// nothing, so any code is safe. It pauses while the kill switch has everything off.
+//
+// With [WithSampling] too, it makes a dry run. One in so many of the messages that unscoped
+// methods receive is watched as if it were borrowed, in memory that is never reused. That
+// finds a method that keeps its messages, but not a brief late read, which takes package
+// rebuftest. It watches up to 32 payloads and 32 other parts of each sample, from a second after a
+// unary call, or from a stream's next Recv. It needs rebuf's codec, and does not run under rebuftest
+// or grpc.EnableTracing.
+//
+// No name comes from a peer. A method is counted under its name only if it is registered, scoped,
+// called through generated code, or has its descriptor linked in. Each attempt of a call counts.
+func WithSurvey() Option {
+	return func(c *config) { c.Survey = true }
+}
+
+// WithReclaim lets the collector hand back received payloads for reuse, as it does the memory of
+// [Recycler.Make], and sets how many bytes those may come to. Peak memory rises by about as much.
+// The budget is 0, for off, or at least 16 KiB. A payload may then carry a finalizer of rebuf's, so
+// do not set another on it, which would be a fatal error.
+//
+// Without this option, the budget follows the heap: a fifth of the collector's goal, up to 256 MiB,
+// which the process's Recyclers share. It shrinks as the heap nears GOMEMLIMIT.
+func WithReclaim(budgetBytes int) Option {
+	if _, err := reclaim.NewBytes(budgetBytes, 0); err != nil {
+		panic("rebuf: WithReclaim: " + err.Error())
+	}
+	return func(c *config) { c.ReclaimBudget = &budgetBytes }
 }

@@ -1,6 +1,10 @@
 package autopool
 
-import "github.com/rebuf/rebuf/internal/reclaim"
+import (
+	"fmt"
+
+	"github.com/rebuf/rebuf/internal/reclaim"
+)
 
 // Bytes is a pool of byte slices, each recycled once nothing points into its
 // array. It is safe for concurrent use, and needs no closing.
@@ -36,3 +40,24 @@ func (p *Bytes) Join(pieces [][]byte) []byte { return (*reclaim.Bytes)(p).Join(p
 
 // Stats returns a consistent snapshot.
 func (p *Bytes) Stats() Stats { return Stats((*reclaim.Bytes)(p).Stats()) }
+
+// An Option configures a [Bytes].
+type Option func(*config) error
+
+type config struct {
+	heapShare float64 // 0 for none
+}
+
+// WithHeapShare makes the pool use only as much of its budget as would add the
+// given fraction to the process's peak memory: 0.2 means about a fifth more. One
+// setting then suits a small heap and a large one. The pool follows the heap from
+// one collection to the next, and gives way as it nears GOMEMLIMIT.
+func WithHeapShare(fraction float64) Option {
+	return func(c *config) error {
+		if fraction > 0 && fraction <= 1 {
+			c.heapShare = fraction
+			return nil
+		}
+		return fmt.Errorf("autopool: heap share %v is not above 0 and at most 1", fraction)
+	}
+}

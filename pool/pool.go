@@ -7,7 +7,9 @@
 // the memory limit. A buffer that is never put back is ordinary garbage.
 package pool
 
-import "github.com/rebuf/rebuf/internal/bufpool"
+import (
+	"github.com/rebuf/rebuf/internal/bufpool"
+)
 
 // A Pool is a set of idle buffers, sorted into size classes. Create one with
 // [New] or [Nop]. It is safe for concurrent use, and needs no closing.
@@ -50,3 +52,38 @@ func (p *Pool) GetDirty(n int) *[]byte { return p.inner().GetDirty(n) }
 // the collector if the pool is full, or if it is nil, smaller than the smallest
 // class or larger than the largest.
 func (p *Pool) Put(buf *[]byte) { p.inner().Put(buf) }
+
+// Stats is a snapshot of a pool. Its counts run from the pool's creation.
+type Stats struct {
+	// Classes has an entry for each class, smallest first.
+	Classes []ClassStats
+	// IdleBytes is the sum over Classes. It never exceeds MaxIdleBytes.
+	IdleBytes    int
+	MaxIdleBytes int
+	// Unpooled counts the Gets that were larger than every class.
+	Unpooled uint64
+}
+
+// ClassStats describes one size class. Each Get that rounds up to it is one
+// hit, borrow or miss.
+type ClassStats struct {
+	Size      int    // the capacity of the buffers that it allocates
+	Hits      uint64 // Gets served from this class
+	Borrows   uint64 // Gets served from a larger class
+	Misses    uint64 // Gets that allocated
+	Drops     uint64 // Puts refused because the pool was full
+	IdleBytes int    // the capacity of the buffers waiting in it
+}
+
+// Stats returns a consistent snapshot, for which it pauses the pool briefly.
+func (p *Pool) Stats() Stats {
+	inner := p.inner().Stats()
+	stats := Stats{
+		Classes:   make([]ClassStats, len(inner.Classes)),
+		IdleBytes: inner.IdleBytes, MaxIdleBytes: inner.MaxIdleBytes, Unpooled: inner.Unpooled,
+	}
+	for i, class := range inner.Classes {
+		stats.Classes[i] = ClassStats(class)
+	}
+	return stats
+}

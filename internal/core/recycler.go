@@ -59,7 +59,9 @@ type links struct {
 
 // New returns a Recycler. NewCodec makes the codec that the application may ask it for.
 func New(s Settings, newCodec func(*Recycler) encoding.CodecV2) *Recycler {
-	s.applyOverride()
+	if change := override.Load(); change != nil {
+		(*change)(&s)
+	}
 	if s.Pool == nil {
 		config := bufpool.Defaults()
 		config.FollowsHeap = len(s.Scoped) == 0 // payloads are then garbage, and collections frequent

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"maps"
 	"sync"
 	"sync/atomic"
 
@@ -15,10 +14,8 @@ import (
 // requests holds what was lent to unary requests. A server decodes those before any
 // interceptor has run, so the codec goes by their type.
 type requests struct {
-	lent handoff[message.Loan]
-
-	mu    sync.Mutex                                             // held to replace types
-	types atomic.Pointer[map[protoreflect.FullName]*RequestType] // nil, or a map that is never written to
+	lent  handoff[message.Loan]
+	types sync.Map // from protoreflect.FullName to *RequestType
 }
 
 // A RequestType is the type of a scoped unary method's requests. Other methods may share it,
@@ -48,36 +45,22 @@ func (r *requests) awaited(name protoreflect.FullName) bool {
 }
 
 func (r *requests) typeNamed(name protoreflect.FullName) *RequestType {
-	if types := r.types.Load(); types != nil {
-		return (*types)[name]
-	}
-	return nil
+	found, _ := r.types.Load(name)
+	t, _ := found.(*RequestType)
+	return t
 }
 
 // LendRequests has a server decode messages of the given type into recycled
 // memory, whichever method they are for, in case CollectRequest wants it.
 func (r *Recycler) LendRequests(name protoreflect.FullName) *RequestType {
-	return r.links.requests.add(name)
+	t, _ := r.links.requests.types.LoadOrStore(name, new(RequestType))
+	return t.(*RequestType)
 }
 
 // LendsRequestsLike reports whether LendRequests has been given v's type.
 func (r *Recycler) LendsRequestsLike(v any) bool {
 	t := table.Of(v)
 	return r.links != nil && t != nil && r.links.requests.typeNamed(t.NameOf(v.(proto.Message))) != nil
-}
-
-func (r *requests) add(name protoreflect.FullName) *RequestType {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if t := r.typeNamed(name); t != nil {
-		return t
-	}
-	types := map[protoreflect.FullName]*RequestType{name: {}}
-	if old := r.types.Load(); old != nil {
-		maps.Copy(types, *old)
-	}
-	r.types.Store(&types)
-	return types[name]
 }
 
 // CollectRequest returns what was lent to v because of its type. The caller owns the memory.

@@ -1,9 +1,12 @@
 package core
 
 import (
+	"sync/atomic"
+
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/bufpool"
 	"github.com/rebuf/rebuf/internal/reclaim"
+	"github.com/rebuf/rebuf/internal/scope"
 )
 
 // Settings holds what rebuf's options set. Package rebuftest makes options of its own.
@@ -37,4 +40,33 @@ func (s *Settings) newReclaim() (forMake, forPayloads *reclaim.Bytes) {
 		return arrays, arrays
 	}
 	return arrays, nil
+}
+
+// These are for the whole process, since the code under test makes its own Recyclers.
+var (
+	override        atomic.Pointer[func(*Settings)]
+	scopedUnchecked atomic.Bool
+)
+
+// A Checker is a Watcher that is told of the methods that its Recyclers scope.
+type Checker interface {
+	Follow(scoped map[string]*scope.Method)
+}
+
+// Override has change applied to the Settings of every new Recycler, until restore is called.
+func Override(change func(*Settings)) (restore func()) {
+	previous := override.Swap(&change)
+	return func() { override.Store(previous) }
+}
+
+// HasScopedUnchecked reports whether any Recycler with scopes has been made without a Checker.
+func HasScopedUnchecked() bool { return scopedUnchecked.Load() }
+
+// announce gives a new Recycler's methods to its Checker, if it has one.
+func (s *Settings) announce(scoped map[string]*scope.Method) {
+	if checker, checked := s.Watcher.(Checker); checked {
+		checker.Follow(scoped)
+	} else if len(scoped) > 0 {
+		scopedUnchecked.Store(true)
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/dynamicpb"
 
+	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/table"
 )
 
@@ -255,4 +256,31 @@ func targetOf(part reflect.Value) reflect.Value {
 func isPlain(kind reflect.Kind) bool {
 	return kind <= reflect.Complex128 || kind == reflect.String ||
 		kind == reflect.Func || kind == reflect.Chan || kind == reflect.UnsafePointer
+}
+
+// Each calls visit with the address and the size of each of v's parts, perhaps more than once. V may
+// be of any type, and is only read. If onlyBytes is set, it may leave out the parts that are not bytes.
+func Each(v any, onlyBytes bool, visit func(addr uintptr, size int)) {
+	if t := table.Of(v); t != nil { // a table is several times quicker than reflection
+		visit(address.OfObject(v), 1)
+		complete := t.EachPart(v.(proto.Message), func(addr uintptr, size int, kind table.PartKind) bool {
+			if !onlyBytes || kind != table.StructPart {
+				visit(addr, size)
+			}
+			return true
+		})
+		if complete {
+			return
+		}
+	}
+	w := walker{visit: func(part reflect.Value, _ field) bool {
+		target := targetOf(part)
+		size := int(target.Type().Elem().Size())
+		if target.Kind() == reflect.Slice {
+			size *= target.Len()
+		}
+		visit(target.Pointer(), size)
+		return true
+	}}
+	w.walkRoot(v)
 }

@@ -69,15 +69,3 @@ func (s *Scope) isOwn(ctx context.Context) bool {
 	_, hasDeadline := s.own.Deadline()
 	return done != nil && (hasDeadline || s.closable() || done == s.call.Done())
 }
-
-// Finish notes that a client's stream is over. Its last message is then recycled as soon
-// as it has been kept and released.
-func (s *Stream) Finish() {
-	h := s.scope.held
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if c := s.latest.contents(); c != nil {
-		c.finished = true
-		c.releaseIfKept()
-	}
-}

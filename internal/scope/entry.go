@@ -55,8 +55,8 @@ type contents struct {
 	leftOver bool
 	// finished means that the message is the last of a stream that is over.
 	finished bool
-	// keptUntil is the count of releases at which recent lets go of the contents.
-	keptUntil uint64
+	// pinnedUntil is the count of releases at which recent lets go of the contents.
+	pinnedUntil uint64
 
 	self weak.Pointer[contents] // slow to make, so it is recycled with the rest
 }

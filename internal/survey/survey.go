@@ -5,7 +5,10 @@ package survey
 import (
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unicode/utf8"
+
+	"github.com/rebuf/rebuf/internal/check/sample"
 )
 
 const (
@@ -77,4 +80,22 @@ func (s *Survey) add(name string) *Method {
 // Methods yields those that have had a call.
 func (s *Survey) Methods(yield func(*Method) bool) {
 	s.methods.Range(func(_, m any) bool { return yield(m.(*Method)) })
+}
+
+// Verdicts counts a method's samples in the dry run, by what became of them.
+type Verdicts struct{ Passed, KeptPayload, KeptPart atomic.Uint64 }
+
+// Passed implements sample.Judge.
+func (s *Survey) Passed(method string) { s.Method(method, true).DryRun.Passed.Add(1) }
+
+// Failed implements sample.Judge. An unscoped method may go on keeping its messages for
+// good, so only its first kept payload and its first kept part are news.
+func (s *Survey) Failed(method string, kind sample.Kind) (isNews bool) {
+	verdicts := s.Method(method, true).DryRun
+	count := &verdicts.KeptPayload // which a late write shows too
+	if kind == sample.KeptPart {
+		count = &verdicts.KeptPart
+	}
+	total := count.Add(1)
+	return total == 1
 }
