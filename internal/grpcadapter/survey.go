@@ -13,8 +13,7 @@ import (
 // it is told each message's method and size together, under any codec.
 type surveyor struct {
 	connIgnorer
-	recycler *core.Recycler
-	served   bool
+	surveyKey
 }
 
 // surveyKey finds the surveyedCall of one Recycler, on one side.
@@ -37,13 +36,14 @@ type surveyedCall struct {
 }
 
 func (c *surveyedCall) Value(key any) any {
-	if key == (surveyKey{c.owner.recycler, c.owner.served}) {
+	if wanted, ok := key.(*surveyKey); ok && *wanted == c.owner.surveyKey {
 		return c
 	}
 	return c.Context.Value(key)
 }
 
-func surveyedCallOf(ctx context.Context, key surveyKey) *surveyedCall {
+// surveyedCallOf takes a pointer, since the key itself would be an allocation for each search.
+func surveyedCallOf(ctx context.Context, key *surveyKey) *surveyedCall {
 	call, _ := ctx.Value(key).(*surveyedCall)
 	return call
 }
@@ -59,13 +59,13 @@ func (c *surveyedCall) count(vouched bool) *core.SurveyedCall {
 
 // beginSurvey counts a served stream, whose name the Begin event could not vouch for.
 func beginSurvey(ctx context.Context, r *core.Recycler, vouched bool) {
-	if call := surveyedCallOf(ctx, surveyKey{r, true}); call != nil && !call.paused {
+	if call := surveyedCallOf(ctx, &surveyKey{r, true}); call != nil && !call.paused {
 		call.count(vouched)
 	}
 }
 
 func (s *surveyor) TagRPC(ctx context.Context, info *stats.RPCTagInfo) context.Context {
-	if outer := surveyedCallOf(ctx, surveyKey{s.recycler, s.served}); outer != nil && !outer.begun {
+	if outer := surveyedCallOf(ctx, &s.surveyKey); outer != nil && !outer.begun {
 		return ctx
 	}
 	return &surveyedCall{Context: ctx, owner: s, name: info.FullMethodName}
@@ -94,7 +94,7 @@ func (s *surveyor) HandleRPC(ctx context.Context, event stats.RPCStats) {
 
 // ownCall returns nil unless s counts the call. Another stats handler may have dropped the context's values.
 func (s *surveyor) ownCall(ctx context.Context) *surveyedCall {
-	call := surveyedCallOf(ctx, surveyKey{s.recycler, s.served})
+	call := surveyedCallOf(ctx, &s.surveyKey)
 	if call == nil || call.owner != s || call.paused {
 		return nil
 	}

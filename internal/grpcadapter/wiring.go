@@ -117,7 +117,7 @@ func ServerOptions(r *core.Recycler) (opts []grpc.ServerOption) {
 		opts = append(opts, grpc.StatsHandler(newCallTracker(s)))
 	}
 	if r.Survey() != nil {
-		opts = append(opts, grpc.StatsHandler(&surveyor{recycler: r, served: true}))
+		opts = append(opts, grpc.StatsHandler(&surveyor{surveyKey: surveyKey{recycler: r, served: true}}))
 	}
 	return append(opts, grpc.ChainUnaryInterceptor(s.interceptUnary), grpc.ChainStreamInterceptor(s.interceptStream))
 }
@@ -135,7 +135,7 @@ func DialOptions(r *core.Recycler) (opts []grpc.DialOption) {
 		opts = append(opts, grpc.WithReadBufferSize(bulkBufferSize), grpc.WithWriteBufferSize(bulkBufferSize))
 	}
 	if r.Survey() != nil {
-		opts = append(opts, grpc.WithStatsHandler(&surveyor{recycler: r}))
+		opts = append(opts, grpc.WithStatsHandler(&surveyor{surveyKey: surveyKey{recycler: r}}))
 	}
 	return append(opts, grpc.WithChainUnaryInterceptor(c.interceptUnary), grpc.WithChainStreamInterceptor(c.interceptStream))
 }

@@ -13,7 +13,8 @@ import (
 // in no chunk, so no chunk points to another segment.
 
 const (
-	// A segment has about an eighth of the message's encoding, within these bounds.
+	// A segment has about a sixteenth of the message's encoding, within these bounds. Larger ones
+	// take fewer chunks, but expose so much that the guard refuses them for part of each cycle.
 	minSegment, maxSegment = 1 << 10, 8 << 10
 	// maxBulkChunk leaves room for the header that the runtime adds to an allocation with pointers.
 	maxBulkChunk = 16<<10 - 8
@@ -46,7 +47,7 @@ type supply struct {
 }
 
 func (d *decoder) beginBulk(size int) {
-	d.segmentLimit = min(max(size/8, minSegment), maxSegment)
+	d.segmentLimit = min(max(size/16, minSegment), maxSegment)
 	d.segmentUsed, d.undecoded, d.largestSegment = 0, size, 0
 	d.segmentExpected = min(size, d.segmentLimit)
 	d.onSpine = size > d.segmentLimit

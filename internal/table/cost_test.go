@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
+	"math/bits"
 	"slices"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rebuf/rebuf/internal/message"
 	"github.com/rebuf/rebuf/internal/table"
 	"github.com/rebuf/rebuf/internal/testpb"
 	"github.com/rebuf/rebuf/internal/testutil"
@@ -47,6 +49,7 @@ func awkwardInputs(size int) []awkwardInput {
 		{"too deep at the end", proto3, append(repeated(field(children)), nest(10_001, nil)...)},
 		{"invalid at the end", proto3, append(repeated(field(children, field(data, x))), 0x80)},
 		{"a list that is cut short", proto3, append(repeated(field(children)), protowire.AppendVarint(tag(children, protowire.BytesType), 1<<30)...)},
+		{"lists that only look long", proto3, repeated(field(children, bytes.Repeat(field(list, make([]byte, 30)), 550), field(data, make([]byte, 2000))))},
 		{"groups between fields", proto2, repeated(grouped(group), field(data, x))},
 		{"extensions between fields", proto2, repeated(field(100, x), field(list, x))},
 	}
@@ -87,6 +90,27 @@ func TestMemoryStaysWithinTwiceTheLibrarys(t *testing.T) {
 					t.Errorf("%s, %d bytes: %s allocates %d, and the library %d", in.name, size, name, allocated, library)
 				}
 			}
+		}
+	}
+}
+
+func TestListAcrossFramesIsSizedOnce(t *testing.T) {
+	const values = 1000
+	run := bytes.Repeat(field(children, field(data, make([]byte, 300))), values)
+	for name, test := range map[string]struct {
+		data      []byte
+		maxUnused int
+	}{
+		"the whole message": {run, values / 10},
+		// The guess is wrong, and may waste half of one frame, in pointers.
+		"before a payload": {slices.Concat(run[:len(run)/10], field(data, make([]byte, 4<<20))), 16 << 10 / 2 / (bits.UintSize / 8)},
+	} {
+		m := new(testpb.Proto3)
+		if _, err := newRig(0).exact.Decode(testutil.Frames(test.data), m, table.Of(m), message.LendNothing); err != nil {
+			t.Fatal(err)
+		}
+		if unused := cap(m.GetChildren()) - len(m.GetChildren()); unused > test.maxUnused {
+			t.Errorf("%s: a list of %d has room for %d more", name, len(m.GetChildren()), unused)
 		}
 	}
 }

@@ -74,6 +74,7 @@ func edgeCases() map[string][]byte {
 		"map key is long":                field(byName, field(key, bytes.Repeat(small, 300)), field(value, a)),
 		"unknown fields":                 join(field(50, a), varint(data, 1), field(data, b), grouped(data, field(data, c)), field(51, small)),
 		"group has its own numbers":      join(field(data, a), grouped(group, field(data, b), field(child, field(data, c))), field(list, c)),
+		"extensions around 1 KiB":        join(field(children, field(100, a[:1019])), field(children, field(100, b[:1020])), field(children, field(100, c[:1021])), field(children, field(100, small))),
 		"group as bytes":                 join(field(group, field(data, a)), field(list, b)),
 		"group never ends":               join(field(data, a), tag(group, protowire.StartGroupType), field(data, b)),
 		"group ends wrongly":             join(tag(group, protowire.StartGroupType), tag(12, protowire.EndGroupType), field(data, b)),
