@@ -143,7 +143,7 @@ func (s *supply) nextChunk(of *shape, n uintptr, segmentSize int) slab {
 		want = max(want, expected-s.taken)
 	}
 	want = min(want, maxBulkChunk)
-	if want < n+of.size {
+	if want < n+3*of.size { // a chunk for so few would waste more than it saves
 		return slab{of.allocate(n), n, n}
 	}
 	if !s.holder.IsValid() {
