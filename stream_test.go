@@ -213,3 +213,40 @@ func TestScopeDoesNotKeepACancelledStream(t *testing.T) {
 	ref := weak.Make(testutil.Object(stream))
 	testutil.CollectUntil(t, "the stream, with its unread data, is collected", func() bool { return ref.Value() == nil })
 }
+
+type tenantKey struct{}
+
+// A tenantStream learns from each message whose call it is, as an authorizing interceptor's does.
+type tenantStream struct {
+	grpc.ServerStream
+	ctx context.Context
+}
+
+func (s *tenantStream) Context() context.Context { return s.ctx }
+
+func (s *tenantStream) RecvMsg(m any) error {
+	err := s.ServerStream.RecvMsg(m)
+	s.ctx = context.WithValue(s.ctx, tenantKey{}, m.(*blob).GetId())
+	return err
+}
+
+func TestHandlerSeesTheLatestContextOfAnOuterStream(t *testing.T) {
+	for _, g := range []*rig{newRig(t), {T: t, r: rebuf.New()}} {
+		g.outsideStreams(func(stream grpc.ServerStream, next func(grpc.ServerStream) error) error {
+			return next(&tenantStream{stream, stream.Context()})
+		})
+		g.start(handlers{chat: func(stream chatStream) error {
+			scope := rebuf.ScopeFrom(stream.Context())
+			return each(stream, func(b *blob) error {
+				ctx := stream.Context()
+				if tenant := ctx.Value(tenantKey{}); tenant != b.GetId() {
+					t.Errorf("the context of message %d has the tenant %v", b.GetId(), tenant)
+				}
+				if rebuf.ScopeFrom(ctx) != scope || rebuf.RecyclerFrom(ctx) != g.r {
+					t.Error("the context has lost its Scope or its Recycler")
+				}
+				return nil
+			})
+		}}).feed(t.Context(), 10, payloadSize)
+	}
+}

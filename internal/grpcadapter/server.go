@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/core"
 	"github.com/rebuf/rebuf/internal/scope"
 	"github.com/rebuf/rebuf/internal/table"
@@ -64,21 +65,15 @@ func (s server) interceptStream(
 		// The unknown-service handler takes any name. It has no service, and streams both ways.
 		beginSurvey(stream.Context(), s.Recycler, srv != nil)
 	}
-	plain := serverStream{
-		ServerStream: stream, ctx: core.OwnedContext{Context: stream.Context(), Owner: s.Recycler},
-		sender: sender{recycler: s.Recycler},
-	}
-	switch stream.(type) {
-	case *serverStream, *scopedStream:
-		plain.sender.covered = true
-	}
 	m := s.Methods()[info.FullMethod]
 	if m == nil {
-		unscoped := plain
-		return handler(srv, &unscoped)
+		unscoped := new(serverStream)
+		unscoped.wrap(stream, s.Recycler)
+		return handler(srv, unscoped)
 	}
-	scoped := &scopedStream{serverStream: plain}
-	if !s.Enter(stream.Context(), &scoped.run, m) {
+	scoped := new(scopedStream)
+	scoped.wrap(stream, s.Recycler)
+	if !s.Enter(scoped.ctx.Context, &scoped.run, m) {
 		return handler(srv, &scoped.serverStream)
 	}
 	scoped.sender.scope, scoped.sender.method = scoped.run.Scope(), m
@@ -94,7 +89,24 @@ type serverStream struct {
 	sender sender
 }
 
-func (s *serverStream) Context() context.Context { return &s.ctx }
+func (s *serverStream) wrap(stream grpc.ServerStream, r *core.Recycler) {
+	s.ServerStream, s.sender.recycler = stream, r
+	s.ctx = core.OwnedContext{Context: stream.Context(), Owner: r}
+	switch stream.(type) {
+	case *serverStream, *scopedStream:
+		s.sender.covered = true
+	}
+}
+
+// Context asks the outer stream each time, since an interceptor may add to its context as messages arrive.
+func (s *serverStream) Context() context.Context {
+	ctx := s.ServerStream.Context()
+	// Not every context is comparable.
+	if address.OfObject(ctx) == address.OfObject(s.ctx.Context) && address.OfType(ctx) == address.OfType(s.ctx.Context) {
+		return &s.ctx
+	}
+	return &core.OwnedContext{Context: ctx, Owner: s.ctx.Owner}
+}
 
 func (s *serverStream) SendMsg(m any) error { return s.sender.send(m, s.ServerStream.SendMsg) }
 
@@ -105,7 +117,12 @@ type scopedStream struct {
 	messages scope.Stream
 }
 
-func (s *scopedStream) Context() context.Context { return s.run.Context() }
+func (s *scopedStream) Context() context.Context {
+	if ctx := s.serverStream.Context(); ctx != &s.ctx {
+		return s.run.AddScope(ctx)
+	}
+	return s.run.Context()
+}
 
 func (s *scopedStream) RecvMsg(m any) error {
 	borrows := s.messages.Await(m)

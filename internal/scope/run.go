@@ -47,6 +47,11 @@ func (c *Call) countRequest(m *Method) {
 // Context returns the handler's context.
 func (r *Run) Context() context.Context { return &r.own }
 
+// AddScope returns a child of ctx that carries the handler's Scope.
+func (r *Run) AddScope(ctx context.Context) context.Context {
+	return context.WithValue(ctx, scopeKey{}, r.Scope())
+}
+
 // Scope returns the handler's Scope.
 func (r *Run) Scope() *Scope { return &r.own.scope }
 
