@@ -374,3 +374,157 @@ func TestLifetimeLateRunOnACopyOfTheRequest(t *testing.T) {
 		}
 	}
 }
+
+// An editingCodec is rebuf's but for Marshal.
+type editingCodec struct {
+	encoding.CodecV2
+	marshal func(inner encoding.CodecV2, v any) (mem.BufferSlice, error)
+}
+
+func (c editingCodec) Marshal(v any) (mem.BufferSlice, error) { return c.marshal(c.CodecV2, v) }
+
+// splitBlob has the inner codec encode a blob without its data, and passes that through.
+func splitBlob(inner encoding.CodecV2, v any) (mem.BufferSlice, error) {
+	b := v.(*blob)
+	data := b.GetData()
+	b.Data = nil
+	rest, err := inner.Marshal(b)
+	b.Data = data
+	head := protowire.AppendVarint(testutil.Tag(2, protowire.BytesType), uint64(len(data)))
+	return append(rest, mem.SliceBuffer(head), mem.SliceBuffer(data)), err
+}
+
+// emptyFrame moves a frame's bytes out of it.
+func emptyFrame(_ encoding.CodecV2, v any) (mem.BufferSlice, error) {
+	f := v.(*frame)
+	defer func() { f.encoded = nil }()
+	return mem.BufferSlice{mem.SliceBuffer(f.encoded)}, nil
+}
+
+func TestLifetimeCodecThatTakesBytesOutOfAMessage(t *testing.T) {
+	for _, framed := range []bool{false, true} {
+		g := newRig(t)
+		g.pauseCollector()
+		buf := g.r.NewBuffer(stallSize + 16)
+		codec, message := editingCodec{g.r.Codec(), splitBlob}, any(filled(0, buf.Bytes()))
+		if framed {
+			codec.marshal, message = emptyFrame, newFrame(func(int) []byte { return buf.Bytes() })
+		}
+		g.after = append(g.after, grpc.ForceServerCodecV2(codec))
+		sent := make(chan struct{})
+		g.start(handlers{download: func(_ *blob, stream downloadStream) error {
+			defer close(sent)
+			defer testutil.Churn(g.pool)
+			defer buf.Release()
+			return stream.SendMsg(message)
+		}})
+		stream, err := g.Download(t.Context(), new(blob))
+		g.must(err)
+		<-sent
+		g.check("a message that was queued", g.recv(stream))
+	}
+}
+
+func TestLifetimeResponseThroughACodecAroundRebufs(t *testing.T) {
+	addNote := func(inner encoding.CodecV2, v any) (mem.BufferSlice, error) {
+		pieces, err := inner.Marshal(v)
+		return append(pieces, mem.SliceBuffer(protowire.AppendString(testutil.Tag(3, protowire.BytesType), "a checksum"))), err
+	}
+	for wantAbandoned, marshal := range []func(encoding.CodecV2, any) (mem.BufferSlice, error){addNote, splitBlob} {
+		g := newRig(t)
+		g.pauseCollector()
+		g.after = append(g.after, grpc.ForceServerCodecV2(editingCodec{g.r.Codec(), marshal}))
+		g.start(handlers{call: echo}).call(t.Context(), newBlob(1, payloadSize))
+		g.awaitEnded(1)
+		if got := g.stats(callMethod).Abandoned.OtherCodec; got != uint64(wantAbandoned) {
+			t.Errorf("%d calls were abandoned, want %d", got, wantAbandoned)
+		}
+	}
+}
+
+// The retry buffer counts what the outer codec returns, which may be far less than rebuf's encoding.
+func TestLifetimeRetryThroughACodecThatShrinksMessages(t *testing.T) {
+	g := newRig(t)
+	g.pauseCollector()
+	g.dial = append(slices.Clone(retryPolicy), grpc.WithStatsHandler(&sentChecker{inspector: inspector{g}}))
+	var attempts atomic.Int32
+	g.start(handlers{upload: func(stream uploadStream) error {
+		if err := each(stream, func(*blob) error { return nil }); err != nil || attempts.Add(1) == 1 {
+			return status.Error(codes.Aborted, "again")
+		}
+		return stream.SendAndClose(new(blob))
+	}})
+	shrink := func(inner encoding.CodecV2, v any) (mem.BufferSlice, error) {
+		pieces, err := inner.Marshal(v)
+		pieces.Free()
+		return nil, err
+	}
+	stream, err := g.Upload(t.Context(), grpc.ForceCodecV2(editingCodec{g.r.Codec(), shrink}), grpc.MaxRetryRPCBufferSize(1<<10))
+	g.must(err)
+	buf := g.r.NewBuffer(payloadSize)
+	g.must(stream.Send(frozenBlob(1, buf)))
+	buf.Release()
+	_, err = stream.CloseAndRecv()
+	g.must(err)
+}
+
+// A lockedStream lets several goroutines send.
+type lockedStream struct {
+	grpc.ServerStream
+	mu sync.Mutex
+}
+
+func (s *lockedStream) SendMsg(m any) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ServerStream.SendMsg(m)
+}
+
+// This is for the race detector.
+func TestLifetimeConcurrentSendsBehindAnOuterLock(t *testing.T) {
+	g := newRig(t)
+	g.after = append(g.after, grpc.ForceServerCodec(newHouseCodec()))
+	g.outsideStreams(func(stream grpc.ServerStream, next func(grpc.ServerStream) error) error {
+		return next(&lockedStream{ServerStream: stream})
+	})
+	g.start(handlers{download: func(_ *blob, stream downloadStream) error {
+		var senders sync.WaitGroup
+		for id := range 50 {
+			senders.Go(func() {
+				buf := g.r.NewBuffer(4 << 10)
+				defer buf.Release()
+				if err := stream.Send(frozenBlob(id, buf)); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		senders.Wait()
+		return nil
+	}}).download(t.Context(), func(b *blob) { g.check("a message", b) })
+}
+
+func TestWrapBesideAnExtensionDoesNotWaitOnTheRetryBuffer(t *testing.T) {
+	g := newRig(t).start(handlers{chat: func(stream chatStream) error {
+		<-stream.Context().Done()
+		return nil
+	}})
+	var free atomic.Bool
+	buf := g.r.Wrap(make([]byte, 200<<10), func() { free.Store(true) })
+	extended := new(testpb.Proto2)
+	proto.SetExtension(extended, testpb.E_ExtraData, []byte("x"))
+	m := &testpb.Proto2{Child: extended, Row: []*testpb.Proto2_Row{{Data: buf.Freeze()}}}
+	g.must(g.chat(t.Context()).SendMsg(m))
+	buf.Release()
+	testutil.Eventually(t, "the callback runs", free.Load)
+}
+
+func TestWrapEndsWithAUnaryCallThatHasTheOptionsTwice(t *testing.T) {
+	g := newRig(t)
+	g.pauseCollector()
+	g.dial = g.r.DialOptions()
+	var free atomic.Bool
+	buf := g.r.Wrap(make([]byte, payloadSize), func() { free.Store(true) })
+	g.start(handlers{call: echo}).call(t.Context(), &blob{Data: buf.Freeze()})
+	buf.Release()
+	testutil.Eventually(t, "the callback runs", free.Load)
+}

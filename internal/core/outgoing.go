@@ -14,6 +14,7 @@ import (
 var outgoing linkTable[sending]
 
 type sending struct {
+	reply       uintptr // the address of a unary call's reply, or 0
 	sharesWraps bool
 	// shared means that another sender has had the same message meanwhile, perhaps with another codec.
 	shared  bool
@@ -22,11 +23,12 @@ type sending struct {
 }
 
 // WatchSend has send pass v, or a shallow copy, to a transport. If sharesWraps, the bytes of a Wrap may
-// go by reference. It reports whether a codec of rebuf's has certainly encoded that, and if so to what size.
-func WatchSend(v any, sharesWraps bool, send func(any) error) (size int, encoded bool, err error) {
-	if !outgoing.insert(v, sending{sharesWraps: sharesWraps}) {
+// go by reference. Reply is as for IsWatched, or 0. It reports whether a codec of rebuf's has certainly
+// encoded what was sent, and if so to what size.
+func WatchSend(v any, reply uintptr, sharesWraps bool, send func(any) error) (size int, encoded bool, err error) {
+	if !outgoing.insert(v, sending{reply: reply, sharesWraps: sharesWraps}) {
 		if table.Of(v) != nil && address.OfObject(v) != 0 { // it is being sent on several streams at once
-			return WatchSend(parts.ShallowCopy(v.(proto.Message)), sharesWraps, send)
+			return WatchSend(parts.ShallowCopy(v.(proto.Message)), reply, sharesWraps, send)
 		}
 		outgoing.update(v, func(s *sending) { s.shared, s.sharesWraps = true, s.sharesWraps && sharesWraps })
 		return 0, false, send(v)
@@ -36,6 +38,12 @@ func WatchSend(v any, sharesWraps bool, send func(any) error) (size int, encoded
 		size, encoded = s.size, s.encoded && !s.shared
 	}()
 	return 0, false, send(v)
+}
+
+// IsWatched reports whether WatchSend has v already for the unary call whose reply is at the given address.
+func IsWatched(v any, reply uintptr) (watched bool) {
+	outgoing.update(v, func(s *sending) { watched = reply != 0 && s.reply == reply })
+	return watched
 }
 
 // NoteEncoding tells v's sender, if one is watching, that a codec of rebuf's answers for v's memory.

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/core"
 	"github.com/rebuf/rebuf/internal/message"
 	"github.com/rebuf/rebuf/internal/scope"
@@ -18,26 +19,26 @@ type client struct {
 	forceCodec grpc.CallOption // nil unless the options force the Recycler's codec
 }
 
-// prepare returns the sender of a call, and the options to pass on. It fills in r.
-func (c *client) prepare(ctx context.Context, name string, opts []grpc.CallOption, r *retries) (sender, []grpc.CallOption) {
+// prepare fills in a call's sender and its retries, and returns the options to pass on.
+func (c *client) prepare(ctx context.Context, name string, opts []grpc.CallOption, s *sender) []grpc.CallOption {
 	choice := readChoice(opts)
-	r.compressed, r.room = choice.compressed, choice.retryBuffer
+	s.retries.compressed, s.retries.room = choice.compressed, choice.retryBuffer
 	if choice.static && c.Survey() != nil && !c.Heap().Off() { // a proxy passes on what its peer named
 		c.Survey().Named(name, true)
 	}
-	s := sender{recycler: c.Recycler, scope: scope.Carried(ctx), retries: r}
+	s.recycler, s.scope = c.Recycler, scope.Carried(ctx)
 	if !choice.leavesCodecOpen() {
 		s.expectsOurs = choice.forcesOurs && !choice.unclear
 		s.otherCodec = !s.expectsOurs
-		return s, opts
+		return opts
 	}
 	s.expectsOurs = c.forceCodec != nil || installed.Load() != nil && isOursRegistered()
 	if c.forceCodec == nil {
-		return s, opts
+		return opts
 	}
 	// As a default call option, the codec would override a content subtype, and contradict the header.
 	// Each call has its own slice, as a later interceptor may edit it in place.
-	return s, append(append(make([]grpc.CallOption, 0, len(opts)+1), opts...), c.forceCodec)
+	return append(append(make([]grpc.CallOption, 0, len(opts)+1), opts...), c.forceCodec)
 }
 
 func isOursRegistered() bool {
@@ -49,7 +50,9 @@ func (c *client) interceptUnary(
 	ctx context.Context, name string, req, reply any, conn *grpc.ClientConn,
 	invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
 ) error {
-	s, opts := c.prepare(ctx, name, opts, &retries{shape: unaryCall})
+	s := sender{retries: &retries{shape: unaryCall}, reply: address.OfObject(reply)}
+	s.covered = core.IsWatched(req, s.reply)
+	opts = c.prepare(ctx, name, opts, &s)
 	var lender scope.Lender
 	s.method, lender = c.Admit(ctx, s.scope, name)
 	return s.send(req, func(req any) error {
@@ -80,7 +83,8 @@ func (c *client) interceptStream(
 	if desc.ClientStreams {
 		s.retries.shape = manyRequests
 	}
-	s.sender, opts = c.prepare(ctx, name, opts, &s.retries)
+	s.sender.retries = &s.retries
+	opts = c.prepare(ctx, name, opts, &s.sender)
 	stream, err := open(ctx, desc, conn, name, opts...)
 	if err != nil {
 		return stream, err

@@ -1,6 +1,9 @@
 package grpcadapter
 
 import (
+	"sync"
+	"sync/atomic"
+
 	"google.golang.org/grpc"
 
 	"github.com/rebuf/rebuf/internal/address"
@@ -22,7 +25,8 @@ import (
 // Pooled memory is then held for longer, or left to the collector. The collector cannot keep a
 // Wrap's bytes, and its callback should not wait, so gRPC is given a copy of those instead.
 
-// A sender sends the messages of one stream or client call. One goroutine at a time uses it.
+// A sender sends the messages of one stream or client call. Several goroutines may use a server's at
+// once, since an outer interceptor may make that safe with a lock of its own.
 type sender struct {
 	recycler *core.Recycler
 	scope    *scope.Scope  // what the call's context carries; may be nil
@@ -30,14 +34,16 @@ type sender struct {
 	// otherCodec means that the call names a codec of its own, and expectsOurs that as far as its
 	// options show, it has one of rebuf's.
 	otherCodec, expectsOurs bool
-	// covered means that the stream is already a sender's, as when it has rebuf's options twice.
+	// covered means that the stream or the call is already a sender's, as when it has rebuf's options twice.
 	covered bool
+	reply   uintptr  // the address of a unary call's reply, or 0
+	retries *retries // nil on a server
 
+	mu sync.Mutex // guards the rest, but ourType is read without it
 	// ourType is that of the last message which a codec of rebuf's encoded, or 0. It stays 0 once
 	// mixed is set, because one message of a type has gone to rebuf's codec and the next has not.
-	ourType uintptr
+	ourType atomic.Uintptr
 	mixed   bool
-	retries *retries // nil on a server
 	// uncounted has the Wraps that another codec was given by surprise. They end when it is collected.
 	uncounted block.Holds
 }
@@ -57,21 +63,47 @@ func (s *sender) send(v any, next func(any) error) error {
 		return next(v)
 	}
 
-	likelyOurs := s.ourType == address.OfType(v)
+	likelyOurs := s.ourType.Load() == address.OfType(v)
 	sent, sharesWraps := s.prepareWraps(v, likelyOurs)
 	sent = s.retries.beforeSend(sent)
-	size, encoded, err := core.WatchSend(sent, sharesWraps, func(sent any) error {
+	// A codec may take the bytes out of a frame of its own, so those must be found beforehand.
+	var early *block.Holds
+	_, isMessage := v.(interface{ ProtoMessage() }) // which gogo's types are too
+	if !likelyOurs && !s.expectsOurs && !isMessage {
+		early = new(block.Holds)
+		hold(early, sent, true)
+	}
+	size, encoded, err := core.WatchSend(sent, s.reply, sharesWraps, func(sent any) error {
 		s.countForMethod(sent)
 		return next(sent)
 	})
+	if encoded && !s.expectsOurs { // another codec may be wrapped around rebuf's
+		encoded = !parts.Exceed(sent, size)
+		if s.retries != nil && table.Of(v) != nil { // it may also shrink what rebuf's has encoded
+			s.retries.compressed = true
+		}
+	}
 	// A codec may hand some messages on to rebuf's and pass others through, so each is judged alone.
 	switch {
-	case encoded && !s.mixed:
-		s.ourType = address.OfType(v)
-	case !encoded && (err == nil || !likelyOurs):
-		s.ourType, s.mixed = 0, s.mixed || likelyOurs
+	case encoded && likelyOurs:
+	case encoded:
+		if early != nil {
+			early.Release()
+		}
+		s.mu.Lock()
+		if !s.mixed {
+			s.ourType.Store(address.OfType(v))
+		}
+		s.mu.Unlock()
+	case early != nil:
+		early.Abandon()
+	case err == nil || !likelyOurs:
+		s.mu.Lock()
+		s.ourType.Store(0)
+		s.mixed = s.mixed || likelyOurs
 		hold(&s.uncounted, sent, true)
 		s.uncounted.Abandon()
+		s.mu.Unlock()
 	}
 	s.retries.afterSend(v, sent, size, err)
 	return err
@@ -90,12 +122,13 @@ func (s *sender) prepareWraps(v any, likelyOurs bool) (_ any, sharesWraps bool) 
 		return v, true
 	}
 	wrapped := 0
-	parts.Each(v, false, func(addr uintptr, size int) {
+	exact := parts.Each(v, false, func(addr uintptr, size int) {
 		if block.Wrapped(addr) {
 			wrapped += size
 		}
 	})
-	kept := s.retries.mayKeep(wrapped)
+	// A count that is not exact may be too high, and so cannot show that the retry buffer will be full.
+	kept := s.retries.mayKeep(wrapped) || !exact && s.retries.mayRead() && s.retries.mayKeep(0)
 	if wrapped > 0 && (!ours || grpc.EnableTracing || kept && s.retries.needsCopy()) {
 		return parts.Detach(v, block.Wrapped), false
 	}

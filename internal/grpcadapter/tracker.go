@@ -57,7 +57,7 @@ func (t *callTracker) HandleRPC(ctx context.Context, event stats.RPCStats) {
 		}
 	case *stats.OutPayload:
 		if call := scope.CallOf(ctx); call != nil {
-			call.Sent(event.Payload)
+			call.Sent(event.Payload, event.Length)
 		}
 	case *stats.End:
 		if call := scope.CallOf(ctx); call != nil {

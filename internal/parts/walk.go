@@ -260,7 +260,8 @@ func isPlain(kind reflect.Kind) bool {
 
 // Each calls visit with the address and the size of each of v's parts, perhaps more than once. V may
 // be of any type, and is only read. If onlyBytes is set, it may leave out the parts that are not bytes.
-func Each(v any, onlyBytes bool, visit func(addr uintptr, size int)) {
+// It reports true if it has visited each part once, and only those that an encoding of v has.
+func Each(v any, onlyBytes bool, visit func(addr uintptr, size int)) (exact bool) {
 	if t := table.Of(v); t != nil { // a table is several times quicker than reflection
 		visit(address.OfObject(v), 1)
 		complete := t.EachPart(v.(proto.Message), func(addr uintptr, size int, kind table.PartKind) bool {
@@ -270,7 +271,7 @@ func Each(v any, onlyBytes bool, visit func(addr uintptr, size int)) {
 			return true
 		})
 		if complete {
-			return
+			return true
 		}
 	}
 	w := walker{visit: func(part reflect.Value, _ field) bool {
@@ -283,4 +284,39 @@ func Each(v any, onlyBytes bool, visit func(addr uintptr, size int)) {
 		return true
 	}}
 	w.walkRoot(v)
+	return false
 }
+
+// Exceed reports whether the bytes fields of v come to more than size. If that is the size of its
+// encoding, a codec has taken some out meanwhile, to send them itself. To be quick enough for every
+// message, it looks only at the first few parts, and not at foreign values.
+func Exceed(v any, size int) bool {
+	t := table.Of(v)
+	if t == nil {
+		return false
+	}
+	c := byteCounters.Get().(*byteCounter)
+	defer byteCounters.Put(c)
+	c.bytes, c.parts = 0, 0
+	t.EachPart(v.(proto.Message), c.visit)
+	return c.bytes > size
+}
+
+// A byteCounter is recycled, since its function would otherwise be garbage at every message.
+type byteCounter struct {
+	bytes, parts int
+	visit        table.Visitor
+}
+
+var byteCounters = sync.Pool{New: func() any {
+	const maxParts = 16
+	c := new(byteCounter)
+	c.visit = func(_ uintptr, size int, kind table.PartKind) bool {
+		if kind == table.BytesPart {
+			c.bytes += size
+		}
+		c.parts++
+		return c.parts < maxParts
+	}
+	return c
+}}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/parts"
 )
 
 // A Call is a served RPC, from before its first interceptor until the transport has
@@ -57,6 +58,7 @@ type Call struct {
 type response struct {
 	message       any // nil until Respond
 	encoded, sent bool
+	size          int // of its encoding
 	// codecs expect the message, until End withdraws it.
 	codecs       []Codec
 	inlineCodecs [1]Codec
@@ -207,7 +209,7 @@ func (r *response) is(message any) bool {
 func (c *Call) Encoding(size int) *block.Method {
 	c.held.mu.Lock()
 	defer c.held.mu.Unlock()
-	c.response.encoded = true
+	c.response.encoded, c.response.size = true, size
 	if c.running > 0 { // a hedged Run may be writing still
 		return c.lender.borrower()
 	}
@@ -221,14 +223,16 @@ func (c *Call) Encoding(size int) *block.Method {
 	return c.lender.borrower()
 }
 
-// Sent notes that the transport has sent a message on this call.
-func (c *Call) Sent(message any) {
+// Sent notes that the transport has sent a message of the given size on this call.
+func (c *Call) Sent(message any, size int) {
 	if !c.unary {
 		return
 	}
 	c.held.mu.Lock()
 	defer c.held.mu.Unlock()
-	c.response.sent = c.response.is(message)
+	// A codec around rebuf's may have added a checksum, which is harmless, or the call's own bytes.
+	r := &c.response
+	r.sent = r.is(message) && (size == r.size || !parts.Exceed(message, r.size))
 }
 
 // Copied notes that the transport has sent a copy of message on this call.

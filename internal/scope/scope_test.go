@@ -77,7 +77,7 @@ func (w *world) succeed(run *Run) {
 		w.expected[response] = true
 		run.Call().Respond(response, w)
 		run.Call().Encoding(size)
-		run.Call().Sent(response)
+		run.Call().Sent(response, size)
 	}
 	run.Call().End(Recycled)
 }
@@ -319,7 +319,7 @@ func TestKeptStreamMessageLastsForTheResponse(t *testing.T) {
 		}
 		w.expected[last] = true
 		run.Call().Respond(last, w)
-		run.Call().Sent(last)
+		run.Call().Sent(last, size)
 		run.Call().End(Recycled)
 		w.wantRecycled("after the response, all but the last", 1)
 	}
