@@ -134,7 +134,7 @@ type TrafficStats struct {
 	ReceivedBytes        uint64
 	ReceivedPayloadBytes uint64 // the part of ReceivedBytes that is in payloads
 	SentBytes            uint64
-	SentPayloadBytes     uint64 // the part of SentBytes that is in payloads
+	SentPayloadBytes     uint64 // the part of SentBytes that is in payloads, but for streams that gRPC retries
 
 	// These are the allocation that WithScopes, or else WithMessageScopes, would avoid for
 	// received messages. They leave out what a scope does not recycle, such as a stream's last

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"google.golang.org/grpc"
@@ -511,4 +512,38 @@ func TestMisspelledScopesAreLogged(t *testing.T) {
 			t.Errorf("%s: logged %q, want a suggestion of %q", name, text, meant)
 		}
 	}
+}
+
+func TestSurveyCountsOnceWithTheSameOptionsTwice(t *testing.T) {
+	g := newSurveyRig(t)
+	served, made := g.served.ServerOptions(), g.made.DialOptions()
+	g.before, g.dial = slices.Concat(served, served), slices.Concat(made, made)
+	g.start(handlers{chat: echoStream})
+	stream, b := g.chat(t.Context()), newBlob(1, 100)
+	for range 3 {
+		g.exchange(stream, b)
+	}
+	g.finish(stream)
+	g.awaitEnded(1)
+	size := uint64(3 * proto.Size(b))
+	for _, r := range []*rebuf.Recycler{g.served, g.made} {
+		g.want(r, chatMethod, rebuf.TrafficStats{Calls: 1, ReceivedMessages: 3, ReceivedBytes: size, SentBytes: size})
+	}
+}
+
+// A sender that reuses its message may be writing to it while another goroutine's Recv retries.
+func TestSurveyDoesNotReadAReplayedMessage(t *testing.T) {
+	g := newSurveyRig(t)
+	g.dial = slices.Clone(retryPolicy)
+	var attempts atomic.Int32
+	g.start(handlers{upload: func(stream uploadStream) error {
+		if err := each(stream, func(*blob) error { return nil }); err != nil || attempts.Add(1) == 1 {
+			return status.Error(codes.Aborted, "again")
+		}
+		return stream.SendAndClose(new(blob))
+	}})
+	b := newBlob(1, 4000)
+	g.upload(t.Context(), b)
+	g.want(g.made, uploadMethod,
+		rebuf.TrafficStats{Calls: 2, ReceivedMessages: 1, SentBytes: uint64(2 * proto.Size(b)), SentPayloadBytes: 4000})
 }

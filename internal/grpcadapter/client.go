@@ -3,6 +3,7 @@ package grpcadapter
 import (
 	"context"
 	"io"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
@@ -85,6 +86,9 @@ func (c *client) interceptStream(
 	}
 	s.sender.retries = &s.retries
 	opts = c.prepare(ctx, name, opts, &s.sender)
+	if c.Survey() != nil {
+		ctx = context.WithValue(ctx, triedKey{c.Recycler}, new(atomic.Bool))
+	}
 	stream, err := open(ctx, desc, conn, name, opts...)
 	if err != nil {
 		return stream, err
