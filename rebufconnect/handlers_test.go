@@ -454,3 +454,31 @@ func TestInProcessStreamsGetClones(t *testing.T) {
 	close(released)
 	g.check("a message that was read after its Send", must(upload.CloseAndReceive()))
 }
+
+// A maskedBlob is a message that the application's codec knows by its type. A rawFrame is no message at all.
+type (
+	maskedBlob struct{ *blob }
+	rawFrame   struct{ data []byte }
+)
+
+func TestOtherTransportsGetAForeignValueOfTheSameType(t *testing.T) {
+	g := newRig(t)
+	g.start(echoes)
+	var got any
+	transport := connectinprocess.New(g.server, connectinprocess.WithCopyFunc(func(_, src any) error {
+		got = src
+		return errors.ErrUnsupported // so that there is no reply
+	}))
+	client, spec := rebufconnect.NewClient(g.r, transport), connect.Spec{Procedure: callProcedure}
+	buf := g.r.NewBuffer(payloadSize)
+	defer buf.Release()
+
+	_ = client.CallUnary(t.Context(), spec, maskedBlob{&blob{Data: buf.Bytes()}}, new(blob))
+	if masked, ok := got.(maskedBlob); !ok || &masked.Data[0] == &buf.Bytes()[0] {
+		t.Errorf("the transport got a %T, and not a copy of the maskedBlob", got)
+	}
+	_ = client.CallUnary(t.Context(), spec, &rawFrame{buf.Bytes()}, new(blob))
+	if frame, ok := got.(*rawFrame); !ok || &frame.data[0] == &buf.Bytes()[0] {
+		t.Errorf("the transport got a %T, and not a copy of the rawFrame", got)
+	}
+}

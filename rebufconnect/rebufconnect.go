@@ -27,7 +27,7 @@
 //   - With any scope, an empty message resets the struct that it is received into. Connect itself
 //     would leave an earlier message there.
 //   - Calls through connectinprocess, through Server.Call, or through a transport that wraps
-//     connecthttp's streams borrow nothing and are not surveyed. They are given a clone of each message.
+//     connecthttp's streams borrow nothing and are not surveyed. They are given a copy of any borrowed memory.
 //   - A client or server that this package did not make, or that has a nil Recycler, does not clone.
 //     Clone Buffers and borrowed messages before you stream them in process there, and do not give it
 //     a struct that a scoped call has filled.

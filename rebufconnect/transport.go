@@ -8,7 +8,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rebuf/rebuf/internal/block"
+	"github.com/rebuf/rebuf/internal/parts"
 	"github.com/rebuf/rebuf/internal/scope"
+	"github.com/rebuf/rebuf/internal/table"
 )
 
 // This file has what rebuf must know of the stream that is next to the transport.
@@ -31,11 +33,12 @@ func detach(msg any, s *scope.Scope) any {
 	if !block.AnyLent() {
 		return msg
 	}
-	if m, ok := msg.(proto.Message); ok {
-		return proto.Clone(m)
+	if table.Of(msg) != nil {
+		return proto.Clone(msg.(proto.Message))
 	}
+	// A clone of a foreign message may be of another type, which a codec would treat differently.
 	s.Abandon(scope.OtherCodec)
-	return msg
+	return parts.Detach(msg, func(addr uintptr) bool { return block.Lent(addr) || table.InArena(addr) })
 }
 
 type cloningServerStream struct {
