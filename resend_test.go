@@ -528,3 +528,56 @@ func TestWrapEndsWithAUnaryCallThatHasTheOptionsTwice(t *testing.T) {
 	buf.Release()
 	testutil.Eventually(t, "the callback runs", free.Load)
 }
+
+// A nestedFrame has its bytes where it is not safe for rebuf to look.
+type nestedFrame struct {
+	byName map[string]*frame
+	next   *nestedFrame
+}
+
+func (n *nestedFrame) find() *frame {
+	if n.next != nil {
+		return n.next.find()
+	}
+	return n.byName["only"]
+}
+
+func TestLifetimeBufferThatNoSearchCanFind(t *testing.T) {
+	passThrough := func(_ encoding.CodecV2, v any) (mem.BufferSlice, error) {
+		return mem.BufferSlice{mem.SliceBuffer(v.(*nestedFrame).find().encoded)}, nil
+	}
+	copyOut := func(dst []byte, v any) ([]byte, error) { return append(dst, v.(*nestedFrame).find().encoded...), nil }
+	decode := func(data []byte, v any) error { return proto.Unmarshal(data, v.(proto.Message)) }
+	for _, copies := range []bool{false, true} {
+		for _, deep := range []bool{false, true} {
+			g := newRig(t)
+			g.pauseCollector()
+			g.dial = []grpc.DialOption{reopening}
+			var attempts atomic.Int32
+			g.start(handlers{download: func(req *blob, stream downloadStream) error {
+				if attempts.Add(1) == 1 {
+					return status.Error(codes.Unavailable, "restarting")
+				}
+				return stream.Send(req)
+			}})
+			var codec encoding.CodecV2 = editingCodec{g.r.Codec(), passThrough}
+			if copies {
+				codec = g.r.AppendCodec("proto", copyOut, decode)
+			}
+			stream, err := g.conn.NewStream(t.Context(), &grpc.StreamDesc{ServerStreams: true},
+				testpb.Blobs_Download_FullMethodName, grpc.ForceCodecV2(codec))
+			g.must(err)
+			buf := g.r.NewBuffer(stallSize + 16)
+			request := &nestedFrame{byName: map[string]*frame{"only": newFrame(func(int) []byte { return buf.Bytes() })}}
+			if deep {
+				request = &nestedFrame{next: &nestedFrame{next: request}}
+			}
+			g.must(errors.Join(stream.SendMsg(request), stream.CloseSend()))
+			buf.Release()
+			testutil.Churn(g.pool)
+			reply := new(blob)
+			g.must(stream.RecvMsg(reply))
+			g.check("the request that was sent again", reply)
+		}
+	}
+}

@@ -219,6 +219,7 @@ func TestSurveyForecastsWhatScopesRecycle(t *testing.T) {
 func TestSurveyIsNotMisledByStrings(t *testing.T) {
 	g := newSurveyRig(t).start(handlers{call: echo})
 	g.call(g.Context(), &blob{Note: strings.Repeat("x", 200_000), Data: []byte("key")})
+	g.awaitEnded(1)
 	got := g.served.Stats().Traffic[callMethod]
 	if got.ReceivedBytes < 200_000 || got.ReceivedPayloadBytes != 0 || got.MessageScopeSavingBytes != 3 {
 		t.Errorf("traffic = %+v, want a large message of which a scope saves only the key", got)

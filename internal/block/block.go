@@ -23,6 +23,7 @@ type block struct {
 	wrapped  bool
 	received bool   // whether it came from Heap.Payload
 	offCount uint32 // the heap's when the block was made
+	doubts   uint32 // the process's by then
 	watch    Watch
 
 	refs   atomic.Int32
@@ -45,7 +46,7 @@ func newBlock(h *Heap, data []byte) *block {
 		b.offCount = h.offCount.Load()
 	}
 	b.heap, b.data = h, data[:len(data):len(data)]
-	b.size = len(data)
+	b.size, b.doubts = len(data), doubts.Load()
 	b.refs.Store(1)
 	return b
 }
@@ -92,11 +93,17 @@ func (b *block) unref() {
 	}
 }
 
+// isInDoubt reports whether b may be a Buffer that Holds could not find. The sender abandons its own
+// scope, so received memory is left out, or one such stream would end all recycling.
+func (b *block) isInDoubt() bool {
+	return b.doubts != doubts.Load() && !b.received && b.resource == nil
+}
+
 func (b *block) recycle() {
 	if b.heap.wasOffSince(b.offCount) || b.record.borrowerIsOff() {
 		b.abandon(WithItsCall)
 	}
-	if b.resource != nil && b.resource.Abandoned() {
+	if b.resource != nil && b.resource.Abandoned() || b.isInDoubt() {
 		b.abandon(ReadLater)
 	}
 	causes := b.abandoned.Load()

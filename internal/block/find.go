@@ -11,6 +11,8 @@ import (
 var (
 	listed    address.Index[block]
 	liveWraps atomic.Int64
+	// doubts counts the times that some Buffer may have been sent where no search could find it.
+	doubts atomic.Uint32
 	// These are set once, and spare a program that has no use for it any searching.
 	anyLent, anyFrozen atomic.Bool
 )
@@ -69,8 +71,9 @@ func anyBlockAt(addr uintptr, matches func(*block) bool) (found bool) {
 // read it. Like gRPC's pieces, they may be lost to the collector, which abandons pooled memory
 // and ends a Wrap. The zero value is empty, and it is not safe for concurrent use.
 type Holds struct {
-	blocks []*block
-	size   int
+	blocks  []*block
+	size    int
+	unknown bool
 }
 
 // Add holds each block that contains the byte at addr.
@@ -83,6 +86,12 @@ func (h *Holds) Add(addr uintptr) {
 		return true
 	})
 }
+
+// AddUnknown stands for blocks that could not be found. Abandon then covers every Buffer that exists.
+func (h *Holds) AddUnknown() { h.unknown = true }
+
+// HasUnknown reports whether AddUnknown has been called. Only Abandon makes those blocks safe.
+func (h *Holds) HasUnknown() bool { return h.unknown }
 
 // Size returns about how many bytes are held.
 func (h *Holds) Size() int { return h.size }
@@ -97,6 +106,9 @@ func (h *Holds) Release() {
 
 // Abandon leaves the held memory to the collector. That cannot keep a Wrap's, which stays held.
 func (h *Holds) Abandon() {
+	if h.unknown {
+		doubts.Add(1)
+	}
 	var wraps []*block
 	for _, b := range h.blocks {
 		if b.wrapped {

@@ -116,7 +116,7 @@ func (h Handle) Wrapped() bool {
 // Alone reports whether nothing else, gRPC included, may still read h's block.
 func (h Handle) Alone() bool {
 	b := h.live("Alone").block
-	return b.refs.Load() == 1 && b.abandoned.Load() == 0
+	return b.refs.Load() == 1 && b.abandoned.Load() == 0 && !b.isInDoubt()
 }
 
 // Ref returns a new handle to the same range.

@@ -1,6 +1,7 @@
 package grpcadapter
 
 import (
+	"math"
 	"sync"
 	"sync/atomic"
 
@@ -77,11 +78,8 @@ func (s *sender) send(v any, next func(any) error) error {
 		s.countForMethod(sent)
 		return next(sent)
 	})
-	if encoded && !s.expectsOurs { // another codec may be wrapped around rebuf's
-		encoded = !parts.Exceed(sent, size)
-		if s.retries != nil && table.Of(v) != nil { // it may also shrink what rebuf's has encoded
-			s.retries.compressed = true
-		}
+	if encoded && !s.expectsOurs {
+		encoded = s.checkEncoding(sent, size, likelyOurs)
 	}
 	// A codec may hand some messages on to rebuf's and pass others through, so each is judged alone.
 	switch {
@@ -90,23 +88,46 @@ func (s *sender) send(v any, next func(any) error) error {
 		if early != nil {
 			early.Release()
 		}
-		s.mu.Lock()
-		if !s.mixed {
-			s.ourType.Store(address.OfType(v))
-		}
-		s.mu.Unlock()
+		s.noteOurs(v)
 	case early != nil:
 		early.Abandon()
 	case err == nil || !likelyOurs:
-		s.mu.Lock()
-		s.ourType.Store(0)
-		s.mixed = s.mixed || likelyOurs
-		hold(&s.uncounted, sent, true)
-		s.uncounted.Abandon()
-		s.mu.Unlock()
+		s.noteUncounted(sent, likelyOurs)
 	}
 	s.retries.afterSend(v, sent, size, err)
 	return err
+}
+
+// checkEncoding allows for another codec that is wrapped around rebuf's. It reports false if that
+// has held back some of the message's bytes, which rebuf's has then neither copied nor counted.
+func (s *sender) checkEncoding(sent any, size int, likelyOurs bool) bool {
+	if s.retries != nil && table.Of(sent) != nil { // it may also shrink what rebuf's has encoded
+		s.retries.compressed = true
+	}
+	maxParts := math.MaxInt
+	if likelyOurs { // an earlier message has passed in full, and this is the path of most sends
+		maxParts = 16
+	}
+	return !parts.Exceed(sent, size, maxParts)
+}
+
+// noteOurs expects the next message of v's type to go to rebuf's codec, as v has.
+func (s *sender) noteOurs(v any) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.mixed {
+		s.ourType.Store(address.OfType(v))
+	}
+}
+
+// noteUncounted keeps the bytes of a message that another codec has had from being reused.
+func (s *sender) noteUncounted(sent any, likelyOurs bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ourType.Store(0)
+	s.mixed = s.mixed || likelyOurs
+	hold(&s.uncounted, sent, true)
+	s.uncounted.Abandon()
 }
 
 func (s *sender) countForMethod(v any) {
@@ -122,13 +143,13 @@ func (s *sender) prepareWraps(v any, likelyOurs bool) (_ any, sharesWraps bool) 
 		return v, true
 	}
 	wrapped := 0
-	exact := parts.Each(v, false, func(addr uintptr, size int) {
+	coverage := parts.Each(v, false, func(addr uintptr, size int) {
 		if block.Wrapped(addr) {
 			wrapped += size
 		}
 	})
 	// A count that is not exact may be too high, and so cannot show that the retry buffer will be full.
-	kept := s.retries.mayKeep(wrapped) || !exact && s.retries.mayRead() && s.retries.mayKeep(0)
+	kept := s.retries.mayKeep(wrapped) || coverage != parts.Exact && s.retries.mayRead() && s.retries.mayKeep(0)
 	if wrapped > 0 && (!ours || grpc.EnableTracing || kept && s.retries.needsCopy()) {
 		return parts.Detach(v, block.Wrapped), false
 	}
@@ -138,8 +159,11 @@ func (s *sender) prepareWraps(v any, likelyOurs bool) (_ any, sharesWraps bool) 
 // hold adds the blocks that v refers to. Arenas count no references, so it abandons those. A codec
 // can pass on nothing but bytes.
 func hold(holds *block.Holds, v any, onlyBytes bool) {
-	parts.Each(v, onlyBytes, func(addr uintptr, _ int) {
+	coverage := parts.Each(v, onlyBytes, func(addr uintptr, _ int) {
 		holds.Add(addr)
 		table.AbandonArenaAt(addr)
 	})
+	if coverage == parts.Partial {
+		holds.AddUnknown()
+	}
 }

@@ -13,7 +13,6 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/dynamicpb"
 
-	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/table"
 )
 
@@ -46,7 +45,9 @@ type walker struct {
 	// and interfaces on the way too.
 	copies  bool
 	stopped bool // set by visit, to end the walk
-	levels  int
+	// cutShort means that the walk has passed by a pointer or a map of a foreign value.
+	cutShort bool
+	levels   int
 }
 
 // walkRoot walks v, which it offers to visit too. It returns v as the walk has left it.
@@ -74,9 +75,7 @@ func (w *walker) walk(v reflect.Value, at field, hops int) {
 			w.walkElements(v, inner, hops)
 		}
 	case kind == reflect.Map:
-		if !at.foreign { // reading a map that the program is writing would end the process
-			w.walkMap(v, inner, hops)
-		}
+		w.walkMap(v, inner, hops)
 	case targetOf(v).Kind() == reflect.Pointer:
 		w.walkPointer(v, at, hops)
 	case kind == reflect.Interface:
@@ -96,7 +95,11 @@ func (w *walker) walkPointer(v reflect.Value, at field, hops int) {
 	if at.foreign && !isMessage(targetOf(v).Type().Elem()) {
 		hops--
 	}
-	if hops >= 0 && w.visit(v, at) {
+	if hops < 0 {
+		w.cutShort = true
+		return
+	}
+	if w.visit(v, at) {
 		at.depth++
 		w.walk(targetOf(v).Elem(), at, hops)
 	}
@@ -113,6 +116,10 @@ func (w *walker) walkElements(v reflect.Value, at field, hops int) {
 
 func (w *walker) walkMap(v reflect.Value, at field, hops int) {
 	if isPlain(v.Type().Elem().Kind()) {
+		return
+	}
+	if at.foreign { // reading a map that the program is writing would end the process
+		w.cutShort = true
 		return
 	}
 	entries := v.MapRange()
@@ -257,66 +264,3 @@ func isPlain(kind reflect.Kind) bool {
 	return kind <= reflect.Complex128 || kind == reflect.String ||
 		kind == reflect.Func || kind == reflect.Chan || kind == reflect.UnsafePointer
 }
-
-// Each calls visit with the address and the size of each of v's parts, perhaps more than once. V may
-// be of any type, and is only read. If onlyBytes is set, it may leave out the parts that are not bytes.
-// It reports true if it has visited each part once, and only those that an encoding of v has.
-func Each(v any, onlyBytes bool, visit func(addr uintptr, size int)) (exact bool) {
-	if t := table.Of(v); t != nil { // a table is several times quicker than reflection
-		visit(address.OfObject(v), 1)
-		complete := t.EachPart(v.(proto.Message), func(addr uintptr, size int, kind table.PartKind) bool {
-			if !onlyBytes || kind != table.StructPart {
-				visit(addr, size)
-			}
-			return true
-		})
-		if complete {
-			return true
-		}
-	}
-	w := walker{visit: func(part reflect.Value, _ field) bool {
-		target := targetOf(part)
-		size := int(target.Type().Elem().Size())
-		if target.Kind() == reflect.Slice {
-			size *= target.Len()
-		}
-		visit(target.Pointer(), size)
-		return true
-	}}
-	w.walkRoot(v)
-	return false
-}
-
-// Exceed reports whether the bytes fields of v come to more than size. If that is the size of its
-// encoding, a codec has taken some out meanwhile, to send them itself. To be quick enough for every
-// message, it looks only at the first few parts, and not at foreign values.
-func Exceed(v any, size int) bool {
-	t := table.Of(v)
-	if t == nil {
-		return false
-	}
-	c := byteCounters.Get().(*byteCounter)
-	defer byteCounters.Put(c)
-	c.bytes, c.parts = 0, 0
-	t.EachPart(v.(proto.Message), c.visit)
-	return c.bytes > size
-}
-
-// A byteCounter is recycled, since its function would otherwise be garbage at every message.
-type byteCounter struct {
-	bytes, parts int
-	visit        table.Visitor
-}
-
-var byteCounters = sync.Pool{New: func() any {
-	const maxParts = 16
-	c := new(byteCounter)
-	c.visit = func(_ uintptr, size int, kind table.PartKind) bool {
-		if kind == table.BytesPart {
-			c.bytes += size
-		}
-		c.parts++
-		return c.parts < maxParts
-	}
-	return c
-}}

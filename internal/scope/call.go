@@ -232,7 +232,7 @@ func (c *Call) Sent(message any, size int) {
 	defer c.held.mu.Unlock()
 	// A codec around rebuf's may have added a checksum, which is harmless, or the call's own bytes.
 	r := &c.response
-	r.sent = r.is(message) && (size == r.size || !parts.Exceed(message, r.size))
+	r.sent = r.is(message) && (size == r.size || !parts.Exceed(message, r.size, math.MaxInt))
 }
 
 // Copied notes that the transport has sent a copy of message on this call.
