@@ -10,7 +10,8 @@ import (
 // A kept part pins its chunk, and so all that its neighbours point to. To bound that, a long
 // message is cut into segments: runs of short sub-messages, whose chunks hold nothing else. What
 // leads to those is the spine: the long sub-messages, with their lists and wrappers. The spine is
-// in no chunk, so no chunk points to another segment.
+// in no chunk, so no chunk points to another segment. A sub-message of the spine that occurs twice
+// would break that, by merging into a part of an earlier segment, so the library takes such input.
 
 const (
 	// A segment has about a sixteenth of the message's encoding, within these bounds. Larger ones
@@ -33,8 +34,12 @@ type bulkState struct {
 	// These are in bytes of the encoding. The current segment has decoded segmentUsed so far.
 	segmentLimit, segmentUsed, segmentExpected int
 	undecoded                                  int // what the segments before it have left
+	longestInSegment                           int // a longer sub-message is part of the spine
 	// segmentBytes is the memory of the current segment, and largestSegment the most so far.
 	segmentBytes, largestSegment int
+	// segmentLeaves is how many leaf chunks the current segment points to, and mostLeaves the most so far.
+	segmentLeaves, mostLeaves int
+	leafCounted               bool // whether segmentLeaves includes the current leaf chunk
 }
 
 // A supply makes the chunks of one shape, by what recent segments have needed.
@@ -48,9 +53,13 @@ type supply struct {
 
 func (d *decoder) beginBulk(size int) {
 	d.segmentLimit = min(max(size/16, minSegment), maxSegment)
-	d.segmentUsed, d.undecoded, d.largestSegment = 0, size, 0
+	d.segmentUsed, d.undecoded, d.largestSegment, d.mostLeaves = 0, size, 0, 1
 	d.segmentExpected = min(size, d.segmentLimit)
-	d.onSpine = size > d.segmentLimit
+	d.longestInSegment = d.segmentLimit
+	if d.Payloads != nil { // the guard cannot weigh pooled memory, so no segment may point to it
+		d.longestInSegment = min(d.segmentLimit, d.PayloadFrom)
+	}
+	d.onSpine = size > d.longestInSegment
 	if !d.onSpine {
 		d.segmentUsed, d.slabs = size, d.segmentSlabs
 	}
@@ -60,7 +69,7 @@ func (d *decoder) beginBulk(size int) {
 // for a segment. If so, returnToSpine must follow it.
 func (d *decoder) leaveSpine(size int) bool {
 	const head = 2 // the least that a tag and a length take
-	if size > d.segmentLimit {
+	if size > d.longestInSegment {
 		return false
 	}
 	if d.segmentUsed > 0 && d.segmentUsed+size+head > d.segmentLimit {
@@ -90,9 +99,9 @@ func (d *decoder) endSegment() {
 		d.segmentSlabs[number] = slab{}
 	}
 	d.touched = d.touched[:0]
-	d.largestSegment = max(d.largestSegment, d.segmentBytes)
+	d.largestSegment, d.mostLeaves = max(d.largestSegment, d.segmentBytes), max(d.mostLeaves, d.segmentLeaves)
 	d.undecoded -= d.segmentUsed
-	d.segmentUsed, d.segmentBytes = 0, 0
+	d.segmentUsed, d.segmentBytes, d.segmentLeaves, d.leafCounted = 0, 0, 0, false
 }
 
 // noteShared counts an allocation that a kept part of the current segment would pin.

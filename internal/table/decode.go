@@ -110,6 +110,8 @@ func (d *decoder) fields(t *Table, base unsafe.Pointer, b []byte, i, depth int) 
 					inner = d.take(f.messageShape, f.messageShape.size)
 				}
 				*(*unsafe.Pointer)(p) = inner
+			} else if left || d.onSpine {
+				return giveUp // merging could join two segments
 			}
 			if d.fields(f.message, inner, b[:end], i, depth+1) != end {
 				return giveUp

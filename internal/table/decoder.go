@@ -110,7 +110,7 @@ func (d *decoder) end() {
 		// are charged in full, since programs keep many, and exact ones cost little more.
 		exposure := d.inLeaves
 		if d.shared > 0 {
-			exposure = d.largestSegment + min(d.inLeaves, d.segmentLimit+leafChunk)
+			exposure = d.largestSegment + min(d.inLeaves, d.mostLeaves*leafChunk)
 		}
 		d.meter.Charge(exposure, d.shared+d.inLeaves)
 		d.inLeaves, d.shared, d.largestSegment = 0, 0, 0

@@ -220,6 +220,8 @@ func (d *decoder) crossingField(t *Table, base unsafe.Pointer, floor, depth int)
 		left := d.onSpine && d.leaveSpine(length)
 		if *(*unsafe.Pointer)(p) == nil {
 			*(*unsafe.Pointer)(p) = d.take(f.messageShape, f.messageShape.size)
+		} else if left || d.onSpine {
+			return false // merging could join two segments
 		}
 		ok = d.acrossPieces(f.message, *(*unsafe.Pointer)(p), length, depth+1)
 		if left {

@@ -24,12 +24,16 @@ const (
 
 // takeLeaf returns n zero bytes of a leaf chunk, from start if they fit there.
 func (d *decoder) takeLeaf(n, start uintptr) unsafe.Pointer {
+	d.inLeaves += int(start + n - d.leaves.used)
 	if start+n > d.leaves.limit {
 		d.leaves, start = slab{base: allocateLike[byte](leafChunk), limit: leafChunk}, 0
 		d.meter.Note((*byte)(d.leaves.base), leafChunk)
+		d.leafCounted = false
+	}
+	if !d.leafCounted && d.Bulk && !d.onSpine {
+		d.segmentLeaves, d.leafCounted = d.segmentLeaves+1, true
 	}
 	d.leaves.used = start + n
-	d.inLeaves += int(n)
 	return unsafe.Add(d.leaves.base, start)
 }
 
@@ -52,7 +56,7 @@ func (d *decoder) text(b []byte) (_ string, valid bool) {
 		}
 		if place.lastMiss == uint32(sum>>20) && isUTF8(b) {
 			place.text = string(b)
-			d.ordinary += len(b)
+			d.noteOrdinary(unsafe.Pointer(unsafe.StringData(place.text)), len(b))
 			return place.text, true
 		}
 		place.lastMiss = uint32(sum >> 20)
