@@ -285,9 +285,13 @@ func (d *decoder) otherFields(t *Table, base unsafe.Pointer, b []byte, i, depth 
 
 // mergeByLibrary decodes fields that may be groups or extensions into the struct at base.
 func (d *decoder) mergeByLibrary(t *Table, base unsafe.Pointer, b []byte, depth int) bool {
-	// The library does not say what it allocates. This is about what OTLP's many small messages take.
-	const memoryPerByte = 8
-	d.noteOrdinary(base, memoryPerByte*len(b))
+	// The library does not say what it allocates. OTLP's many small messages take about usualPerByte,
+	// but the guard must allow for empty ones, which have two bytes and a whole struct.
+	const usualPerByte, mostPerByte = 8, 128
+	d.ordinary += usualPerByte * len(b)
+	if d.Bulk && !d.onSpine {
+		d.noteShared(base, mostPerByte*len(b))
+	}
 	d.libraryCalls--
 	options := proto.UnmarshalOptions{
 		Merge: true, AllowPartial: true, DiscardUnknown: d.DiscardUnknown,

@@ -164,7 +164,8 @@ func (e *Encoder) fields(t *Table, base unsafe.Pointer, at, depth int) int {
 		case writeString:
 			text := *(*string)(p)
 			v = uint64(len(text))
-			if v < shortField-maxHead && copyASCII(e.scratchAt(at-len(text)), unsafe.Pointer(unsafe.StringData(text)), len(text)) {
+			// An empty string may start at the end of the scratch space, where no pointer may point.
+			if v-1 < shortField-maxHead && copyASCII(e.scratchAt(at-len(text)), unsafe.Pointer(unsafe.StringData(text)), len(text)) {
 				at -= len(text)
 			} else {
 				at = e.text(s.field, text, at)
