@@ -5,7 +5,6 @@ import (
 
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connecthttp"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/parts"
@@ -33,11 +32,9 @@ func detach(msg any, s *scope.Scope) any {
 	if !block.AnyLent() {
 		return msg
 	}
-	if table.Of(msg) != nil {
-		return proto.Clone(msg.(proto.Message))
+	if table.Of(msg) == nil { // the search cannot follow every way that a foreign value may have to its bytes
+		s.Abandon(scope.OtherCodec)
 	}
-	// A clone of a foreign message may be of another type, which a codec would treat differently.
-	s.Abandon(scope.OtherCodec)
 	return parts.Detach(msg, func(addr uintptr) bool { return block.Lent(addr) || table.InArena(addr) })
 }
 

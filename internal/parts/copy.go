@@ -35,7 +35,8 @@ func ShallowCopy(m proto.Message) proto.Message {
 // copyFields makes the struct dst, which is zero, a shallow copy of src.
 func (l *layout) copyFields(dst, src reflect.Value) {
 	for _, i := range l.copied {
-		if value := src.Field(i); value.CanSet() || !value.IsZero() {
+		// Reflection takes a float of -0 for zero, but protobuf sends it.
+		if value := src.Field(i); value.CanSet() || value.CanFloat() || !value.IsZero() {
 			settable(dst.Field(i)).Set(settable(value))
 		}
 	}
@@ -81,11 +82,24 @@ func replaceWithCopy(part reflect.Value) (shallow bool) {
 	case value.Kind() != reflect.Struct:
 		copied.Elem().Set(value)
 	case layoutOf(value.Type()).needsProtoreflect(value):
-		part.Set(reflect.ValueOf(proto.Clone(target.Interface().(proto.Message))))
+		part.Set(reflect.ValueOf(deepCopy(target.Interface().(proto.Message))))
 		return false
 	default:
 		layoutOf(value.Type()).copyFields(copied.Elem(), value)
 	}
 	part.Set(copied.Convert(target.Type()))
 	return true
+}
+
+// deepCopy is proto.Clone, except that it keeps a float of -0 in a field that has no presence.
+func deepCopy(m proto.Message) proto.Message {
+	copied := proto.Clone(m)
+	if proto.Equal(copied, m) {
+		return copied
+	}
+	// An error is invalid text, which the codec will report.
+	if data, err := (proto.MarshalOptions{AllowPartial: true}).Marshal(m); err == nil {
+		_ = proto.UnmarshalOptions{AllowPartial: true}.Unmarshal(data, copied)
+	}
+	return copied
 }

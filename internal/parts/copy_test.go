@@ -2,6 +2,7 @@ package parts_test
 
 import (
 	"bytes"
+	"math"
 	"slices"
 	"testing"
 
@@ -27,6 +28,20 @@ func TestShallowCopyEqualsTheOriginal(t *testing.T) {
 			want, _ := proto.MarshalOptions{Deterministic: true}.Marshal(m)
 			if copied == m || !bytes.Equal(got, want) {
 				t.Errorf("the copy of a %T differs", m)
+			}
+		}
+	}
+}
+
+func TestCopiesKeepNegativeZero(t *testing.T) {
+	zero := math.Copysign(0, -1)
+	opaque := testpb.OpaqueKinds_builder{OneDouble: &zero, ImplicitDouble: zero, ImplicitFloat: float32(zero)}.Build()
+	for _, m := range []proto.Message{opaque, &testpb.Kinds{OneDouble: zero}, testpb.Lazy_builder{Ratio: zero}.Build()} {
+		want, _ := proto.MarshalOptions{Deterministic: true}.Marshal(m)
+		detached := parts.Detach(m, func(uintptr) bool { return true }).(proto.Message)
+		for _, copied := range []proto.Message{parts.ShallowCopy(m), detached} {
+			if got, _ := (proto.MarshalOptions{Deterministic: true}).Marshal(copied); !bytes.Equal(got, want) {
+				t.Errorf("the copy of a %T encodes as %x, want %x", m, got, want)
 			}
 		}
 	}

@@ -478,6 +478,7 @@ type Lazy struct {
 	xxx_hidden_Children *[]*Lazy               `protobuf:"bytes,5,rep,name=children"`
 	xxx_hidden_Opaque   *Opaque                `protobuf:"bytes,6,opt,name=opaque"`
 	xxx_hidden_Text     *string                `protobuf:"bytes,14,opt,name=text"`
+	xxx_hidden_Ratio    float64                `protobuf:"fixed64,16,opt,name=ratio"`
 	// Deprecated: Do not use. This will be deleted in the near future.
 	XXX_lazyUnmarshalInfo  protoimpl.LazyUnmarshalInfo
 	XXX_raceDetectHookData protoimpl.RaceDetectHookData
@@ -565,12 +566,19 @@ func (x *Lazy) GetText() string {
 	return ""
 }
 
+func (x *Lazy) GetRatio() float64 {
+	if x != nil {
+		return x.xxx_hidden_Ratio
+	}
+	return 0
+}
+
 func (x *Lazy) SetData(v []byte) {
 	if v == nil {
 		v = []byte{}
 	}
 	x.xxx_hidden_Data = v
-	protoimpl.X.SetPresent(&(x.XXX_presence[0]), 0, 5)
+	protoimpl.X.SetPresent(&(x.XXX_presence[0]), 0, 6)
 }
 
 func (x *Lazy) SetChild(v *Lazy) {
@@ -578,7 +586,7 @@ func (x *Lazy) SetChild(v *Lazy) {
 	if v == nil {
 		protoimpl.X.ClearPresent(&(x.XXX_presence[0]), 1)
 	} else {
-		protoimpl.X.SetPresent(&(x.XXX_presence[0]), 1, 5)
+		protoimpl.X.SetPresent(&(x.XXX_presence[0]), 1, 6)
 	}
 }
 
@@ -591,13 +599,17 @@ func (x *Lazy) SetOpaque(v *Opaque) {
 	if v == nil {
 		protoimpl.X.ClearPresent(&(x.XXX_presence[0]), 3)
 	} else {
-		protoimpl.X.SetPresent(&(x.XXX_presence[0]), 3, 5)
+		protoimpl.X.SetPresent(&(x.XXX_presence[0]), 3, 6)
 	}
 }
 
 func (x *Lazy) SetText(v string) {
 	x.xxx_hidden_Text = &v
-	protoimpl.X.SetPresent(&(x.XXX_presence[0]), 4, 5)
+	protoimpl.X.SetPresent(&(x.XXX_presence[0]), 4, 6)
+}
+
+func (x *Lazy) SetRatio(v float64) {
+	x.xxx_hidden_Ratio = v
 }
 
 func (x *Lazy) HasData() bool {
@@ -656,6 +668,7 @@ type Lazy_builder struct {
 	Children []*Lazy
 	Opaque   *Opaque
 	Text     *string
+	Ratio    float64
 }
 
 func (b0 Lazy_builder) Build() *Lazy {
@@ -663,22 +676,23 @@ func (b0 Lazy_builder) Build() *Lazy {
 	b, x := &b0, m0
 	_, _ = b, x
 	if b.Data != nil {
-		protoimpl.X.SetPresentNonAtomic(&(x.XXX_presence[0]), 0, 5)
+		protoimpl.X.SetPresentNonAtomic(&(x.XXX_presence[0]), 0, 6)
 		x.xxx_hidden_Data = b.Data
 	}
 	if b.Child != nil {
-		protoimpl.X.SetPresentNonAtomic(&(x.XXX_presence[0]), 1, 5)
+		protoimpl.X.SetPresentNonAtomic(&(x.XXX_presence[0]), 1, 6)
 		x.xxx_hidden_Child = b.Child
 	}
 	x.xxx_hidden_Children = &b.Children
 	if b.Opaque != nil {
-		protoimpl.X.SetPresentNonAtomic(&(x.XXX_presence[0]), 3, 5)
+		protoimpl.X.SetPresentNonAtomic(&(x.XXX_presence[0]), 3, 6)
 		x.xxx_hidden_Opaque = b.Opaque
 	}
 	if b.Text != nil {
-		protoimpl.X.SetPresentNonAtomic(&(x.XXX_presence[0]), 4, 5)
+		protoimpl.X.SetPresentNonAtomic(&(x.XXX_presence[0]), 4, 6)
 		x.xxx_hidden_Text = b.Text
 	}
+	x.xxx_hidden_Ratio = b.Ratio
 	return m0
 }
 
@@ -712,13 +726,14 @@ const file_opaque_proto_rawDesc = "" +
 	"\rByNumberEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x05R\x03key\x12(\n" +
 	"\x05value\x18\x02 \x01(\v2\x12.rebuf.test.OpaqueR\x05value:\x028\x01B\b\n" +
-	"\x06choice\"\xb8\x01\n" +
+	"\x06choice\"\xd5\x01\n" +
 	"\x04Lazy\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12*\n" +
 	"\x05child\x18\x04 \x01(\v2\x10.rebuf.test.LazyB\x02(\x01R\x05child\x12,\n" +
 	"\bchildren\x18\x05 \x03(\v2\x10.rebuf.test.LazyR\bchildren\x12.\n" +
 	"\x06opaque\x18\x06 \x01(\v2\x12.rebuf.test.OpaqueB\x02(\x01R\x06opaque\x12\x12\n" +
-	"\x04text\x18\x0e \x01(\tR\x04textB8Z.github.com/rebuf/rebuf/internal/testpb\x92\x03\x05\xd2>\x02\x10\x03b\beditionsp\xe8\a"
+	"\x04text\x18\x0e \x01(\tR\x04text\x12\x1b\n" +
+	"\x05ratio\x18\x10 \x01(\x01B\x05\xaa\x01\x02\b\x02R\x05ratioB8Z.github.com/rebuf/rebuf/internal/testpb\x92\x03\x05\xd2>\x02\x10\x03b\beditionsp\xe8\a"
 
 var file_opaque_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_opaque_proto_goTypes = []any{

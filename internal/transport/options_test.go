@@ -360,22 +360,24 @@ func TestIdleConnectionWeighsNoMoreThanStocks(t *testing.T) {
 	testutil.SkipAllocationTest(t)
 	testutil.Alone(t, func(t *testing.T) {
 		const connections = 20
+		// A write buffer that goes back to its sync.Pool during one reading is gone by a later one.
+		settledHeap := func() int { return min(testutil.LiveHeap(), testutil.LiveHeap(), testutil.LiveHeap()) }
 		weigh := func(s site) int {
 			started := s.start(t)
 			echo(t, started.connect(t), 1<<20)
-			before := testutil.LiveHeap()
+			before := settledHeap()
 			for range connections {
 				client := started.connect(t)
 				echo(t, client, 1<<20)
 				echo(t, client, 1) // so that each end has finished with the large message
 			}
-			return (testutil.LiveHeap() - before) / connections
+			return (settledHeap() - before) / connections
 		}
 		for name, test := range map[string]struct {
 			site
 			saving int
 		}{
-			"TLS":      {site{security: tls13}, 32 << 10}, // half of gRPC's two read buffers
+			"TLS":      {site{security: tls13}, 16 << 10}, // a quarter of gRPC's two read buffers
 			"insecure": {site{security: securities["insecure"], accepted: peek}, -64 << 10},
 		} {
 			underStock := weigh(test.site)
