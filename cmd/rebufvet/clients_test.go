@@ -19,7 +19,7 @@ import (
 
 // clientImports are the packages that a case may use, by the last element of their paths.
 var clientImports = []string{
-	"bytes", "context", "fmt", "io", "log", "log/slog", "net/http", "os", "reflect", "slices", "sync", "time",
+	"bytes", "context", "fmt", "io", "log", "log/slog", "net", "net/http", "os", "reflect", "runtime/pprof", "slices", "sync", "time",
 	"golang.org/x/sync/errgroup", "google.golang.org/grpc", "google.golang.org/grpc/metadata", "google.golang.org/grpc/stats",
 	"github.com/rebuf/rebuf", "example.com/library",
 }

@@ -99,6 +99,7 @@ import (
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/deferrelease"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/keptchunk"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/latebuilder"
+	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/laterscope"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/loantwice"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/maskchunk"
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/misuse/previouspage"
@@ -283,6 +284,7 @@ var programs = map[string]program{
 	"misuse/deferrelease":    {run: deferrelease.Run, report: usedBuffer, usedByGRPC: true},
 	"misuse/keptchunk":       {run: keptchunk.Run, report: usedBuffer},
 	"misuse/latebuilder":     {run: latebuilder.Run, report: usedBorrowed},
+	"misuse/laterscope":      {run: laterscope.Run, report: usedBorrowed},
 	"misuse/loantwice":       {run: loantwice.Run, report: "a Loan was released twice"},
 	"misuse/maskchunk":       {run: maskchunk.Run, report: frozenWrite},
 	"misuse/previouspage":    {run: previouspage.Run, report: usedBorrowed},

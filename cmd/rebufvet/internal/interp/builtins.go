@@ -106,20 +106,28 @@ func (m *machine) appendTo(st *state, c *call, t types.Type) *value {
 	return join(grown, refer(kept...))
 }
 
-// setsElement reports whether the function with an append stores to an element of the list or of the result.
+// setsElement reports whether the function with an append, or one that it calls, stores to an element of the list or of the result.
 func setsElement(site ssa.Instruction) bool {
 	call, ok := site.(*ssa.Call)
-	return ok && (isStoredThrough(call) || isStoredThrough(call.Call.Args[0]))
+	seen := map[ssa.Value]bool{}
+	return ok && (isStoredThrough(call, seen) || isStoredThrough(call.Call.Args[0], seen))
 }
 
 // isStoredThrough reports whether there is a store to an element of a list, or to a field of one.
-func isStoredThrough(v ssa.Value) bool {
+func isStoredThrough(v ssa.Value, seen map[ssa.Value]bool) bool {
+	if seen[v] {
+		return false
+	}
+	seen[v] = true
 	return v.Referrers() != nil && slices.ContainsFunc(*v.Referrers(), func(use ssa.Instruction) bool {
 		switch use := use.(type) {
 		case *ssa.IndexAddr:
-			return isStoredThrough(use)
+			return isStoredThrough(use, seen)
 		case *ssa.FieldAddr:
-			return isStoredThrough(use)
+			return isStoredThrough(use, seen)
+		case *ssa.Call:
+			callee, i := use.Call.StaticCallee(), slices.Index(use.Call.Args, v)
+			return callee != nil && i >= 0 && i < len(callee.Params) && isStoredThrough(callee.Params[i], seen)
 		case *ssa.Store:
 			return use.Addr == v
 		}

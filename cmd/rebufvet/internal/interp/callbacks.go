@@ -267,13 +267,17 @@ func methodsCalledBy(signature *types.Signature) []string {
 	return names
 }
 
-// callSelfMethods calls the named methods on the values of the user's types that hold a loan. They could keep it.
+// callSelfMethods calls the named methods on the values of the user's types that hold a loan or a scope.
+// They could keep the loan, or make a call that borrows from the scope.
 func (m *machine) callSelfMethods(st *state, c *call, names []string) []*state {
 	ends := []*state{st}
 	for _, holder := range m.ownHolders(st) {
 		for _, name := range names {
 			fn := m.Program.MethodOf(holder.dynamic, nil, name)
 			if fn == nil || !m.Program.Declares(fn) || m.isActive(fn) {
+				continue
+			}
+			if !holder.hasLoan && !m.relevant[fn] {
 				continue
 			}
 			ends = m.then(ends, func(st *state) []*state {
@@ -292,19 +296,26 @@ func (m *machine) callSelfMethods(st *state, c *call, names []string) []*state {
 	return ends
 }
 
-// An ownHolder is a value of one of the user's types that leads to a loan.
+// An ownHolder is a value of one of the user's types that leads to a loan or a scope.
 type ownHolder struct {
 	ref
 	isAddress bool // the ref is the address of the value, and not an interface that has it
+	hasLoan   bool
 }
 
 // ownHolders returns those in the pinned arguments. Reflection also finds one that is a field or an element.
 func (m *machine) ownHolders(st *state) []ownHolder {
 	var holders []ownHolder
-	hasLoan := func(v *value) bool { return len(m.reach(st, v, nil).lent) > 0 }
+	add := func(holder ownHolder, v *value) {
+		held := m.reach(st, v, nil)
+		holder.hasLoan = len(held.lent) > 0
+		if holder.hasLoan || held.hasScope {
+			holders = with(holders, holder)
+		}
+	}
 	m.reach(st, st.top().pinned, func(r ref) bool {
-		if m.isOwn(r) && hasLoan(refer(r)) {
-			holders = with(holders, ownHolder{ref: r})
+		if m.isOwn(r) {
+			add(ownHolder{ref: r}, refer(r))
 		}
 		content := st.heap[r.name].content
 		if r.kind != objectRef || r.name.typ == nil || content == nil {
@@ -313,9 +324,9 @@ func (m *machine) ownHolders(st *state) []ownHolder {
 		eachPart(content, r.name.typ, "", func(part *value, t types.Type, path string) bool {
 			_, isNamed := types.Unalias(t).(*types.Named)
 			isInInterface := path == r.path && r.dynamic != nil
-			if isNamed && !isInInterface && strings.HasPrefix(path, r.path) && m.Program.OwnsType(t) && hasLoan(part) {
+			if isNamed && !isInInterface && strings.HasPrefix(path, r.path) && m.Program.OwnsType(t) {
 				address := ref{kind: objectRef, name: r.name, path: path, expiry: r.expiry, dynamic: m.canon(types.NewPointer(t))}
-				holders = with(holders, ownHolder{address, true})
+				add(ownHolder{ref: address, isAddress: true}, part)
 			}
 			return true
 		})
@@ -335,9 +346,21 @@ func (m *machine) callReadersAndWriters(st *state, c *call) []*state {
 		for _, arg := range st.top().pinned.parts {
 			passed = join(passed, refer(without(arg.refs, func(r ref) bool { return !r.bytes && !r.isBuilt() || r.dynamic != nil })...))
 		}
+		// A receiver may write what it holds without a copy, as net.Buffers does.
+		if c.signature.Recv() != nil {
+			passed = join(passed, m.bytesIn(st, st.pinned(0)))
+		}
 		return alternatives(m, st, m.readArguments(st, c).stopped, func(st *state, r ref) []*state {
 			return m.callBack(st, c, r, passed)
 		})
+	})
+}
+
+// bytesIn returns the borrowed bytes that v leads to, short of those in its readers and writers.
+func (m *machine) bytesIn(st *state, v *value) *value {
+	return refer(m.reach(st, v, m.isCalledBack).lent...).mapRefs(func(r ref) ref {
+		r.bytes, r.dynamic = r.kind == lentRef, nil
+		return r
 	})
 }
 
@@ -402,7 +425,7 @@ func (m *machine) callBack(st *state, c *call, r ref, bytes *value) []*state {
 	return alternatives(m, st, m.ioMethods(t), func(st *state, method *types.Func) []*state {
 		inner.signature = method.Signature()
 		given := bytes
-		if method.Name() == "Read" {
+		if method.Name() == "Read" && !c.fills {
 			given = private
 		}
 		return m.doubtErrors(c, inner.signature, m.invoke(st, inner.with(refer(r), given), t, method))

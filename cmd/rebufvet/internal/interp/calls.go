@@ -20,6 +20,7 @@ type call struct {
 	args      []*value // the receiver first
 	index     int      // among the calls that one site makes
 	isIdle    bool     // the function is given no loan, and leads to no use of rebuf
+	fills     bool     // its contract says that it writes to its byte slices, which a reader may do for it
 }
 
 func (c *call) with(args ...*value) *call {

@@ -118,6 +118,14 @@ func (m *machine) noteSkippedContext(st *state, c *call, isOnRoute bool) {
 	}
 }
 
+// noteCallContext reports a client's call of any method, if gRPC may hand its scope to code that calls this one.
+func (m *machine) noteCallContext(st *state, c *call, ctx *value) {
+	if m.flow != nil && m.flow.FromCall && m.reach(st, ctx, nil).hasScope {
+		const doubt = "gRPC hands a call's context to code that may call the method with it, such as an interceptor or credentials"
+		m.reportUnclear(m.event(c.site, "the context is passed on", doubt))
+	}
+}
+
 // isOnRoute reports whether a call may pass a context towards the method that a client run is about.
 func (m *machine) isOnRoute(c *call) bool { return m.flow != nil && m.flow.Calls[c.site] }
 

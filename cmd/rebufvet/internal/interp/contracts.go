@@ -72,6 +72,8 @@ func (m *machine) interfaceContract(method *types.Func) *contract.Contract {
 
 // applyContract makes a call as its contract describes.
 func (m *machine) applyContract(st *state, c *call, found *contract.Contract) []*state {
+	c = c.with(c.args...)
+	c.fills = found.Effect == contract.Fills
 	args := tuple(c.args...)
 	matters := m.matters(st, c)
 	if matters && found.Effect != contract.Keeps {

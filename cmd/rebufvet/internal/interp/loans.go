@@ -184,17 +184,20 @@ func (m *machine) loosen(st *state, site ssa.Instruction, handle *name) {
 
 // isAbandoned reports whether a scope lends nothing more, because it has been abandoned or has ended.
 func (st *state) isAbandoned(scope *name) bool {
-	return slices.ContainsFunc(st.must, func(f fact) bool {
-		return f.kind == abandoned && f.name == scope || f.kind == abandonedInside && scope.in(f.name)
-	})
+	return slices.ContainsFunc(st.must, func(f fact) bool { return f.kind == abandoned && f.name == scope })
 }
 
-// abandon leaves the loans of a scope, and of those around and inside it, to the collector.
+// abandon leaves the loans of a scope, and of those around and inside it, to the collector. A scope that is
+// nested in it later lends as usual, since NewScope forgets what was known under the new scope's name.
 func (m *machine) abandon(st *state, scope *name) {
 	if scope.role == idleScope {
 		return
 	}
-	st.must = with(st.must, fact{kind: abandonedInside, name: scope})
+	for _, inner := range m.ownScopes {
+		if inner.in(scope) {
+			st.must = with(st.must, fact{kind: abandoned, name: inner})
+		}
+	}
 	for outer := scope; outer != nil; outer = outer.scope {
 		st.must = with(st.must, fact{kind: abandoned, name: outer})
 	}
@@ -233,6 +236,9 @@ func (st *state) lender(scope *name) *name {
 	case idleScope:
 		return nil
 	case unaryScope:
+		if st.isAbandoned(handler) {
+			return nil
+		}
 		return handler
 	}
 	return scope

@@ -166,6 +166,9 @@ type machine struct {
 	// replaced has the loans whose parts a loop replaces. That goes for the path on which it takes no turn, too.
 	replaced []*name
 
+	// ownScopes has the scopes that NewScope has made, on any path.
+	ownScopes []*name
+
 	names    map[identity]*name
 	stacks   map[stack]*stack
 	events   map[event]*event

@@ -69,7 +69,8 @@ func invokeOnConnection(m *machine, st *state, c *call) []*state {
 	}
 	ctx, method, request, reply := c.args[1], c.args[2], c.args[3], c.args[4]
 	args := []*value{ctx, method, request, reply, refer(ref{kind: outsideRef, present: true})}
-	m.keepForCall(st, c, c.args[5])
+	m.keepOptions(st, c, c.args[5])
+	m.noteCallContext(st, c, ctx)
 	fullName, _ := method.text()
 	if m.modeOf(fullName) == Unscoped && !m.matters(st, c) {
 		return direct(m, st, c.with(args...))
@@ -79,7 +80,11 @@ func invokeOnConnection(m *machine, st *state, c *call) []*state {
 
 // newStreamOnConnection is a connection's NewStream.
 func newStreamOnConnection(m *machine, st *state, c *call) []*state {
-	m.keepForCall(st, c, tuple(c.args[1], c.args[4]))
+	m.keepOptions(st, c, c.args[4])
+	if len(m.reach(st, c.args[1], nil).lent) > 0 {
+		m.escape(st, c.site, c.args[1], share{doubt: "gRPC keeps a stream's context until the call ends"})
+	}
+	m.noteCallContext(st, c, c.args[1])
 	// The stream is named after the generated code's call, and not after an interceptor's.
 	site := c.site
 	args := []*value{c.args[1], c.args[2], refer(ref{kind: outsideRef, present: true}), c.args[3]}
@@ -109,6 +114,7 @@ func (m *machine) interceptClient(st *state, c *call, kind string, args []*value
 			n.run = func(m *machine, st *state, c *call) []*state {
 				// If rebuf's interceptor has run already, the caller's context decides what is lent.
 				callers, passed := c.args[0], c.args[1:]
+				m.keepOptions(st, c, passed[len(passed)-1])
 				return direct(m, st, c.with(replace(passed, 0, join(passed[0], callers))...))
 			}
 		})
@@ -138,10 +144,10 @@ func (in *Interpreter) hasInterceptor(site ssa.Instruction, interceptor *ssa.Fun
 	return slices.Contains(in.interceptors[conn], interceptor)
 }
 
-// keepForCall lets gRPC keep what a call's options or its context hold, such as an OnFinish callback.
-func (m *machine) keepForCall(st *state, c *call, held *value) {
-	if len(m.reach(st, held, nil).lent) > 0 {
-		m.escape(st, c.site, held, share{doubt: "gRPC keeps a call's options and a stream's context until the call ends"})
+// keepOptions lets gRPC keep a call's options. An OnFinish callback may read a reply that is yet to come, or close a scope.
+func (m *machine) keepOptions(st *state, c *call, options *value) {
+	if m.reach(st, options, nil).hasAny() {
+		m.escape(st, c.site, options, share{doubt: "gRPC keeps a call's options until the call ends"})
 	}
 }
 

@@ -3,6 +3,7 @@ package interp
 import (
 	"go/constant"
 	"go/types"
+	"regexp"
 	"slices"
 
 	"golang.org/x/tools/go/ssa"
@@ -39,6 +40,19 @@ func newError(m *machine, st *state, c *call) []*state {
 		return m.returns(st, private)
 	}
 	return m.returns(st, notNil(m.newErrorChain(st, c, held)))
+}
+
+// wrapVerb matches every %w in a format, whatever its flags.
+var wrapVerb = regexp.MustCompile(`%[^a-zA-Z]*w`)
+
+// formatError is fmt.Errorf, whose result holds none of its arguments unless the format wraps one.
+func formatError(m *machine, st *state, c *call) []*state {
+	format, isConstant := c.args[0].text()
+	if !isConstant || wrapVerb.MatchString(format) {
+		return newError(m, st, c)
+	}
+	m.readAll(st, c.site, tuple(c.args...))
+	return m.returns(st, private)
 }
 
 func (m *machine) newErrorChain(st *state, c *call, held *value) *value {

@@ -57,7 +57,7 @@ func init() {
 		"errors.New":                  newError,
 		"errors.Is":                   afterCalling([]string{"Is"}, isError),
 		"errors.As":                   asError,
-		"fmt.Errorf":                  afterCalling(contract.SelfMethods, newError),
+		"fmt.Errorf":                  afterCalling(contract.SelfMethods, formatError),
 		status + ".Error":             newStatusError,
 		status + ".Errorf":            afterCalling(contract.SelfMethods, newStatusError),
 		"strings.HasPrefix":           foldStrings(strings.HasPrefix),

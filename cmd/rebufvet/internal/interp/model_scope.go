@@ -70,6 +70,7 @@ func newScope(m *machine, st *state, c *call) []*state {
 		}
 	})
 	st.age(n)
+	m.ownScopes = with(m.ownScopes, n)
 	values := refer(without(ctx.refs, func(r ref) bool { return !r.is(wrapper) })...)
 	return m.returns(st, join(contextOf(n, carried.path), values), refer(ref{kind: scopeRef, name: n}))
 }

@@ -82,7 +82,8 @@ func (in *Interpreter) UsesRebuf(fn *ssa.Function) bool { return in.usesRebuf.re
 
 // mustEnter reports whether a call of fn has to be followed, when its arguments lead to what is given.
 func (m *machine) mustEnter(fn *ssa.Function, given *reach) bool {
-	mayBorrow := given.hasScope || m.assumed != nil && m.Program.Owns(program.PackageOf(fn))
+	getsScope := m.flow != nil && m.flow.ScopedInRelay
+	mayBorrow := given.hasScope || getsScope || m.assumed != nil && m.Program.Owns(program.PackageOf(fn))
 	return given.matters() || m.UsesRebuf(fn) || m.relevant[fn] && mayBorrow
 }
 

@@ -63,8 +63,7 @@ type share struct {
 type factKind uint8
 
 const (
-	abandoned       factKind = iota // a scope lends no more
-	abandonedInside                 // nor do those nested in it
+	abandoned factKind = iota // a scope lends no more
 	maybeAbandoned
 	closedElsewhere // a scope is closed by another goroutine than the one that made it
 	canceled        // a context is done

@@ -26,6 +26,13 @@ type ClientCall struct {
 	Relayed bool
 }
 
+// passesOn reports whether the call is relayed, or hands a name that it was given to an interceptor's next function.
+func (c ClientCall) passesOn() bool {
+	common := c.Call.Common()
+	name := common.Args[slices.IndexFunc(common.Args, isString)]
+	return c.Relayed || !common.IsInvoke() && common.StaticCallee() == nil && !is[*ssa.Const](name)
+}
+
 // ClientCalls returns the places where the program starts or relays a gRPC call.
 func (p *Program) ClientCalls() []ClientCall {
 	if p.SSA.ImportedPackage(GRPCPath) == nil {

@@ -27,6 +27,11 @@ type ContextFlow struct {
 
 	// FromServer means that gRPC may supply the context to a server's interceptor, for any method.
 	FromServer bool
+	// FromCall means that it may be the context of any client call, which gRPC shows to interceptors, credentials
+	// and stats handlers, and returns from a stream's Context method. Such a flow is also Lost.
+	FromCall bool
+	// ScopedInRelay means that one of Scopes is a client interceptor, so the callers need no scope of their own.
+	ScopedInRelay bool
 	// Stored means that the context may be loaded from a field, a package variable or a container.
 	Stored bool
 	// Lost means that a route could not be followed, so the context may come from anywhere.
@@ -41,6 +46,8 @@ type contextTrace struct {
 	p       *Program
 	queue   []contextStep
 	visited map[contextStep]bool
+	// isPassedOn means that the calls being followed only pass on a call that started elsewhere.
+	isPassedOn bool
 }
 
 type contextStep struct {
@@ -58,11 +65,11 @@ func (p *Program) ContextFlow(calls []ClientCall) *ContextFlow {
 		if !call.Relayed {
 			t.addCall(call.Call, nil)
 		}
-		t.addContexts(call.Call.Common().Args, false)
 	}
-	for ; len(t.queue) > 0; t.queue = t.queue[1:] {
-		t.follow(t.queue[0])
-	}
+	// A value is visited only once, so the calls that make the most of it go first.
+	t.followCalls(calls, false)
+	t.followCalls(calls, true)
+	t.Lost = t.Lost || t.FromCall
 	if t.Lost {
 		for _, call := range p.callsNamed(RebufPath, newScope) {
 			t.addScope(call.Parent())
@@ -73,6 +80,19 @@ func (p *Program) ContextFlow(calls []ClientCall) *ContextFlow {
 		t.Calls[call.Call] = true
 	}
 	return &t.ContextFlow
+}
+
+// followCalls follows the contexts of the calls that pass another on, or else of those that do not.
+func (t *contextTrace) followCalls(calls []ClientCall, isPassedOn bool) {
+	t.isPassedOn = isPassedOn
+	for _, call := range calls {
+		if call.passesOn() == isPassedOn {
+			t.addContexts(call.Call.Common().Args, false)
+		}
+	}
+	for ; len(t.queue) > 0; t.queue = t.queue[1:] {
+		t.follow(t.queue[0])
+	}
 }
 
 func (t *contextTrace) add(v ssa.Value, isResult bool) {
@@ -108,6 +128,7 @@ func (t *contextTrace) addScope(fn *ssa.Function) {
 	t.Functions[fn] = true
 	if !t.p.isPlumbing(fn) && !slices.Contains(t.Scopes, fn) {
 		t.Scopes = append(t.Scopes, fn)
+		t.ScopedInRelay = t.ScopedInRelay || t.p.relays(fn)
 	}
 }
 
@@ -150,9 +171,15 @@ func (t *contextTrace) followParameter(parameter *ssa.Parameter) {
 	case t.p.isPlumbing(fn):
 		t.FromServer = true
 		return
-	case t.p.isRelay(fn), t.p.IsHandler(fn):
-		return // gRPC calls it, with the context of a call that a run makes or serves
+	case t.p.IsHandler(fn):
+		return // gRPC calls it, with the context of a call that a run serves
+	case t.p.isRelay(fn):
+		// A run makes the call that is passed on. But an interceptor may add one of its own to any method's.
+		t.FromCall = t.FromCall || !t.isPassedOn
+		return
 	}
+	t.FromCall = t.FromCall || isCallHook(fn)
+	t.Lost = t.Lost || slices.Contains(t.p.sealedCallbacks(), fn)
 	isServed := slices.ContainsFunc(t.p.Methods, func(method *Method) bool { return method.Func == fn })
 	if t.Outside == nil && t.p.isExposed(fn) && !isServed {
 		t.Outside = fn
@@ -188,6 +215,9 @@ func (t *contextTrace) followResult(result ssa.Value, isResult bool) {
 		t.Lost = true // such as a list of contexts, or one that is returned as an any
 		return
 	}
+	if isClientStreamContext(common) && !t.isPassedOn {
+		t.FromCall = true
+	}
 	isGivenContext := t.addContexts(arguments(common), isResult)
 	callees, targets := t.p.callees(common)
 	if targets.Guessed {
@@ -209,6 +239,10 @@ func (t *contextTrace) followResult(result ssa.Value, isResult bool) {
 	}
 }
 
+func isClientStreamContext(call *ssa.CallCommon) bool {
+	return call.IsInvoke() && call.Method.Name() == "Context" && hasMethod(call.Value.Type(), "CloseSend")
+}
+
 func (t *contextTrace) followReturns(fn *ssa.Function, i int) {
 	pkg := PackageOf(fn)
 	if pkg != nil && pkg.Path() == "context" {
@@ -225,6 +259,14 @@ func (t *contextTrace) followReturns(fn *ssa.Function, i int) {
 // followPackage follows a context that reader gets from a package with no source, as from an HTTP request.
 // It may be any that the package was given, except that an HTTP handler does not get an outgoing request's.
 func (t *contextTrace) followPackage(pkg *types.Package, reader *ssa.Function) {
+	// A callback may supply it, as an HTTP server's ConnContext does.
+	for _, fn := range t.p.sealedCallbacks() {
+		results := fn.Signature.Results()
+		if results.Len() == 1 && hasContext(results) {
+			t.Stored = true
+			t.followReturns(fn, 0)
+		}
+	}
 	for _, fn := range t.p.Functions {
 		if fn.Blocks != nil || PackageOf(fn) != pkg {
 			continue

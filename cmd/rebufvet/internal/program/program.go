@@ -33,6 +33,7 @@ type Program struct {
 	roots      map[*types.Package]bool
 	rebuf      map[*types.Package]bool // rebuf and what it imports
 	targets    map[ssa.Value]*Targets
+	handed     []*ssa.Function // what sealedCallbacks has found, or nil
 }
 
 // Program returns the program of the given roots, which are some of s.Roots.

@@ -45,6 +45,12 @@ func (c *checker) judgeCalls(scoped map[string]interp.Mode, name string) Judgeme
 	for _, fn := range flow.Scopes {
 		check.weighFrom(&j, fn)
 	}
+	// Only the callers can show what becomes of a reply after an interceptor has closed its scope.
+	if flow.ScopedInRelay {
+		for _, call := range flow.Entries {
+			check.weighFrom(&j, call.Parent())
+		}
+	}
 	for _, method := range check.handlersOn(flow, scoped) {
 		c.weighAll(&j, check.serve(method))
 	}

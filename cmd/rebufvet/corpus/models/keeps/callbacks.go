@@ -1,6 +1,7 @@
 package keeps
 
 import (
+	"bufio"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -8,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 
 	"github.com/sirupsen/logrus"
 	"go.uber.org/zap"
@@ -188,3 +190,24 @@ func (found) SearchTarget(_ context.Context, req *records.Record) any {
 }
 
 func (found) ErrorOfHolds(_ context.Context, req *records.Record) any { return library.Check(req.Data) }
+
+// A lastBuffer notes the bytes that it is given to write or to fill.
+type lastBuffer struct{}
+
+func (lastBuffer) Write(p []byte) (int, error) {
+	Last = p
+	return len(p), nil
+}
+
+func (b lastBuffer) Read(p []byte) (int, error) { return b.Write(p) }
+
+func (found) WriterOfBuffers(_ context.Context, req *records.Record) any {
+	buffers := net.Buffers{req.Data}
+	_, _ = buffers.WriteTo(lastBuffer{})
+	return nil
+}
+
+func (found) ReaderUnderBuffer(_ context.Context, req *records.Record) any {
+	_, _ = bufio.NewReaderSize(lastBuffer{}, 16).Read(req.Data)
+	return nil
+}

@@ -312,3 +312,11 @@ func (doubted) MaskPaths(_ context.Context, mask *fieldmaskpb.FieldMask) any {
 	mask.Normalize()
 	return mask.GetPaths()
 }
+
+func setFirst(list [][]byte, data []byte) { list[0] = data }
+
+func (found) AppendedListSetByHelper(_ context.Context, req *records.Record) any {
+	list := make([][]byte, 1, 2)
+	setFirst(append(list, nil), req.Data)
+	return list
+}

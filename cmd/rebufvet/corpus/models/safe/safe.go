@@ -47,6 +47,10 @@ type dataError struct {
 
 func (*dataError) Error() string { return "bad data" }
 
+func (cases) ErrorThatIsNotWrapped(_ context.Context, req *records.Record) any {
+	return fmt.Errorf("rejected: %v", &dataError{data: req.Data}) //nolint:errorlint // not wrapping it is the point
+}
+
 func (cases) FormattedErrors(_ context.Context, req *records.Record) any {
 	return errors.Join(fmt.Errorf("bad %x", req.Data), status.Errorf(codes.Internal, "bad %v", req), errors.New(req.Text))
 }
