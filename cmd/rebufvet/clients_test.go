@@ -19,9 +19,9 @@ import (
 
 // clientImports are the packages that a case may use, by the last element of their paths.
 var clientImports = []string{
-	"bytes", "context", "fmt", "io", "log", "log/slog", "net", "net/http", "os", "reflect", "runtime/pprof", "slices", "sync", "time",
+	"bytes", "context", "encoding/json", "fmt", "io", "log", "log/slog", "net", "net/http", "os", "reflect", "runtime/pprof", "slices", "sync", "time",
 	"golang.org/x/sync/errgroup", "google.golang.org/grpc", "google.golang.org/grpc/metadata", "google.golang.org/grpc/stats",
-	"github.com/rebuf/rebuf", "example.com/library",
+	"github.com/rebuf/rebuf", "example.com/library", "example.com/library/files",
 }
 
 func readFile(t *testing.T, name string) string {
@@ -67,9 +67,10 @@ func loadClients(t *testing.T, cases []txtar.File) *program.Source {
 	files := map[string]string{
 		"go.mod": "module example.com/clients\n" + requirements +
 			"require example.com/library v0.0.0\nreplace example.com/library => ./library\n",
-		"go.sum":             readFile(t, "corpus/go.sum"),
-		"library/go.mod":     "module example.com/library\ngo 1.26.0\n",
-		"library/library.go": readFile(t, "corpus/testdata/clients/library.txt"),
+		"go.sum":                 readFile(t, "corpus/go.sum"),
+		"library/go.mod":         "module example.com/library\ngo 1.26.0\n",
+		"library/library.go":     readFile(t, "corpus/testdata/clients/library.txt"),
+		"library/files/files.go": readFile(t, "corpus/testdata/clients/files.txt"),
 	}
 	common := readFile(t, "corpus/testdata/clients/common.txt")
 	for _, c := range cases {

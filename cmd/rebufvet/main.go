@@ -14,7 +14,7 @@
 // A verdict of keeps can be a false alarm where a number's value rules the path out, and memory that is
 // left shared counts as kept even if nothing reads it. The order of a hand-written chain of interceptors
 // is not worked out, so an Abandon in one of its links is not relied on. The rule about finalizers is
-// not checked.
+// not checked. An error from fmt.Errorf with a %w is taken to hold every error that it was given.
 //
 // # Flags
 //

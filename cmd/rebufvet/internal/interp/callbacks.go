@@ -18,7 +18,9 @@ func (m *machine) isCalledBack(r ref) bool {
 	case r.is(closure), r.is(model), r.kind == functionRef:
 		return true
 	case r.dynamic != nil:
-		return m.Program.OwnsType(r.dynamic) && len(m.ioMethods(r.dynamic)) > 0
+		// Another module's reader or writer may make a scoped call, with a context that it holds.
+		isFollowed := m.Program.OwnsType(r.dynamic) || m.relevantTypes[r.dynamic]
+		return isFollowed && len(m.ioMethods(r.dynamic)) > 0
 	case r.isForeign() && r.origin != nil:
 		return types.IsInterface(r.origin.Type()) && len(m.ioMethods(r.origin.Type())) > 0
 	}

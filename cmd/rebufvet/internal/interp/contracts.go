@@ -40,7 +40,9 @@ func (m *machine) modelOf(st *state, c *call, fn *ssa.Function) behaviour {
 	mayRead := !isWrite && fn.Name() != "ReadFrom" && slices.ContainsFunc(c.args[0].refs, isObject) && held.matters()
 	// It may also have been given a scope or a handle in an interface, and end that.
 	mayEnd := len(held.handles) > 0 || fn.Name() == "Close" && held.acts
-	if fn.Blocks != nil && (mayRead || mayEnd) {
+	// Or it may hold a context with a scope, and make a call that borrows.
+	mayCall := held.hasScope && m.relevant[fn]
+	if fn.Blocks != nil && (mayRead || mayEnd || mayCall) {
 		return nil
 	}
 	return func(m *machine, st *state, c *call) []*state {

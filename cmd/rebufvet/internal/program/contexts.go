@@ -179,7 +179,7 @@ func (t *contextTrace) followParameter(parameter *ssa.Parameter) {
 		return
 	}
 	t.FromCall = t.FromCall || isCallHook(fn)
-	t.Lost = t.Lost || slices.Contains(t.p.sealedCallbacks(), fn)
+	t.Lost = t.Lost || slices.Contains(t.p.sealedCallbacks(), fn) || t.p.mayBeReflected(fn)
 	isServed := slices.ContainsFunc(t.p.Methods, func(method *Method) bool { return method.Func == fn })
 	if t.Outside == nil && t.p.isExposed(fn) && !isServed {
 		t.Outside = fn

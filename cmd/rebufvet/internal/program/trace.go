@@ -239,8 +239,7 @@ func (t *trace) visitParameter(parameter *ssa.Parameter) {
 	if fn.Object() != nil && fn.Object().Exported() && t.p.library[fn.Object().Pkg()] && !isPrivate {
 		t.open = true
 	}
-	// Reflection may call a function that is in an interface, as dependency injection does.
-	if t.p.isValue[fn] && t.p.boxes.at(fn.Signature) != nil {
+	if t.p.mayBeReflected(fn) {
 		t.lost = true
 	}
 	var passed []ssa.Value
@@ -254,6 +253,11 @@ func (t *trace) visitParameter(parameter *ssa.Parameter) {
 		}
 	}
 	t.visitAll(passed)
+}
+
+// mayBeReflected reports whether fn may be in an interface, where reflection can call it, as dependency injection does.
+func (p *Program) mayBeReflected(fn *ssa.Function) bool {
+	return p.isValue[fn] && p.boxes.at(fn.Signature) != nil
 }
 
 // bindings returns the values that closures capture as v.
