@@ -129,6 +129,8 @@ func countEachKindOfCall(g surveyRig) {
 	g.check("an echo", g.exchange(stream, large), g.exchange(stream, large))
 	g.finish(stream)
 
+	g.awaitEnded(5)
+
 	type stats = rebuf.TrafficStats
 	g.want(g.served, callMethod, stats{
 		Calls: 2, ReceivedMessages: 2, ReceivedBytes: 2 * l, ReceivedPayloadBytes: 2 * p, SentBytes: 2 * s,
