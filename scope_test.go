@@ -262,6 +262,25 @@ func TestLifetimeSharedResponse(t *testing.T) {
 	})
 }
 
+func TestNilResponseStaysNilAndIsRecycled(t *testing.T) {
+	g := newRig(t)
+	g.pauseCollector()
+	g.outside(func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) {
+		resp, err := next(ctx, req)
+		if resp.(*blob) != nil {
+			t.Error("an interceptor saw a message where the handler returned nil")
+		}
+		g.check("a request", req.(*blob))
+		return resp, err
+	})
+	g.start(handlers{call: func(context.Context, *blob) (*blob, error) { return nil, nil }})
+	g.call(t.Context(), newBlob(1, payloadSize))
+	g.awaitEnded(1)
+	if got := g.stats(callMethod); got.Recycled != 1 {
+		t.Errorf("the call was not recycled: %+v", got)
+	}
+}
+
 func TestLifetimeResponseSentElsewhereFirst(t *testing.T) {
 	g := newRig(t)
 	g.pauseCollector()

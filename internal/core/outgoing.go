@@ -64,6 +64,11 @@ type response struct {
 
 // Respond returns the response to pass on in place of m, and has call told of its encoding.
 func (r *Recycler) Respond(call *scope.Call, m proto.Message) proto.Message {
+	if address.OfObject(m) == 0 { // a copy would not be nil, and no codec can find memory in it
+		call.Respond(m, nil)
+		call.Encoding(0)
+		return m
+	}
 	// The codec knows a response by its address alone, and other calls may be
 	// returning the same one. An interceptor of ours further in may have seen to that.
 	if !call.IsResponse(m) {
