@@ -250,6 +250,47 @@ func TestLifetimeLateRunNeverSeesARecycledRequest(t *testing.T) {
 	}
 }
 
+func TestLifetimeLateRunOfAKeptRequest(t *testing.T) {
+	for released, want := range map[string]codes.Code{
+		"in the handler": codes.Canceled, "after the call": codes.Canceled, "in the late run": codes.OK,
+	} {
+		t.Run(released, func(t *testing.T) {
+			g := newRig(t)
+			g.pauseCollector()
+			late, loans := make(chan func() error, 1), make(chan rebuf.Loan, 1)
+			releaseIf := func(now string) {
+				if now == released {
+					(<-loans).Release()
+				}
+			}
+			g.outside(func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) {
+				late <- func() error {
+					_, err := next(ctx, req)
+					return err
+				}
+				return next(ctx, req)
+			})
+			var ran atomic.Bool
+			g.start(handlers{call: func(ctx context.Context, req *blob) (*blob, error) {
+				if ran.Swap(true) {
+					releaseIf("in the late run")
+				} else {
+					loans <- rebuf.ScopeFrom(ctx).Keep(req)
+					releaseIf("in the handler")
+				}
+				g.check("a request", req)
+				return new(blob), nil
+			}})
+			g.call(t.Context(), newBlob(1, payloadSize))
+			g.awaitEnded(1)
+			releaseIf("after the call")
+			if err := (<-late)(); status.Code(err) != want {
+				t.Errorf("the late run ended with %v, want %v", err, want)
+			}
+		})
+	}
+}
+
 func TestWrapNeverWaitsOnTheRetryBuffer(t *testing.T) {
 	if !inOwnProcess(t) {
 		return

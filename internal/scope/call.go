@@ -47,6 +47,7 @@ type Call struct {
 	failed bool
 
 	requestAddress uintptr
+	keptRequest    *keptRequest // nil unless the request has had a Loan
 	// expired is nil until End has recycled what the request borrowed, and then has some of that memory.
 	expired       []span
 	inlineExpired [2]span

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"weak"
 
 	"github.com/rebuf/rebuf/internal/address"
@@ -23,8 +24,9 @@ func RequestExpired(ctx context.Context, request any) bool {
 	if c := CallOf(ctx); c != nil {
 		c.held.mu.Lock()
 		own, expired := c.requestAddress == address.OfObject(request), c.expired
+		leftToLoans := c.held.ended && c.keptRequest != nil
 		c.held.mu.Unlock()
-		if own && expired == nil {
+		if own && expired == nil && !leftToLoans {
 			return false
 		}
 		if expired != nil && pointsInto(request, expired) { // as a shallow copy does
@@ -62,7 +64,7 @@ func (c *Call) expireRequest() {
 		return
 	}
 	held := c.request.contents()
-	if held == nil || held.memory.Empty() || held.kept {
+	if held == nil || held.memory.Empty() || c.keptRequest != nil && !c.keptRequest.letGo() {
 		return
 	}
 	if decideFate(held.message, recycled) == claimed {
@@ -76,6 +78,21 @@ func (c *Call) expireRequest() {
 			break
 		}
 	}
+}
+
+// A keptRequest is shared by a Call and its request's Loans. The last of them to end decides the fate.
+type keptRequest struct{ loans atomic.Int32 }
+
+// letGo ends the Call's part or a Loan's, and reports whether that was the last.
+func (k *keptRequest) letGo() bool { return k.loans.Add(-1) < 0 }
+
+// lendRequest notes that loan has the request. The caller holds the lock.
+func (c *Call) lendRequest(request any, loan *Loan) {
+	if c.keptRequest == nil {
+		c.keptRequest = new(keptRequest)
+	}
+	c.keptRequest.loans.Add(1)
+	loan.request, loan.keptRequest = request, c.keptRequest
 }
 
 // A fate is whichever came first for a request.

@@ -21,6 +21,9 @@ type Loan struct {
 	// source keeps the collector from taking the scope's own handles meanwhile, which
 	// would leave the memory with a reference that is never released.
 	source *contents
+	// These two are nil unless the message is a unary request.
+	request     any
+	keptRequest *keptRequest
 }
 
 // A finding is what holdings know of a message. Later ones override earlier ones.
@@ -90,6 +93,9 @@ func (s *Scope) share(message any, loan *Loan) (found finding) {
 			found = max(found, known)
 			loan.claims, loan.source = s.watchClaims(), c
 			h.lend(e, c, loan)
+			if s.call != nil && h == &s.call.held && e == s.call.request {
+				s.call.lendRequest(message, loan)
+			}
 		}
 	}
 	return found
@@ -139,9 +145,9 @@ func (l *Loan) Release() {
 	if l.watch != nil {
 		l.watch.Close()
 	}
-	if l.claims.claimed() {
+	if l.claims.claimed() || l.request != nil && l.keptRequest.letGo() && decideFate(l.request, recycled) == claimed {
 		l.memory.Abandon()
 	}
 	l.memory.Release()
-	l.source = nil
+	l.source, l.request = nil, nil
 }
