@@ -3,6 +3,7 @@ package parts_test
 import (
 	"bytes"
 	"math"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -43,6 +44,18 @@ func TestCopiesKeepNegativeZero(t *testing.T) {
 			if got, _ := (proto.MarshalOptions{Deterministic: true}).Marshal(copied); !bytes.Equal(got, want) {
 				t.Errorf("the copy of a %T encodes as %x, want %x", m, got, want)
 			}
+		}
+	}
+}
+
+func TestDetachFindsEveryPartBesideAnExtension(t *testing.T) {
+	extra := []byte{1}
+	m := &testpb.Proto2{Numbers: []int32{1}, Text: proto.String("text"), Choice: &testpb.Proto2_ChosenData{}}
+	proto.SetExtension(m, testpb.E_ExtraData, extra)
+	for _, part := range []any{m.Numbers, m.Text, m.Choice, extra} {
+		expires := func(addr uintptr) bool { return addr == reflect.ValueOf(part).Pointer() }
+		if detached := parts.Detach(m, expires).(proto.Message); detached == m || !proto.Equal(detached, m) {
+			t.Errorf("a message whose %T expires was not copied", part)
 		}
 	}
 }

@@ -144,7 +144,9 @@ func (w *walker) walkStruct(s reflect.Value, at field, hops int) {
 	}
 	l := layoutOf(s.Type())
 	if l.needsProtoreflect(s) {
-		w.walkReflected(s.Addr().Interface().(proto.Message).ProtoReflect())
+		w.walkReflected(s.Addr().Interface().(proto.Message).ProtoReflect(), l.hidden)
+	}
+	if l.hidden {
 		return
 	}
 	for _, f := range l.leading {
@@ -155,8 +157,9 @@ func (w *walker) walkStruct(s reflect.Value, at field, hops int) {
 	}
 }
 
-// walkReflected finds the bytes and the messages in m. Those parts cannot be set.
-func (w *walker) walkReflected(m protoreflect.Message) {
+// walkReflected finds the bytes and the messages in m's extensions, or in all of m. Those parts cannot
+// be set. It cannot see the memory of a list or an optional value, which an arena may have lent.
+func (w *walker) walkReflected(m protoreflect.Message, all bool) {
 	var walkValue func(protoreflect.Value) bool
 	walkValue = func(value protoreflect.Value) bool {
 		switch value := value.Interface().(type) {
@@ -173,8 +176,12 @@ func (w *walker) walkReflected(m protoreflect.Message) {
 		}
 		return !w.stopped
 	}
-	m.Range(func(_ protoreflect.FieldDescriptor, value protoreflect.Value) bool { return walkValue(value) })
-	walkValue(protoreflect.ValueOfBytes(m.GetUnknown()))
+	m.Range(func(desc protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		return !all && !desc.IsExtension() || walkValue(value)
+	})
+	if all {
+		walkValue(protoreflect.ValueOfBytes(m.GetUnknown()))
+	}
 }
 
 // A layout is what walking and copying need to know of a struct.
