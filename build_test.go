@@ -263,6 +263,11 @@ func TestScopesBoundCountsAllThatItKeepsAlive(t *testing.T) {
 			},
 			"CloneIn": func(_ context.Context, s *rebuf.Scope) { rebuf.CloneIn(s, wordy()) },
 			"MakeIn":  func(_ context.Context, s *rebuf.Scope) { rebuf.MakeIn[*blob](s, 1<<17) },
+			"CloneIn with an extension": func(_ context.Context, s *rebuf.Scope) {
+				extended := new(testpb.Proto2)
+				proto.SetExtension(extended, testpb.E_ExtraData, make([]byte, 1<<20))
+				rebuf.CloneIn(s, &testpb.Proto2{Child: extended})
+			},
 		} {
 			ctx, scope := g.r.NewScope(t.Context())
 			before := testutil.LiveHeap()

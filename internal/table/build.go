@@ -51,6 +51,7 @@ func (t *Type) Clone(m proto.Message, a *Arena) (_ proto.Message, ordinary int) 
 // of a nil message is an empty one.
 func (c *cloner) message(t *Table, src unsafe.Pointer, depth int) unsafe.Pointer {
 	if src != nil && !t.plain && t.hasExtensions(src) {
+		c.ordinary += int(t.size) + proto.Size(t.messageAt(src))
 		return addressOf(proto.Clone(t.messageAt(src)))
 	}
 	dst := c.arena.take(t.shape, t.size)
