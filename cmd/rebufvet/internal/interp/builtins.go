@@ -84,6 +84,10 @@ func (m *machine) appendTo(st *state, c *call, t types.Type) *value {
 		m.write(st, c.site, refer(without(list.refs, func(r ref) bool { return !isResliced(r) })...))
 		return join(aliases, m.unknown(t, plainRef))
 	}
+	isShared := setsElement(c.site)
+	if isShared {
+		m.noteRefill(st, list)
+	}
 	// The result is a new array with what the list shows. The list's own may have had room, too.
 	extra := m.load(st, c.site, elements(added), element)
 	content := join(m.load(st, c.site, elements(list), element), extra)
@@ -96,7 +100,6 @@ func (m *machine) appendTo(st *state, c *call, t types.Type) *value {
 	grown := m.allocate(st, n, tuple(m.listHandles(st, content)))
 	// It may also be the list's own array, which matters if that can expire.
 	// It also matters if an element is set through one of the two, and so shows in the other.
-	isShared := setsElement(c.site)
 	kept := without(aliases.refs, func(r ref) bool {
 		return r.kind == objectRef && !r.isBuilt() && !isShared || r.kind == plainRef
 	})
@@ -106,31 +109,69 @@ func (m *machine) appendTo(st *state, c *call, t types.Type) *value {
 	return join(grown, refer(kept...))
 }
 
-// setsElement reports whether the function with an append, or one that it calls, stores to an element of the list or of the result.
-func setsElement(site ssa.Instruction) bool {
-	call, ok := site.(*ssa.Call)
-	seen := map[ssa.Value]bool{}
-	return ok && (isStoredThrough(call, seen) || isStoredThrough(call.Call.Args[0], seen))
+// noteRefill puts the loans in a list's array in doubt if the list has been emptied. They would
+// seem to be in the result of an append that has the same array, though it has replaced or dropped them.
+func (m *machine) noteRefill(st *state, list *value) {
+	emptied := without(list.refs, func(r ref) bool { return r.kind != objectRef || !r.empty })
+	m.noteReplaced(st, refer(emptied...).mapRefs(notEmpty))
 }
 
-// isStoredThrough reports whether there is a store to an element of a list, or to a field of one.
+// setsElement reports whether the function with an append, or one that it calls, may store to an element of the list or of the result.
+func setsElement(site ssa.Instruction) bool {
+	call, ok := site.(*ssa.Call)
+	return ok && isStoredThrough(call, map[ssa.Value]bool{})
+}
+
+// isStoredThrough reports whether there may be a store to an element of a list, or to a field of one.
+// It also looks at the lists that v is made from and those that are made from v, which may have the same array.
 func isStoredThrough(v ssa.Value, seen map[ssa.Value]bool) bool {
-	if seen[v] {
+	if seen[v] || v.Referrers() == nil {
 		return false
 	}
 	seen[v] = true
-	return v.Referrers() != nil && slices.ContainsFunc(*v.Referrers(), func(use ssa.Instruction) bool {
+	follow := func(other ssa.Value) bool { return isStoredThrough(other, seen) }
+	return slices.ContainsFunc(sourceLists(v), follow) || slices.ContainsFunc(*v.Referrers(), func(use ssa.Instruction) bool {
+		derived, isValue := use.(ssa.Value)
+		if isValue && slices.Contains(sourceLists(derived), v) {
+			return follow(derived)
+		}
 		switch use := use.(type) {
-		case *ssa.IndexAddr:
-			return isStoredThrough(use, seen)
-		case *ssa.FieldAddr:
-			return isStoredThrough(use, seen)
-		case *ssa.Call:
-			callee, i := use.Call.StaticCallee(), slices.Index(use.Call.Args, v)
-			return callee != nil && i >= 0 && i < len(callee.Params) && isStoredThrough(callee.Params[i], seen)
+		case *ssa.IndexAddr, *ssa.FieldAddr:
+			return follow(derived)
+		case ssa.CallInstruction:
+			return mayStoreThrough(use.Common(), v, follow)
 		case *ssa.Store:
 			return use.Addr == v
 		}
 		return false
 	})
+}
+
+// sourceLists returns the lists whose array v may have, if it is made from others.
+func sourceLists(v ssa.Value) []ssa.Value {
+	switch v := v.(type) {
+	case *ssa.Phi:
+		return v.Edges
+	case *ssa.ChangeType:
+		return []ssa.Value{v.X}
+	case *ssa.Slice:
+		// A literal is a slice of an array, whose elements are set before there is any list.
+		if _, isList := v.X.Type().Underlying().(*types.Slice); isList {
+			return []ssa.Value{v.X}
+		}
+	case *ssa.Call:
+		if builtin, ok := v.Call.Value.(*ssa.Builtin); ok && builtin.Name() == "append" {
+			return v.Call.Args[:1]
+		}
+	}
+	return nil
+}
+
+// mayStoreThrough reports whether a call may store through its argument v. Follow says that of a parameter.
+func mayStoreThrough(call *ssa.CallCommon, v ssa.Value, follow func(ssa.Value) bool) bool {
+	if builtin, ok := call.Value.(*ssa.Builtin); ok {
+		return builtin.Name() == "copy" && call.Args[0] == v
+	}
+	callee, i := call.StaticCallee(), slices.Index(call.Args, v)
+	return callee != nil && i >= 0 && i < len(callee.Params) && follow(callee.Params[i])
 }

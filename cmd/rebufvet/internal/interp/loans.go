@@ -2,6 +2,7 @@ package interp
 
 import (
 	"cmp"
+	"go/types"
 	"slices"
 
 	"golang.org/x/tools/go/ssa"
@@ -21,6 +22,8 @@ type loan struct {
 	kept bool
 	// loose means that a handle which cannot be followed may hold it too.
 	loose bool
+	// added has the types of the parts that the program has put into the message that borrows it.
+	added []types.Type
 	// doubt says why it may not expire as it seems to.
 	doubt string
 }
@@ -40,6 +43,7 @@ func (j *joiner) loans(a, b loan) loan {
 func (j *joiner) loanFlags(a, b loan) loan {
 	a.frozen, a.doubt = first(j, a.frozen, b.frozen), first(j, a.doubt, b.doubt)
 	a.kept, a.loose = j.either(a.kept, b.kept), j.either(a.loose, b.loose)
+	a.added = changed(j, a.added, union(a.added, b.added))
 	return a
 }
 

@@ -161,7 +161,11 @@ func (m *machine) noteOverwrite(st *state, store *ssa.Store, address, v *value) 
 	if _, isOne := element.Index.(*ssa.Const); isOne || len(m.reach(st, v, nil).lent) > 0 {
 		return
 	}
-	objects := refer(without(address.refs, func(r ref) bool { return r.kind != objectRef })...)
+	m.noteReplaced(st, refer(without(address.refs, func(r ref) bool { return r.kind != objectRef })...))
+}
+
+// noteReplaced puts the loans that some lists' elements lead to in doubt.
+func (m *machine) noteReplaced(st *state, objects *value) {
 	for _, r := range m.reach(st, objects, nil).lent {
 		// A built list's own memory stays, whatever is put in it.
 		if !slices.ContainsFunc(objects.refs, func(list ref) bool { return list.name == r.name }) {

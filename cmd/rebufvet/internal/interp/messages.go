@@ -27,34 +27,36 @@ func (c *typeCache) borrows(t types.Type, whole bool) bool {
 	}
 	known, ok := c.hasBytes[t]
 	if !ok {
-		known = leadsToBytes(t, map[types.Type]bool{})
+		known = isBytes(t) || mayContain(t, isBytes, map[types.Type]bool{})
 		c.hasBytes[t] = known
 	}
 	return known
 }
 
-func leadsToBytes(t types.Type, seen map[types.Type]bool) bool {
+// mayContain reports whether a value of type t may lead to a field or an element of a wanted type.
+func mayContain(t types.Type, isWanted func(types.Type) bool, seen map[types.Type]bool) bool {
 	if seen[t] {
 		return false
 	}
 	seen[t] = true
+	search := func(part types.Type) bool { return isWanted(part) || mayContain(part, isWanted, seen) }
 	switch u := t.Underlying().(type) {
 	case *types.Struct:
 		for field := range u.Fields() {
-			if !slices.Contains(bookkeeping, field.Name()) && leadsToBytes(field.Type(), seen) {
+			if !slices.Contains(bookkeeping, field.Name()) && search(field.Type()) {
 				return true
 			}
 		}
 	case *types.Tuple:
 		parts, _ := partsOf(u)
-		return slices.ContainsFunc(parts, func(part types.Type) bool { return leadsToBytes(part, seen) })
+		return slices.ContainsFunc(parts, search)
 	case *types.Interface:
 		cases, isOneof := oneofCases(t)
-		return !isOneof || slices.ContainsFunc(cases, func(c types.Type) bool { return leadsToBytes(c, seen) })
+		return !isOneof || slices.ContainsFunc(cases, search)
 	case *types.Signature:
 		return true
 	case interface{ Elem() types.Type }:
-		return isBytes(t) || leadsToBytes(u.Elem(), seen)
+		return search(u.Elem())
 	case *types.Basic:
 		return u.Kind() == types.UnsafePointer
 	}
@@ -107,12 +109,37 @@ func (m *machine) storeLent(st *state, site ssa.Instruction, r ref, v *value) {
 		return held
 	})
 	m.escape(st, site, others, share{doubt: "it is put inside another received message"})
+	m.doubtStoreInMessage(st, site, r.name, v)
 	store, ok := site.(*ssa.Store)
 	replacesLoan := others == v && (!ok || m.borrows(store.Val.Type(), false))
 	if replacesLoan && isInLoop(site) {
 		m.replaced = with(m.replaced, r.name)
 	} else if replacesLoan {
 		m.doubtLoan(st, r.name, replacedParts)
+	}
+}
+
+// doubtStoreInMessage is for a store of v below a received message's own struct. Once the program
+// has put in a struct, a list or a map of its own, which may outlast the message, v may be going into that.
+func (m *machine) doubtStoreInMessage(st *state, site ssa.Instruction, message *name, v *value) {
+	l := st.loan(message)
+	if l == nil {
+		return
+	}
+	stored := types.Universe.Lookup("any").Type() // for a copy, or a store in a map
+	if store, ok := site.(*ssa.Store); ok {
+		stored = store.Val.Type()
+	}
+	fits := func(t types.Type) bool { return types.IsInterface(stored) || types.Identical(t, stored) }
+	hasRoom := func(added types.Type) bool { return !isBytes(added) && mayContain(added, fits, map[types.Type]bool{}) }
+	if slices.ContainsFunc(l.added, hasRoom) {
+		m.escape(st, site, v, share{doubt: "it is put inside a received message, perhaps in a part that is not the message's own"})
+	}
+	isAdded := func(r ref) bool { return !r.isNil() && r.name != message }
+	if slices.ContainsFunc(v.flat().refs, isAdded) && !slices.Contains(l.added, m.canon(stored)) {
+		m.effects++
+		l.added = with(l.added, m.canon(stored))
+		st.setLoan(l)
 	}
 }
 
