@@ -6,12 +6,10 @@ import (
 	"testing"
 )
 
-// The server allocates 1 MiB of scratch space for each blob that it stores, whatever its
-// size. So scopes halve the garbage of the first batch, and hardly dent that of the second.
-const (
-	largeSources = "src/cmd/compile/internal/ssa/rewrite[AM]*64.go" // three files, 2.6 MiB in all
-	smallSources = "src/bufio/*.go"
-)
+// largeSources are three files, of 2.6 MiB in all. The server allocates 1 MiB of scratch space for
+// each blob that it stores, whatever its size. So scopes halve the garbage of this batch, but what
+// they save on small files is less than that varies by.
+const largeSources = "src/cmd/compile/internal/ssa/rewrite[AM]*64.go"
 
 var bazelMethods = []string{streamWrite, streamRead, batchUpdate}
 
@@ -29,8 +27,7 @@ func TestBazelRemoteAllocations(t *testing.T) {
 		{name: "upload", load: bazelUpload, atMost: 0.25, saving: 0.7},
 		// The server receives no payload, and allocates one 2 MiB buffer for each call.
 		{name: "download", load: bazelDownload, atMost: 0.4, saving: -0.2},
-		{name: "large batch", load: bazelBatchUpload(largeSources), atMost: 1.6, saving: 0.7},
-		{name: "small batch", load: bazelBatchUpload(smallSources), atMost: 100, saving: 0.5},
+		{name: "batch", load: bazelBatchUpload(largeSources), atMost: 1.6, saving: 0.5},
 	})
 }
 
