@@ -399,20 +399,65 @@ func TestLifetimeLateRunOnACopyOfTheRequest(t *testing.T) {
 			codes.OK:       proto.CloneOf[*blob],
 			codes.Canceled: func(b *blob) *blob { return &blob{Id: b.GetId(), Data: b.GetData()} },
 		} {
-			g := newRig(t, opts...)
-			g.pauseCollector()
-			late := make(chan func() (any, error), 1)
-			g.outside(func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) {
-				copied := copyOf(req.(*blob))
-				late <- func() (any, error) { return next(context.WithoutCancel(ctx), copied) }
-				return next(ctx, req)
-			})
-			g.start(handlers{call: echo}).call(t.Context(), newBlob(1, 4<<10))
-			g.awaitEnded(1)
-			if _, err := (<-late)(); status.Code(err) != want {
-				t.Errorf("the late run ended with %v, want %v", err, want)
+			for _, keeps := range []bool{false, true} {
+				g := newRig(t, opts...)
+				g.pauseCollector()
+				late, loans := make(chan func() (any, error), 1), make(chan rebuf.Loan, 1)
+				g.outside(func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) {
+					copied := copyOf(req.(*blob))
+					late <- func() (any, error) { return next(context.WithoutCancel(ctx), copied) }
+					if keeps {
+						loans <- rebuf.ScopeFrom(ctx).Keep(req)
+					}
+					return next(ctx, req)
+				})
+				g.start(handlers{call: echo}).call(t.Context(), newBlob(1, 4<<10))
+				g.awaitEnded(1)
+				if keeps {
+					(<-loans).Release()
+				}
+				if _, err := (<-late)(); status.Code(err) != want {
+					t.Errorf("the late run ended with %v, want %v; the request had a Loan: %t", err, want, keeps)
+				}
 			}
 		}
+	}
+}
+
+func TestLifetimeResentListThatOnlyTheLibraryCanRead(t *testing.T) {
+	for name, build := range map[string]func(*rebuf.Scope) proto.Message{
+		"an extension": func(scope *rebuf.Scope) proto.Message {
+			m := new(testpb.Proto2)
+			proto.SetExtension(m, testpb.E_ExtraList, append(rebuf.MakeIn[[]byte](scope, 1)[:0], []byte("x")))
+			return m
+		},
+		"a type with lazy fields": func(scope *rebuf.Scope) proto.Message {
+			child := testpb.Lazy_builder{Text: proto.String("x")}.Build()
+			return testpb.Lazy_builder{Children: append(rebuf.MakeIn[*testpb.Lazy](scope, 1)[:0], child)}.Build()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := newRig(t)
+			g.pauseCollector()
+			g.dial = []grpc.DialOption{reopening}
+			var attempts atomic.Int32
+			g.start(handlers{download: func(req *blob, stream downloadStream) error {
+				if attempts.Add(1) == 1 {
+					return status.Error(codes.Unavailable, "restarting")
+				}
+				return stream.Send(req) // whose fields are all unknown to a blob
+			}})
+			_, scope := g.r.NewScope(t.Context())
+			stream, err := g.conn.NewStream(t.Context(), &grpc.StreamDesc{ServerStreams: true}, testpb.Blobs_Download_FullMethodName)
+			g.must(err)
+			g.must(errors.Join(stream.SendMsg(build(scope)), stream.CloseSend()))
+			scope.Close()
+			want := build(nil)
+			got := want.ProtoReflect().New().Interface()
+			if g.must(stream.RecvMsg(got)); !proto.Equal(got, want) {
+				t.Errorf("the request was sent again as %v, want %v", got, want)
+			}
+		})
 	}
 }
 

@@ -59,3 +59,14 @@ func TestDetachFindsEveryPartBesideAnExtension(t *testing.T) {
 		}
 	}
 }
+
+func TestDetachOfAMessageInsideAForeignStruct(t *testing.T) {
+	type frame struct{ header testpb.Proto2 }
+	original, data := new(frame), []byte{1}
+	proto.SetExtension(&original.header, testpb.E_ExtraChild, &testpb.Proto2{Data: data})
+	detached := parts.Detach(original, func(uintptr) bool { return true }).(*frame)
+	data[0]++
+	if child := proto.GetExtension(&detached.header, testpb.E_ExtraChild).(*testpb.Proto2); !bytes.Equal(child.GetData(), []byte{1}) {
+		t.Errorf("the copy has %v, and so shares the original's bytes", child)
+	}
+}

@@ -144,10 +144,12 @@ func (w *walker) walkStruct(s reflect.Value, at field, hops int) {
 	}
 	l := layoutOf(s.Type())
 	if l.needsProtoreflect(s) {
-		w.walkReflected(s.Addr().Interface().(proto.Message).ProtoReflect(), l.hidden)
-	}
-	if l.hidden {
-		return
+		m := s.Addr().Interface().(proto.Message)
+		if w.copies { // no pointer led here, or visit would have made this copy
+			s.Set(reflect.ValueOf(deepCopy(m)).Elem())
+			return
+		}
+		w.walkReflected(m.ProtoReflect()) // which also decodes the lazy fields, for the loop below
 	}
 	for _, f := range l.leading {
 		if value := s.Field(f.index); value.Kind() == reflect.Struct || !value.IsZero() {
@@ -157,9 +159,10 @@ func (w *walker) walkStruct(s reflect.Value, at field, hops int) {
 	}
 }
 
-// walkReflected finds the bytes and the messages in m's extensions, or in all of m. Those parts cannot
-// be set. It cannot see the memory of a list or an optional value, which an arena may have lent.
-func (w *walker) walkReflected(m protoreflect.Message, all bool) {
+// walkReflected finds the parts that m's struct does not show: those of its extensions, and all those of
+// a dynamic message. They cannot be set.
+func (w *walker) walkReflected(m protoreflect.Message) {
+	_, dynamic := m.(*dynamicpb.Message)
 	var walkValue func(protoreflect.Value) bool
 	walkValue = func(value protoreflect.Value) bool {
 		switch value := value.Interface().(type) {
@@ -177,9 +180,17 @@ func (w *walker) walkReflected(m protoreflect.Message, all bool) {
 		return !w.stopped
 	}
 	m.Range(func(desc protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		return !all && !desc.IsExtension() || walkValue(value)
+		extension, isExtension := desc.(protoreflect.ExtensionTypeDescriptor)
+		if isExtension && desc.IsList() {
+			// Unless the extension is dynamic, the list is a slice that the program may have borrowed.
+			if list := reflect.ValueOf(extension.Type().InterfaceOf(value)); list.Kind() == reflect.Slice {
+				w.walk(list, field{}, 0)
+				return !w.stopped
+			}
+		}
+		return !dynamic && !isExtension || walkValue(value)
 	})
-	if all {
+	if dynamic {
 		walkValue(protoreflect.ValueOfBytes(m.GetUnknown()))
 	}
 }
@@ -188,7 +199,7 @@ func (w *walker) walkReflected(m protoreflect.Message, all bool) {
 type layout struct {
 	leading []field // the fields that can lead to parts
 	copied  []int   // all the fields but the library's own state
-	// hidden means that only protoreflect can read the struct: it is dynamic, or has lazy fields.
+	// hidden means that protoreflect must read the struct first: it is dynamic, or has lazy fields.
 	hidden     bool
 	extensions int // the index of the map of extensions, or 0
 	// withOriginal returns the struct that ShallowCopy allocates.
@@ -223,7 +234,7 @@ func newLayout(t reflect.Type) *layout {
 		encoding := f.Tag.Get("protobuf") + f.Tag.Get("protobuf_oneof")
 		switch {
 		case !generated || encoding != "" || f.Name == "unknownFields":
-			if !isPlain(f.Type.Kind()) {
+			if !isPlain(f.Type.Kind()) && t != dynamicType {
 				lent := encoding != "" && !strings.HasPrefix(encoding, "group,")
 				l.leading = append(l.leading, field{owner: t, index: i, lent: lent, foreign: encoding == ""})
 			}

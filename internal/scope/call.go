@@ -48,7 +48,7 @@ type Call struct {
 
 	requestAddress uintptr
 	keptRequest    *keptRequest // nil unless the request has had a Loan
-	// expired is nil until End has recycled what the request borrowed, and then has some of that memory.
+	// expired is nil until End has let go of what the request borrowed, and then has some of that memory.
 	expired       []span
 	inlineExpired [2]span
 

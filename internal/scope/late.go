@@ -23,13 +23,13 @@ import (
 func RequestExpired(ctx context.Context, request any) bool {
 	if c := CallOf(ctx); c != nil {
 		c.held.mu.Lock()
-		own, expired := c.requestAddress == address.OfObject(request), c.expired
-		leftToLoans := c.held.ended && c.keptRequest != nil
+		own, expired, kept := c.requestAddress == address.OfObject(request), c.expired, c.keptRequest != nil
 		c.held.mu.Unlock()
-		if own && expired == nil && !leftToLoans {
+		if own && expired == nil {
 			return false
 		}
-		if expired != nil && pointsInto(request, expired) { // as a shallow copy does
+		// A kept request has a fate to go by. A shallow copy has none, and its Loans may end at any time.
+		if expired != nil && (!own || !kept) && pointsInto(request, expired) {
 			return true
 		}
 	}
@@ -64,10 +64,11 @@ func (c *Call) expireRequest() {
 		return
 	}
 	held := c.request.contents()
-	if held == nil || held.memory.Empty() || c.keptRequest != nil && !c.keptRequest.letGo() {
+	if held == nil || held.memory.Empty() {
 		return
 	}
-	if decideFate(held.message, recycled) == claimed {
+	isLast := c.keptRequest == nil || c.keptRequest.letGo()
+	if isLast && decideFate(held.message, recycled) == claimed {
 		c.fail(Requested)
 		return
 	}
