@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 	"pgregory.net/rapid"
 
 	"github.com/rebuf/rebuf/internal/message"
@@ -120,6 +121,30 @@ func TestEveryFrameBoundaryEqualsTheLibrary(t *testing.T) {
 			for at := 0; at < len(input) && len(input) < 150; at++ {
 				compareDecoding(t, rigs[seed%2], schema, input, []int{at, len(input)})
 				compared++
+			}
+		}
+	}
+}
+
+// Long lists are read 64 bytes at a time, so each varint is tried at every place in those, and after them.
+func TestEveryPackedVarintEqualsTheLibrary(t *testing.T) {
+	odd := [][]byte{{0x80}, overlong(1, 11), overlong(1, 80), append(bytes.Repeat([]byte{0xff}, 9), 2)}
+	for width := 1; width <= 10; width++ {
+		odd = append(odd, overlong(1, width), protowire.AppendVarint(nil, math.MaxUint64>>max(64-7*width, 0)))
+	}
+	fields := new(testpb.Kinds).ProtoReflect().Descriptor().Fields()
+	for _, name := range []protoreflect.Name{"list_int32", "list_sint32", "list_uint64", "list_sint64", "list_bool"} {
+		for _, unusual := range odd {
+			for before := range 140 {
+				after := bytes.Repeat([]byte{0x85, 3, 0}, (139-before)/3)
+				input := field(fields.ByName(name).Number(), bytes.Repeat([]byte{7}, before), unusual, after)
+				got, want := new(testpb.Kinds), new(testpb.Kinds)
+				err := proto.Unmarshal(input, want)
+				_, ok := table.Of(got).Decode(table.Whole(input), got, new(table.DecodeOptions))
+				mayDecline := err != nil || name == "list_bool"
+				if ok && (err != nil || !proto.Equal(got, want)) || !ok && !mayDecline {
+					t.Fatalf("%s, %x after %d bytes: the table gave %v (%t), and the library %v (%v)", name, unusual, before, got, ok, want, err)
+				}
 			}
 		}
 	}

@@ -20,11 +20,14 @@ func (k kind) isFixed() bool { return k == fixed32Kind || k == fixed64Kind }
 // it does not end in them.
 func varintInWord(word uint64) (v uint64, n int) {
 	ends := ^word & highBits
-	v = word & (ends ^ (ends - 1)) &^ highBits
-	v = v&0x007f007f007f007f | v&0x7f007f007f007f00>>1
+	return gatherBits(word & (ends ^ (ends - 1)) &^ highBits), bits.TrailingZeros64(ends)>>3 + 1
+}
+
+// gatherBits is the inverse of spreadBits.
+func gatherBits(v uint64) uint64 {
+	v -= v & 0x7f007f007f007f00 >> 1
 	v = v&0x00003fff00003fff | v&0x3fff00003fff0000>>2
-	v = v&0x000000000fffffff | v&0x0fffffff00000000>>4
-	return v, bits.TrailingZeros64(ends)>>3 + 1
+	return v&0x000000000fffffff | v>>32<<28
 }
 
 // packed appends the numbers in b to a list.
@@ -69,28 +72,26 @@ func countVarints(b []byte) (count int) {
 	return count
 }
 
-// readVarints fills values from b, and reports whether b held just those.
+// readVarints fills values from b, which ends that many varints. It reports whether b held just those.
 func readVarints[T uint32 | uint64](values []T, b []byte, zigzag bool) bool {
+	read, i := 0, 0
 	if len(values) == len(b) {
 		for j, c := range b {
 			values[j] = T(c)
 		}
-		b = nil
+		read, i = len(b), len(b)
 	}
-	i := 0
-	for j := 0; j < len(values) && b != nil; j++ {
-		v, n := uint64(0), 9
-		if len(b)-i >= 8 {
-			v, n = varintInWord(binary.LittleEndian.Uint64(b[i:]))
+	for len(b)-i >= len(varintBlock{}) {
+		count, size := readBlock(values[read:], (*varintBlock)(b[i:]))
+		if count == 0 {
+			return false
 		}
-		if n > 8 {
-			v, n = protowire.ConsumeVarint(b[i:])
-			if n < 0 {
-				return false
-			}
-		}
-		values[j] = T(v)
-		i += n
+		read, i = read+count, i+size
+	}
+	for ; read < len(values) && i >= 0; read++ {
+		var v uint64
+		v, i = varint(b, i)
+		values[read] = T(v)
 	}
 	if zigzag {
 		for j, v := range values {
@@ -100,15 +101,43 @@ func readVarints[T uint32 | uint64](values []T, b []byte, zigzag bool) bool {
 	return i == len(b)
 }
 
+// A varintBlock is 64 bytes of varints, and room to read a word from any of those.
+type varintBlock [64 + 8]byte
+
+// valueBits has, for each length of a varint, the bits of its word that hold its value.
+var valueBits = [...]uint64{
+	0, 0x7f, 0x7f7f, 0x7f7f7f, 0x7f7f7f7f, 0x7f7f7f7f7f, 0x7f7f7f7f7f7f, 0x7f7f7f7f7f7f7f, 0x7f7f7f7f7f7f7f7f,
+}
+
+// readBlock reads the varints that end in a block's first 64 bytes, and returns their count and
+// their size. The count is 0 if they are invalid. It finds all their ends first, so that the
+// processor need not finish one varint before it starts the next.
+func readBlock[T uint32 | uint64](values []T, block *varintBlock) (count, size int) {
+	const highBitsToTopByte = 0x0002040810204081
+	var ends uint64 // a bit for each byte
+	for i := 0; i < 64; i += 8 {
+		ends |= (^binary.LittleEndian.Uint64(block[i:]) & highBits) * highBitsToTopByte >> 56 << i
+	}
+	for ; ends != 0; ends &= ends - 1 {
+		length := bits.TrailingZeros64(ends) + 1 - size
+		if uint(length) < uint(len(valueBits)) {
+			values[count] = T(gatherBits(binary.LittleEndian.Uint64(block[size&63:]) & valueBits[length]))
+		} else if v, n := protowire.ConsumeVarint(block[size:]); n > 0 {
+			values[count] = T(v)
+		} else {
+			return 0, 0
+		}
+		count, size = count+1, size+length
+	}
+	return count, size
+}
+
+// readBools reports false if any bool takes more than a byte, as no encoder's does.
 func readBools(values []bool, b []byte) bool {
 	for j := range values {
-		v, n := protowire.ConsumeVarint(b)
-		if n < 0 {
-			return false
-		}
-		values[j], b = v != 0, b[n:]
+		values[j] = b[j] != 0
 	}
-	return len(b) == 0
+	return len(values) == len(b)
 }
 
 // packed writes the contents of a list of numbers, and leaves room for its head.
