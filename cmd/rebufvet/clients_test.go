@@ -21,6 +21,7 @@ import (
 var clientImports = []string{
 	"bytes", "context", "encoding/json", "fmt", "io", "log", "log/slog", "net", "net/http", "os", "reflect", "runtime/pprof", "slices", "sync", "time",
 	"golang.org/x/sync/errgroup", "google.golang.org/grpc", "google.golang.org/grpc/metadata", "google.golang.org/grpc/stats",
+	"google.golang.org/protobuf/proto", "google.golang.org/protobuf/types/known/anypb", "google.golang.org/protobuf/types/known/typepb",
 	"github.com/rebuf/rebuf", "example.com/library", "example.com/library/files",
 }
 

@@ -19,6 +19,7 @@
 //   - A name identifies an object, a loan, a scope or a goroutine by where it was made (name.go).
 //   - A state holds the values of the variables and objects at one point (state.go). States that differ
 //     in what matters are kept apart, and the rest are joined, so that loops end (partition.go).
+//   - Twins are arrays that may be the same memory, as a list's and that of an append to it may (arrays.go).
 //   - A loan is memory that expires when it has lost its last holder: a scope, a stream, a Buffer or a
 //     Loan (loans.go). What NewIn, MakeIn and CloneIn return is an object and a loan at once.
 //   - An exposure is a way in which other code may use a loan at any later time (escape.go).

@@ -161,19 +161,6 @@ func (m *machine) next(st *state, v *ssa.Next) *value {
 	return tuple(scalar, entry.part(0), entry.part(1))
 }
 
-func (m *machine) slice(st *state, v *ssa.Slice) *value {
-	if v.Max != nil && isZero(v.Max) {
-		return m.unknown(v.Type(), plainRef) // with no capacity, it leads to nothing
-	}
-	sliced := m.eval(st, v.X).mapRefs(func(r ref) ref {
-		if v.High != nil && (r.kind == lentRef || r.kind == objectRef) {
-			r.empty = isZero(v.High)
-		}
-		return r
-	})
-	return refer(sliced.refs...)
-}
-
 func (m *machine) convert(st *state, v *ssa.Convert) *value {
 	x, from, to := m.eval(st, v.X), v.X.Type(), v.Type()
 	switch {

@@ -87,12 +87,15 @@ func (m *machine) loadObject(st *state, site ssa.Instruction, r ref, t types.Typ
 		return spread(t, ref{kind: objectRef, name: r.name, expiry: r.expiry})
 	}
 	loaded := o.content.at(r.path)
-	for _, s := range o.shares {
-		if !s.private && overlap(s.path, r.path) {
-			return join(loaded.forgetConstants(), m.unknown(t, unseenRef))
-		}
+	if st.isWrittenOutside(r) || slices.ContainsFunc(st.twinsOf(r), st.isWrittenOutside) {
+		return join(loaded.forgetConstants(), m.unknown(t, unseenRef))
 	}
 	return loaded
+}
+
+// isWrittenOutside reports whether code outside the run may write to an address in an object.
+func (st *state) isWrittenOutside(address ref) bool {
+	return slices.ContainsFunc(st.heap[address.name].shares, func(s share) bool { return !s.private && overlap(s.path, address.path) })
 }
 
 // overlap reports whether one of two paths leads into the other, so that they share memory.
@@ -108,6 +111,9 @@ func (m *machine) store(st *state, site ssa.Instruction, address, v *value) {
 		case nilRef:
 		case objectRef:
 			m.storeObject(st, site, r, v, single)
+			for _, other := range st.twinsOf(r) {
+				m.storeObject(st, site, other, v, false)
+			}
 		case lentRef:
 			m.storeLent(st, site, r, v)
 		case outsideRef:
@@ -161,11 +167,7 @@ func (m *machine) noteOverwrite(st *state, store *ssa.Store, address, v *value) 
 	if _, isOne := element.Index.(*ssa.Const); isOne || len(m.reach(st, v, nil).lent) > 0 {
 		return
 	}
-	m.noteReplaced(st, refer(without(address.refs, func(r ref) bool { return r.kind != objectRef })...))
-}
-
-// noteReplaced puts the loans that some lists' elements lead to in doubt.
-func (m *machine) noteReplaced(st *state, objects *value) {
+	objects := refer(without(address.refs, func(r ref) bool { return r.kind != objectRef })...)
 	for _, r := range m.reach(st, objects, nil).lent {
 		// A built list's own memory stays, whatever is put in it.
 		if !slices.ContainsFunc(objects.refs, func(list ref) bool { return list.name == r.name }) {

@@ -69,6 +69,7 @@ const (
 	wrapper // the result of a contract, which holds its content in some unknown way
 	model   // a function that the analysis implements
 	goroutine
+	spareRoom // what is past the ends of the lists that are no objects
 
 	messageLoan // what a received message borrows
 	allocLoan

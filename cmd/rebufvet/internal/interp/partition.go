@@ -130,7 +130,16 @@ func (st *state) collect() {
 	mark = func(n *name) {
 		if n != nil && !live[n] {
 			live[n] = true
-			visit(st.heap[n].content)
+			o := st.heap[n]
+			visit(o.content)
+			for _, twin := range o.twins {
+				mark(twin)
+			}
+		}
+	}
+	for n := range st.heap {
+		if n.role == spareRoom {
+			mark(n) // the lists that lead to it have no names
 		}
 	}
 	for _, f := range st.frames {

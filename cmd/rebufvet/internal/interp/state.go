@@ -46,8 +46,9 @@ type deferred struct {
 type object struct {
 	content  *value
 	shares   []share
-	loan     *name // that the object borrowed as a received message
-	received bool  // it is a received message
+	twins    []*name // the arrays that may be the same memory as this one (arrays.go)
+	loan     *name   // that the object borrowed as a received message
+	received bool    // it is a received message
 }
 
 // A share is a part of an object that code outside the run can reach.
@@ -169,6 +170,7 @@ func (j *joiner) objects(a, b object) object {
 	return object{
 		j.values(a.content, b.content),
 		changed(j, a.shares, union(a.shares, b.shares)),
+		changed(j, a.twins, union(a.twins, b.twins)),
 		first(j, a.loan, b.loan),
 		j.either(a.received, b.received),
 	}
@@ -274,7 +276,7 @@ func (st *state) age(n *name) func(ref) ref {
 		delete(st.heap, n)
 	}
 	for holder, o := range st.heap {
-		o.loan = rename(o.loan)
+		o.loan, o.twins = rename(o.loan), mapped(o.twins, rename)
 		st.heap[holder] = o
 	}
 	loans, tasks := st.loans, st.tasks

@@ -42,10 +42,12 @@ type ref struct {
 	// expiry is what ended a loan or a handle, or nil while it is valid.
 	expiry *event
 
-	bytes   bool // a loan's bytes, as against a struct or a list that leads to them
-	empty   bool // a slice of length 0
-	present bool // not nil, for the kinds that may be
-	listed  bool // a handle in a container, where it cannot be told from its neighbours
+	bytes     bool // a loan's bytes, as against a struct or a list that leads to them
+	empty     bool // a slice of length 0
+	full      bool // a list with no room to append in
+	shortened bool // a list with no name that may have been cut short, so that an append replaces elements
+	present   bool // not nil, for the kinds that may be
+	listed    bool // a handle in a container, where it cannot be told from its neighbours
 }
 
 // elementStep is the path from an array to its elements, which are one part.
