@@ -22,6 +22,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/protoadapt"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/rebuf/rebuf/cmd/rebufvet/corpus/internal/records"
 )
@@ -291,6 +292,26 @@ func (found) DecodedIntoEmptyList(_ context.Context, req *records.Record) any {
 func (found) DecodedToNil(_ context.Context, req *records.Record) any {
 	settings := struct{ Limits *struct{ Name string } }{&struct{ Name string }{}}
 	if json.Unmarshal([]byte(`{"Limits": null}`), &settings) == nil && settings.Limits == nil {
+		return req.Data
+	}
+	return nil
+}
+
+func (found) DecodedOverDefault(_ context.Context, req *records.Record) any {
+	settings := map[string]any{"mode": "plain"}
+	if json.Unmarshal([]byte(`{"cache": true}`), &settings) != nil {
+		return nil
+	}
+	if isOn, _ := settings["cache"].(bool); isOn {
+		return req.Data
+	}
+	return nil
+}
+
+func (found) MergedOverOneof(_ context.Context, req *records.Record) any {
+	setting := &structpb.Value{Kind: &structpb.Value_StringValue{StringValue: "plain"}}
+	proto.Merge(setting, structpb.NewBoolValue(true))
+	if _, isFlag := setting.Kind.(*structpb.Value_BoolValue); isFlag {
 		return req.Data
 	}
 	return nil
