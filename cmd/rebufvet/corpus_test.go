@@ -15,22 +15,25 @@ import (
 
 // unproven lists the programs of the corpus whose verdict is unknown. Every other must get its label.
 var unproven = []string{
-	"keeps/clientworker",   // a context that is in shared memory is not followed
-	"keeps/embeddedoption", // the server's options are guessed
-	"keeps/evicted",        // its Loan is in shared memory
-	"keeps/groupcause",     // a context's cause is not followed
-	"keeps/pulled",         // iter.Pull's coroutine is not put in order with its caller
-	"keeps/quorum",         // how many of several goroutines have been waited for takes counting
-	"keeps/reflected",      // protoreflect is not followed
-	"keeps/resendable",     // the stream that an interceptor has wrapped may be the call's own
-	"keeps/statsend",       // it is kept in a value of the context's
-	"keeps/writererror",    // a contract does not say which errors it returns
-	"misuse/loantwice",     // the two releases are in different goroutines
-	"safe/cloneall",        // a list's elements are not told apart
-	"safe/gather",          // it takes counting
-	"safe/groupcommit",     // it waits for another goroutine's answer
-	"safe/inflight",        // it is removed from the shared map in time
-	"safe/oneofchild",      // the child could hold a payload, though only its name is read
+	"keeps/clientworker",     // a context that is in shared memory is not followed
+	"keeps/embeddedoption",   // the server's options are guessed
+	"keeps/evicted",          // its Loan is in shared memory
+	"keeps/groupcause",       // a context's cause is not followed
+	"keeps/movedoptions",     // the order of its options is not known
+	"keeps/prependedlink",    // the order of its interceptors is not known
+	"keeps/prependedoptions", // the order of its options is not known
+	"keeps/pulled",           // iter.Pull's coroutine is not put in order with its caller
+	"keeps/quorum",           // how many of several goroutines have been waited for takes counting
+	"keeps/reflected",        // protoreflect is not followed
+	"keeps/resendable",       // the stream that an interceptor has wrapped may be the call's own
+	"keeps/statsend",         // it is kept in a value of the context's
+	"keeps/writererror",      // a contract does not say which errors it returns
+	"misuse/loantwice",       // the two releases are in different goroutines
+	"safe/cloneall",          // a list's elements are not told apart
+	"safe/gather",            // it takes counting
+	"safe/groupcommit",       // it waits for another goroutine's answer
+	"safe/inflight",          // it is removed from the shared map in time
+	"safe/oneofchild",        // the child could hold a payload, though only its name is read
 }
 
 // untraced lists those whose path ends at the store, since the late use is too far from it to be found.

@@ -22,6 +22,9 @@ type Server struct {
 	Open bool
 	// HasRebuf means that its options include a Recycler's.
 	HasRebuf bool
+
+	// unordered means that it is not known where a Recycler's options come among the others.
+	unordered bool
 }
 
 // An Interceptor is a function value that a server is given.
@@ -29,6 +32,8 @@ type Interceptor struct {
 	Value ssa.Value
 	// Inside means that it runs inside rebuf's, as part of the handler.
 	Inside bool
+	// EitherSide means that its option may come before or after rebuf's, so Inside may be wrong.
+	EitherSide bool
 }
 
 const rebufServerOptions = "(*" + RebufPath + ".Recycler).ServerOptions"
@@ -81,12 +86,21 @@ func (p *Program) newServer(options ssa.Value) *Server {
 		return p.guessServer(given.open)
 	}
 	server := &Server{Certain: !given.choices, Open: given.open}
+	first := slices.IndexFunc(given.sources, func(v ssa.Value) bool { return calleeOf(v) == rebufServerOptions })
+	server.unordered = given.choices && first >= 0 && !p.endsWith(options, given.sources[first])
 	for _, source := range given.sources {
 		if option, ok := source.(*ssa.Call); ok {
 			p.addOption(server, option)
 		}
 	}
 	return server
+}
+
+// endsWith reports whether list is the result of append(other, last...), and no code can move its elements afterwards.
+func (p *Program) endsWith(list, last ssa.Value) bool {
+	call, ok := list.(*ssa.Call)
+	return ok && call.Call.Value.String() == "builtin append" && call.Call.Args[1] == last &&
+		len(p.elements.at(elementOf(list.Type()))) == 0
 }
 
 // wrapsOption reports whether v is an option of a type that embeds another, which may be any option.
@@ -102,6 +116,7 @@ func wrapsOption(v ssa.Value) bool {
 }
 
 func (p *Program) addOption(server *Server, option *ssa.Call) {
+	chained := Interceptor{Inside: server.HasRebuf, EitherSide: server.unordered}
 	switch strings.TrimPrefix(calleeOf(option), GRPCPath+".") {
 	case rebufServerOptions:
 		server.HasRebuf = true
@@ -110,9 +125,9 @@ func (p *Program) addOption(server *Server, option *ssa.Call) {
 	case "StreamInterceptor":
 		server.Stream = slices.Concat(p.outermost(server, option.Call.Args[0]), server.Stream)
 	case "ChainUnaryInterceptor":
-		server.Unary = append(server.Unary, p.chain(server, option.Call.Args[0], server.HasRebuf)...)
+		server.Unary = append(server.Unary, p.chain(server, option.Call.Args[0], chained)...)
 	case "ChainStreamInterceptor":
-		server.Stream = append(server.Stream, p.chain(server, option.Call.Args[0], server.HasRebuf)...)
+		server.Stream = append(server.Stream, p.chain(server, option.Call.Args[0], chained)...)
 	case "StatsHandler":
 		server.Stats = append(server.Stats, option.Call.Args[0])
 	}
@@ -124,7 +139,7 @@ func (p *Program) outermost(server *Server, interceptor ssa.Value) []Interceptor
 	switch {
 	case found.lost || found.open:
 	case slices.ContainsFunc(found.sources, isChain):
-		return p.chain(server, interceptor, false)
+		return p.chain(server, interceptor, Interceptor{})
 	case len(found.sources) == 1:
 		interceptor = found.sources[0]
 	}
@@ -137,10 +152,12 @@ func isInterceptorSource(v ssa.Value) bool {
 }
 
 // chain returns the interceptors that a list or a single value may hold, with each chain among them replaced by its links.
-func (p *Program) chain(server *Server, list ssa.Value, inside bool) []Interceptor {
+// Each is on the same side of rebuf's as like.
+func (p *Program) chain(server *Server, list ssa.Value, like Interceptor) []Interceptor {
 	var chain []Interceptor
 	for _, v := range p.links(server, list, nil) {
-		chain = append(chain, Interceptor{Value: v, Inside: inside})
+		like.Value = v
+		chain = append(chain, like)
 	}
 	return chain
 }

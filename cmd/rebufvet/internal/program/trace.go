@@ -25,7 +25,7 @@ type trace struct {
 	open    bool        // the value may come from a caller outside the program
 	lost    bool        // the value may come from somewhere that cannot be followed
 	pooled  bool        // it passed through a field of another module's type, which all its values share
-	choices bool        // some of the sources may be left out at run time
+	choices bool        // some of the sources may be left out at run time, or come in another order
 }
 
 func (p *Program) trace(isSource func(ssa.Value) bool, values ...ssa.Value) *trace {
@@ -44,6 +44,7 @@ func (t *trace) visitAll(values []ssa.Value) {
 
 func (t *trace) visit(v ssa.Value) {
 	if t.visited[v] {
+		t.choices = true // it may be in a list twice
 		return
 	}
 	if len(t.visited) > traceBudget {
@@ -147,9 +148,13 @@ func (t *trace) visitArray(array *ssa.Alloc) {
 		return
 	}
 	t.lost = t.lost || t.literalsOnly && array.Comment == "makeslice" && !isEmptySlice(array)
+	var next int64
 	for _, use := range *array.Referrers() {
 		switch use := use.(type) {
 		case *ssa.IndexAddr:
+			index, isConstant := use.Index.(*ssa.Const)
+			t.choices = t.choices || !isConstant || index.Int64() != next
+			next++
 			t.visitStoresTo(use)
 		case *ssa.Slice:
 		default:

@@ -87,6 +87,11 @@ func (c *checker) judgeOne(j *Judgement, config *interp.Config, method *program.
 		c.weigh(j, config.ServeAgain(method, interp.Stack{Stats: all.Stats, Guessed: all.Guessed}, alone))
 		all.Stats = nil
 	}
+	if !server.Certain && !server.Guessed {
+		for _, order := range otherOrders(all.Interceptors) {
+			c.weigh(j, config.ServeAgain(method, interp.Stack{Interceptors: order, Guessed: true}, alone))
+		}
+	}
 	if !server.Certain && len(all.Interceptors) > 1 {
 		for i := range all.Interceptors {
 			result := config.ServeAgain(method, interp.Stack{Interceptors: all.Interceptors[i : i+1], Guessed: all.Guessed}, alone)
@@ -99,6 +104,27 @@ func (c *checker) judgeOne(j *Judgement, config *interp.Config, method *program.
 	if len(all.Interceptors) > 0 {
 		c.weigh(j, config.ServeAgain(method, all, alone))
 	}
+}
+
+// otherOrders returns more ways to run interceptors whose list is put together at run time, since they may not
+// have been found in their real order: each on the other side of rebuf's if it can be there, and all backwards.
+func otherOrders(found []program.Interceptor) [][]program.Interceptor {
+	var orders [][]program.Interceptor
+	var outside, inside []program.Interceptor
+	for _, interceptor := range slices.Backward(found) {
+		if interceptor.EitherSide {
+			orders = append(orders, []program.Interceptor{{Value: interceptor.Value, Inside: !interceptor.Inside}})
+		}
+		if interceptor.Inside && !interceptor.EitherSide {
+			inside = append(inside, interceptor)
+		} else {
+			outside = append(outside, program.Interceptor{Value: interceptor.Value})
+		}
+	}
+	if backwards := slices.Concat(outside, inside); len(found) > 1 && !slices.Equal(backwards, found) {
+		orders = append(orders, backwards)
+	}
+	return orders
 }
 
 // served leaves out the implementations on servers that do not use rebuf, if there is one on a server that does.
