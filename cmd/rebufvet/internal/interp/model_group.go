@@ -111,6 +111,6 @@ func groupWithContext(m *machine, st *state, c *call) []*state {
 // that each add a result to one list are run again until it is.
 func isSameHeap(before, after map[*name]object) bool {
 	return maps.EqualFunc(before, after, func(a, b object) bool {
-		return len(a.shares) == len(b.shares) && join(a.content, b.content) == a.content
+		return len(a.shares) == len(b.shares) && len(a.twins) == len(b.twins) && join(a.content, b.content) == a.content
 	})
 }
