@@ -1,6 +1,7 @@
 package rebuf_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"reflect"
@@ -253,12 +254,26 @@ func TestScopesBoundCountsAllThatItKeepsAlive(t *testing.T) {
 		g := newRig(t).start(handlers{call: func(context.Context, *blob) (*blob, error) { return wordy(), nil }})
 		large := mustMarshal(g, wordy())
 		small := mustMarshal(g, &testpb.Proto3{Child: &testpb.Proto3{Text: strings.Repeat("x", 10<<10)}})
+		const children, extraChild = 5, 101
+		extensions := bytes.Repeat(testutil.Field(children, testutil.Field(extraChild)), 15)
 		for name, add := range map[string]func(context.Context, *rebuf.Scope){
 			"replies":   func(ctx context.Context, _ *rebuf.Scope) { g.call(ctx, new(blob)) },
 			"Unmarshal": func(_ context.Context, s *rebuf.Scope) { g.must(s.Unmarshal(large, new(blob))) },
 			"small messages": func(_ context.Context, s *rebuf.Scope) {
 				for range 100 {
 					g.must(s.Unmarshal(small, new(testpb.Proto3)))
+				}
+			},
+			"invalid messages": func(_ context.Context, s *rebuf.Scope) {
+				for range 100 {
+					if s.Unmarshal(append(small[:len(small):len(small)], 0x80), new(testpb.Proto3)) == nil {
+						t.Fatal("a message that is cut short was decoded")
+					}
+				}
+			},
+			"extensions": func(_ context.Context, s *rebuf.Scope) {
+				for range 500 {
+					g.must(s.Unmarshal(extensions, new(testpb.Proto2)))
 				}
 			},
 			"CloneIn": func(_ context.Context, s *rebuf.Scope) { rebuf.CloneIn(s, wordy()) },
@@ -270,11 +285,14 @@ func TestScopesBoundCountsAllThatItKeepsAlive(t *testing.T) {
 			},
 		} {
 			ctx, scope := g.r.NewScope(t.Context())
-			before := testutil.LiveHeap()
-			for range 200 {
+			before, grown := testutil.LiveHeap(), 0
+			for i := range 200 {
 				add(ctx, scope)
+				if i%25 == 24 { // a scope that passes its bound lets go of everything
+					grown = max(grown, testutil.LiveHeap()-before)
+				}
 			}
-			if grown := testutil.LiveHeap() - before; grown > 85<<20 {
+			if grown > 85<<20 {
 				t.Errorf("%s: the scope holds %d MiB", name, grown>>20)
 			}
 			scope.Close()

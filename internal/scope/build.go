@@ -159,7 +159,7 @@ func (s *Scope) unmarshalShared(data []byte, m proto.Message, t *table.Type) boo
 	taken := c.arena.Used() - before
 	switch {
 	case !decoded:
-		h.grew(c, taken, 0)
+		h.grew(c, taken, ordinary) // the arena points to what was decoded before the table gave up
 	case taken == 0: // it is recorded only for Keep to know it
 		h.record(h.newEntry(), m, false)
 	default:

@@ -285,13 +285,10 @@ func (d *decoder) otherFields(t *Table, base unsafe.Pointer, b []byte, i, depth 
 
 // mergeByLibrary decodes fields that may be groups or extensions into the struct at base.
 func (d *decoder) mergeByLibrary(t *Table, base unsafe.Pointer, b []byte, depth int) bool {
-	// The library does not say what it allocates. OTLP's many small messages take about usualPerByte,
-	// but the guard must allow for empty ones, which have two bytes and a whole struct.
-	const usualPerByte, mostPerByte = 8, 128
-	d.ordinary += usualPerByte * len(b)
-	if d.Bulk && !d.onSpine {
-		d.noteShared(base, mostPerByte*len(b))
-	}
+	// The library does not say what it allocates, so this allows for empty messages, each of which has
+	// two bytes and a whole struct. A run of 1 MiB then weighs more than any scope may hold.
+	const mostPerByte = 128
+	d.noteOrdinary(base, mostPerByte*min(len(b), 1<<20))
 	d.libraryCalls--
 	options := proto.UnmarshalOptions{
 		Merge: true, AllowPartial: true, DiscardUnknown: d.DiscardUnknown,
