@@ -209,6 +209,45 @@ func TestWholeRequestForAnUnlinkedMethodIsDisowned(t *testing.T) {
 	runtime.KeepAlive(part)
 }
 
+func TestClientWithoutTheOptionsKeepsItsOwnStructs(t *testing.T) {
+	if !inOwnProcess(t) {
+		return
+	}
+	g := newRig(t, wholeMessages)
+	g.r.Install()
+	g.start(handlers{call: func(context.Context, *blob) (*blob, error) { return newTree(1), nil }})
+	g.awaitRequestForever(callMethod)
+	conn, err := grpc.NewClient(g.conn.Target(), insecureCredentials)
+	g.must(err)
+	defer conn.Close()
+	for i := range 10 {
+		reply, err := testpb.NewBlobsClient(conn).Other(t.Context(), new(blob))
+		g.must(err)
+		if i == 0 { // the codec cannot tell this one from the request that it awaits
+			continue
+		}
+		part, neighbour := reply.GetParts()[100], weak.Make(reply.GetParts()[101])
+		testutil.CollectUntil(t, "a kept part's neighbour is collected", func() bool { return neighbour.Value() == nil })
+		runtime.KeepAlive(part)
+	}
+}
+
+func TestPeerThatSendsTwoRequestsCannotStopAMessageScope(t *testing.T) {
+	g := newRig(t, wholeMessages).start(handlers{call: func(context.Context, *blob) (*blob, error) { return new(blob), nil }})
+	giveUp := g.awaitRequestForever(callMethod)
+	stream, err := g.conn.NewStream(t.Context(), &grpc.StreamDesc{ClientStreams: true}, callMethod)
+	g.must(err)
+	// Older versions of gRPC answer the first request, and ignore the second.
+	_, _, _ = stream.SendMsg(newTree(1)), stream.SendMsg(newTree(2)), stream.RecvMsg(new(blob))
+	giveUp()
+	g.awaitEnded(2)
+	before := g.stats(callMethod).LiftedBytes
+	g.call(t.Context(), newTree(3))
+	if g.stats(callMethod).LiftedBytes == before {
+		t.Error("the next request borrowed nothing")
+	}
+}
+
 func TestUnlinkedMethodBorrowsFromItsSecondRequest(t *testing.T) {
 	const name = "/hand.Written/Call"
 	for _, opt := range []rebuf.Option{rebuf.WithScopes(name), rebuf.WithMessageScopes(name)} {
@@ -235,11 +274,13 @@ func TestUnlinkedMethodBorrowsFromItsSecondRequest(t *testing.T) {
 }
 
 // awaitRequestForever starts a unary call that never sends its request.
-func (g *rig) awaitRequestForever(method string) {
+func (g *rig) awaitRequestForever(method string) (giveUp func()) {
 	g.Helper()
-	_, err := g.conn.NewStream(g.Context(), &grpc.StreamDesc{ClientStreams: true}, method)
+	ctx, giveUp := context.WithCancel(g.Context())
+	_, err := g.conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true}, method)
 	g.must(err)
 	testutil.Eventually(g, "the call has begun", func() bool { return g.ends.begun.Load() > 0 })
+	return giveUp
 }
 
 func TestPayloadScopesLendNoStructs(t *testing.T) {

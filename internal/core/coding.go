@@ -78,14 +78,13 @@ func (r *Recycler) Decode(data mem.BufferSlice, m proto.Message, t *table.Type, 
 		lending, expected = r.links.noteDecoding(m)
 	}
 	if r.links != nil && !expected && mayBeRequest {
-		lending = r.links.requests.lending(t.NameOf(m))
+		if request := r.links.requests.typeNamed(t.NameOf(m)); request != nil {
+			return r.decodeRequest(data, m, t, request)
+		}
 	}
 	loan, err := r.coder.Decode(data, m, t, lending)
-	switch {
-	case expected:
+	if expected {
 		r.links.deliver(m, loan.Memory)
-	case loan.Whole || !loan.Memory.Empty():
-		r.links.requests.lent.put(m, loan)
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -16,26 +17,49 @@ import (
 type requests struct {
 	lent  handoff[message.Loan]
 	types sync.Map // from protoreflect.FullName to *RequestType
+	// whole has the type of each uncollected message that was lent whole. Unlike lent, it loses none.
+	// The entry of one that nobody collects goes when another is decoded at its address.
+	whole linkTable[*RequestType]
 }
 
 // A RequestType is the type of a scoped unary method's requests. Other methods may share it,
 // and a part that they keep of a whole message would pin its arena. So it counts the calls
 // that wait for such a request, and lends whole messages only if all of them want that.
 type RequestType struct {
+	// WantWhole is one less for each message that was lent whole, until a call collects that. Under Install,
+	// a server or a client without the options may decode the type too, and collects nothing. So in all,
+	// it is lent no more whole messages than there have been calls waiting at once.
 	WantWhole, WantOwn atomic.Int32
 	// WantPayloads takes the place of WantOwn for scoped methods, if a dry run must tell them apart.
 	WantPayloads atomic.Int32
 }
 
-// lending returns how to decode a message that no interceptor expects.
-func (r *requests) lending(name protoreflect.FullName) message.Lending {
-	switch t := r.typeNamed(name); {
-	case t == nil:
-		return message.LendNothing
-	case t.WantWhole.Load() > 0 && t.WantOwn.Load() == 0 && t.WantPayloads.Load() == 0:
-		return message.LendWhole
+// takeWhole reports whether the next message may be lent whole, and if so counts it.
+func (t *RequestType) takeWhole() bool {
+	for n := t.WantWhole.Load(); n > 0 && t.WantOwn.Load() == 0 && t.WantPayloads.Load() == 0; n = t.WantWhole.Load() {
+		if t.WantWhole.CompareAndSwap(n, n-1) {
+			return true
+		}
 	}
-	return message.LendPayloads
+	return false
+}
+
+// decodeRequest is Decode for a message that no interceptor expects, and whose type is a scoped method's.
+func (r *Recycler) decodeRequest(data mem.BufferSlice, m proto.Message, t *table.Type, request *RequestType) error {
+	lending := message.LendPayloads
+	if request.takeWhole() {
+		lending = message.LendWhole
+	}
+	loan, err := r.coder.Decode(data, m, t, lending)
+	if loan.Whole {
+		r.links.requests.whole.insert(m, request)
+	} else if lending == message.LendWhole {
+		request.WantWhole.Add(1)
+	}
+	if loan.Whole || !loan.Memory.Empty() {
+		r.links.requests.lent.put(m, loan)
+	}
+	return err
 }
 
 // awaited reports whether a scoped call waits for a request of the given type.
@@ -64,7 +88,12 @@ func (r *Recycler) LendsRequestsLike(v any) bool {
 }
 
 // CollectRequest returns what was lent to v because of its type. The caller owns the memory.
-func (r *Recycler) CollectRequest(v any) message.Loan { return r.links.requests.lent.take(v) }
+func (r *Recycler) CollectRequest(v any) message.Loan {
+	if request, found := r.links.requests.whole.remove(v); found {
+		request.WantWhole.Add(1)
+	}
+	return r.links.requests.lent.take(v)
+}
 
 // Disown gives m ordinary memory throughout, in place of a loan that it got by mistake.
 func Disown(m proto.Message, loan *message.Loan) {
@@ -79,7 +108,8 @@ func Disown(m proto.Message, loan *message.Loan) {
 // an earlier loan.
 func (r *Recycler) ForgetRequest(v any) {
 	if r.links != nil {
-		earlier := r.CollectRequest(v)
+		r.links.requests.whole.remove(v)
+		earlier := r.links.requests.lent.take(v)
 		earlier.Memory.Abandon()
 	}
 }

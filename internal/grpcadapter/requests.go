@@ -1,6 +1,7 @@
 package grpcadapter
 
 import (
+	"log/slog"
 	"sync"
 	"sync/atomic"
 
@@ -76,8 +77,13 @@ func (r *requestTypes) begin(call *scope.Call) {
 	if !found {
 		return
 	}
+	waiting := count.(*atomic.Int32)
+	if waiting.Load() < 0 {
+		r.LogOnce("a message scope lends only payloads, since other code decodes its request type too; "+
+			"give rebuf's options to every server and connection", slog.String("method", call.Name()))
+	}
 	if m := r.Methods()[call.Name()]; m == nil || !m.WholeMessages || !m.IsOff(r.UserHeap()) {
-		call.AwaitRequest(count.(*atomic.Int32))
+		call.AwaitRequest(waiting)
 	}
 }
 

@@ -60,9 +60,15 @@ func (t *callTracker) HandleRPC(ctx context.Context, event stats.RPCStats) {
 			call.Sent(event.Payload, event.Length)
 		}
 	case *stats.End:
-		if call := scope.CallOf(ctx); call != nil {
-			call.End(verdictOf(event.Error))
+		call := scope.CallOf(ctx)
+		if call == nil {
+			return
 		}
+		if event.Error != nil { // gRPC decodes a surplus request into the same struct, and reports only an error
+			surplus := t.CollectRequest(call.Received())
+			surplus.Memory.Abandon()
+		}
+		call.End(verdictOf(event.Error))
 	}
 }
 

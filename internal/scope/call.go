@@ -46,6 +46,7 @@ type Call struct {
 	// Something may then use the call's memory for any length of time.
 	failed bool
 
+	received       any // the last message that a unary call was given, until End
 	requestAddress uintptr
 	keptRequest    *keptRequest // nil unless the request has had a Loan
 	// expired is nil until End has let go of what the request borrowed, and then has some of that memory.
@@ -133,6 +134,7 @@ func (c *Call) Request(message any, memory block.List) {
 	c.held.mu.Lock()
 	defer c.held.mu.Unlock()
 	c.stopWaiting()
+	c.received = message
 	if c.mayBeScoped && c.request == nil && c.lender == nil {
 		c.request, c.requestAddress = c.held.newEntry(), address.OfObject(message)
 	} else if c.request == nil || c.lender != nil || c.request.address != address.OfObject(message) {
@@ -141,6 +143,13 @@ func (c *Call) Request(message any, memory block.List) {
 		return
 	}
 	c.held.fill(c.request, message, &memory, true)
+}
+
+// Received returns the last message that Request was given for a unary call, or nil.
+func (c *Call) Received() any {
+	c.held.mu.Lock()
+	defer c.held.mu.Unlock()
+	return c.received
 }
 
 // admit counts the call for m, once, and reports whether it may borrow. The caller
@@ -273,7 +282,7 @@ func (c *Call) End(verdict Outcome) {
 	for _, codec := range c.response.codecs {
 		codec.WithdrawResponse(c.response.message)
 	}
-	c.response.message, c.request = nil, nil
+	c.response.message, c.request, c.received = nil, nil, nil
 	if c.failed {
 		c.held.wraps = nil // so that their cleanup releases them, once the call is gone
 	}
