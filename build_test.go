@@ -300,6 +300,22 @@ func TestScopesBoundCountsAllThatItKeepsAlive(t *testing.T) {
 	})
 }
 
+func TestLongExtensionsDoNotEndAScopeEarly(t *testing.T) {
+	m := &testpb.Proto2{Data: make([]byte, 100<<10)}
+	proto.SetExtension(m, testpb.E_ExtraData, make([]byte, 20<<10))
+	g := newRig(t)
+	row := mustMarshal(g, m)
+	_, scope := g.r.NewScope(t.Context())
+	defer scope.Close()
+	const rows = 100
+	for range rows {
+		g.must(scope.Unmarshal(row, new(testpb.Proto2)))
+	}
+	if borrowed := g.r.Stats().BorrowedBytes; borrowed < rows*int64(len(m.GetData())) {
+		t.Errorf("the scope has only %d bytes", borrowed)
+	}
+}
+
 func TestScopeForEachRowOfAUnaryHandlerStaysInTheBound(t *testing.T) {
 	testutil.SkipAllocationTest(t)
 	testutil.Alone(t, func(t *testing.T) {

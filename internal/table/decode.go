@@ -285,10 +285,13 @@ func (d *decoder) otherFields(t *Table, base unsafe.Pointer, b []byte, i, depth 
 
 // mergeByLibrary decodes fields that may be groups or extensions into the struct at base.
 func (d *decoder) mergeByLibrary(t *Table, base unsafe.Pointer, b []byte, depth int) bool {
-	// The library does not say what it allocates, so this allows for empty messages, each of which has
-	// two bytes and a whole struct. A run of 1 MiB then weighs more than any scope may hold.
-	const mostPerByte = 128
-	d.noteOrdinary(base, mostPerByte*min(len(b), 1<<20))
+	// The library does not say what it allocates. A map of extensions takes about perRun, and OTLP's many
+	// small messages usualPerByte. The guard must allow for empty ones, which have two bytes and a whole struct.
+	const perRun, usualPerByte, mostPerByte = 512, 8, 128
+	d.ordinary += perRun + usualPerByte*len(b)
+	if d.Bulk && !d.onSpine {
+		d.noteShared(base, mostPerByte*len(b))
+	}
 	d.libraryCalls--
 	options := proto.UnmarshalOptions{
 		Merge: true, AllowPartial: true, DiscardUnknown: d.DiscardUnknown,
