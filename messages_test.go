@@ -232,19 +232,38 @@ func TestClientWithoutTheOptionsKeepsItsOwnStructs(t *testing.T) {
 	}
 }
 
-func TestPeerThatSendsTwoRequestsCannotStopAMessageScope(t *testing.T) {
-	g := newRig(t, wholeMessages).start(handlers{call: func(context.Context, *blob) (*blob, error) { return new(blob), nil }})
-	giveUp := g.awaitRequestForever(callMethod)
-	stream, err := g.conn.NewStream(t.Context(), &grpc.StreamDesc{ClientStreams: true}, callMethod)
-	g.must(err)
-	// Older versions of gRPC answer the first request, and ignore the second.
-	_, _, _ = stream.SendMsg(newTree(1)), stream.SendMsg(newTree(2)), stream.RecvMsg(new(blob))
-	giveUp()
-	g.awaitEnded(2)
-	before := g.stats(callMethod).LiftedBytes
-	g.call(t.Context(), newTree(3))
-	if g.stats(callMethod).LiftedBytes == before {
-		t.Error("the next request borrowed nothing")
+func TestOtherUseOfARequestTypeCannotStopAMessageScope(t *testing.T) {
+	twoRequests := func(method string) func(*rig) {
+		return func(g *rig) {
+			stream, err := g.conn.NewStream(g.Context(), &grpc.StreamDesc{ClientStreams: true}, method)
+			g.must(err)
+			// Older versions of gRPC answer the first request, and ignore the second.
+			_, _, _ = stream.SendMsg(newTree(1)), stream.SendMsg(newTree(2)), stream.RecvMsg(new(blob))
+		}
+	}
+	for name, use := range map[string]func(*rig){
+		"two requests in a unary call":      twoRequests(callMethod),
+		"two requests in an unnamed stream": twoRequests(testpb.Blobs_Download_FullMethodName),
+		"a reply through the Recycler's codec": func(g *rig) {
+			_, err := g.Other(g.Context(), new(blob), grpc.ForceCodecV2(g.r.Codec()))
+			g.must(err)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := (&rig{T: t, r: rebuf.New(rebuf.WithMessageScopes(callMethod))}).start(handlers{
+				call:     func(context.Context, *blob) (*blob, error) { return newTree(1), nil },
+				download: sendBlobs(0),
+			})
+			giveUp := g.awaitRequestForever(callMethod)
+			use(g)
+			giveUp()
+			g.awaitEnded(2)
+			before := g.stats(callMethod).LiftedBytes
+			g.call(t.Context(), newTree(3))
+			if g.stats(callMethod).LiftedBytes == before {
+				t.Error("the next request borrowed nothing")
+			}
+		})
 	}
 }
 

@@ -39,7 +39,9 @@ func (r *Recycler) choosesForDryRun(m proto.Message, t *table.Type, mayBeRequest
 	if r.links == nil {
 		return true
 	}
-	return !r.links.receivers.has(m) && (!mayBeRequest || !r.links.requests.awaited(t.NameOf(m)))
+	scoped := mayBeRequest && r.links.requests.awaited(t.NameOf(m))
+	r.links.receivers.update(m, func(waiting *receiver) { scoped = !waiting.unscoped })
+	return !scoped
 }
 
 // decode fills m, and leaves what either kind of scope would lend for the survey to collect.

@@ -64,9 +64,10 @@ func isEmpty(m proto.Message) bool {
 
 // A receiver is an interceptor that waits for a message.
 type receiver struct {
-	lending message.Lending
-	decoded bool
-	memory  block.List
+	lending  message.Lending
+	unscoped bool // whether it came from ExpectUnscoped
+	decoded  bool
+	memory   block.List
 }
 
 // Expect notes that a transport is about to receive into v.

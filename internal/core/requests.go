@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/message"
 	"github.com/rebuf/rebuf/internal/table"
 )
@@ -15,7 +16,7 @@ import (
 // requests holds what was lent to unary requests. A server decodes those before any
 // interceptor has run, so the codec goes by their type.
 type requests struct {
-	lent  handoff[message.Loan]
+	lent  handoff[block.List]
 	types sync.Map // from protoreflect.FullName to *RequestType
 	// whole has the type of each uncollected message that was lent whole. Unlike lent, it loses none.
 	// The entry of one that nobody collects goes when another is decoded at its address.
@@ -56,8 +57,8 @@ func (r *Recycler) decodeRequest(data mem.BufferSlice, m proto.Message, t *table
 	} else if lending == message.LendWhole {
 		request.WantWhole.Add(1)
 	}
-	if loan.Whole || !loan.Memory.Empty() {
-		r.links.requests.lent.put(m, loan)
+	if !loan.Memory.Empty() {
+		r.links.requests.lent.put(m, loan.Memory)
 	}
 	return err
 }
@@ -81,18 +82,25 @@ func (r *Recycler) LendRequests(name protoreflect.FullName) *RequestType {
 	return t.(*RequestType)
 }
 
-// LendsRequestsLike reports whether LendRequests has been given v's type.
-func (r *Recycler) LendsRequestsLike(v any) bool {
+// ExpectUnscoped is Expect for a message that must borrow nothing. It reports false, as there is
+// no need, unless the codec could take v for a scoped method's request. R may be nil.
+func (r *Recycler) ExpectUnscoped(v any) bool {
+	if r == nil || r.links == nil {
+		return false
+	}
 	t := table.Of(v)
-	return r.links != nil && t != nil && r.links.requests.typeNamed(t.NameOf(v.(proto.Message))) != nil
+	return t != nil && r.links.requests.typeNamed(t.NameOf(v.(proto.Message))) != nil &&
+		r.links.receivers.insert(v, receiver{unscoped: true})
 }
 
 // CollectRequest returns what was lent to v because of its type. The caller owns the memory.
 func (r *Recycler) CollectRequest(v any) message.Loan {
-	if request, found := r.links.requests.whole.remove(v); found {
+	request, whole := r.links.requests.whole.remove(v)
+	if whole {
 		request.WantWhole.Add(1)
 	}
-	return r.links.requests.lent.take(v)
+	// Another codec may have put a foreign value at the address of a message that nobody collected.
+	return message.Loan{Memory: r.links.requests.lent.take(v), Whole: whole && table.Of(v) != nil}
 }
 
 // Disown gives m ordinary memory throughout, in place of a loan that it got by mistake.
@@ -110,6 +118,6 @@ func (r *Recycler) ForgetRequest(v any) {
 	if r.links != nil {
 		r.links.requests.whole.remove(v)
 		earlier := r.links.requests.lent.take(v)
-		earlier.Memory.Abandon()
+		earlier.Abandon()
 	}
 }

@@ -1,6 +1,7 @@
 package core_test
 
 import (
+	"runtime"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
@@ -23,5 +24,16 @@ func TestRequestIsLentWholeOnlyIfEveryWaitingCallWantsThat(t *testing.T) {
 		if lent := r.CollectRequest(m); err != nil || lent.Whole != test.want {
 			t.Errorf("%+v: lent whole = %t (%v)", test, lent.Whole, err)
 		}
+	}
+}
+
+func TestWholeRequestIsKnownAfterACollection(t *testing.T) {
+	r, m := newRig(), new(testpb.Blob)
+	waiting := r.LendRequests(proto.MessageName(m))
+	waiting.WantWhole.Store(1)
+	err := r.Unmarshal(testutil.Frames([]byte("\x22\x00")), m)
+	runtime.GC() // which takes the record of its memory
+	if lent := r.CollectRequest(m); err != nil || !lent.Whole || waiting.WantWhole.Load() != 1 {
+		t.Errorf("lent whole = %t, with %d calls waiting (%v)", lent.Whole, waiting.WantWhole.Load(), err)
 	}
 }

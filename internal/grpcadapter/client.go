@@ -10,7 +10,6 @@ import (
 
 	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/core"
-	"github.com/rebuf/rebuf/internal/message"
 	"github.com/rebuf/rebuf/internal/scope"
 )
 
@@ -58,7 +57,7 @@ func (c *client) interceptUnary(
 	s.method, lender = c.Admit(ctx, s.scope, name)
 	return s.send(req, func(req any) error {
 		if s.method == nil {
-			return receiveUnscoped(reply, func() error { return invoke(ctx, name, req, reply, conn, opts...) })
+			return receiveUnscoped(c.Recycler, reply, func() error { return invoke(ctx, name, req, reply, conn, opts...) })
 		}
 		waiting, borrows := lender.AwaitReply(ctx, s.method, reply)
 		return core.Receive(c.Recycler, s.method, waiting, reply, borrows, func() error {
@@ -67,11 +66,14 @@ func (c *client) interceptUnary(
 	})
 }
 
-// receiveUnscoped runs recv, which fills reply. The installed codec serves both sides, so it must be
-// told that this is no request of a scoped method that takes the same type.
-func receiveUnscoped(reply any, recv func() error) error {
-	if r := installed.Load(); r != nil && r.LendsRequestsLike(reply) && r.Expect(reply, message.LendNothing) {
+// receiveUnscoped runs recv, which fills reply. The installed codec serves both sides, and so may r's.
+// They must be told that this is no request of a scoped method that takes the same type.
+func receiveUnscoped(r *core.Recycler, reply any, recv func() error) error {
+	if r.ExpectUnscoped(reply) {
 		defer r.Collect(reply)
+	}
+	if other := installed.Load(); other != r && other.ExpectUnscoped(reply) {
+		defer other.Collect(reply)
 	}
 	return recv()
 }
@@ -124,7 +126,7 @@ func (s *clientStream) RecvMsg(m any) error {
 
 func (s *clientStream) receive(m any) error {
 	if s.sender.method == nil {
-		return receiveUnscoped(m, func() error { return s.ClientStream.RecvMsg(m) })
+		return receiveUnscoped(s.sender.recycler, m, func() error { return s.ClientStream.RecvMsg(m) })
 	}
 	borrows := s.messages.Await(m)
 	recv := func() error { return s.ClientStream.RecvMsg(m) }

@@ -110,6 +110,13 @@ func (s *serverStream) Context() context.Context {
 
 func (s *serverStream) SendMsg(m any) error { return s.sender.send(m, s.ServerStream.SendMsg) }
 
+func (s *serverStream) RecvMsg(m any) error {
+	if r := s.sender.recycler; r.ExpectUnscoped(m) {
+		defer r.Collect(m)
+	}
+	return s.ServerStream.RecvMsg(m)
+}
+
 // A scopedStream is a served stream with a scope.
 type scopedStream struct {
 	serverStream
