@@ -169,7 +169,7 @@ func TestMethodThatSharesARequestTypeKeepsItsStructs(t *testing.T) {
 			const calls = 10
 			kept, dropped := make(chan *blob, calls), make(chan weak.Pointer[blob], calls)
 			g := newRig(t, wholeMessages, other).start(handlers{call: keepsOnePart(kept, dropped)})
-			g.awaitRequestForever(callMethod)
+			g.awaitRequestForever()
 			for range calls {
 				_, err := g.Other(g.Context(), newTree(3))
 				g.must(err)
@@ -200,7 +200,7 @@ func TestWholeRequestForAnUnlinkedMethodIsDisowned(t *testing.T) {
 		kept <- req
 		return new(blob), nil
 	}})
-	g.awaitRequestForever(callMethod)
+	g.awaitRequestForever()
 	g.must(g.conn.Invoke(g.Context(), "/"+desc.ServiceName+"/Unlinked", newTree(1), new(blob)))
 	req := <-kept
 	g.checkTree("an unlinked method's request", req)
@@ -216,7 +216,7 @@ func TestClientWithoutTheOptionsKeepsItsOwnStructs(t *testing.T) {
 	g := newRig(t, wholeMessages)
 	g.r.Install()
 	g.start(handlers{call: func(context.Context, *blob) (*blob, error) { return newTree(1), nil }})
-	g.awaitRequestForever(callMethod)
+	g.awaitRequestForever()
 	conn, err := grpc.NewClient(g.conn.Target(), insecureCredentials)
 	g.must(err)
 	defer conn.Close()
@@ -254,7 +254,7 @@ func TestOtherUseOfARequestTypeCannotStopAMessageScope(t *testing.T) {
 				call:     func(context.Context, *blob) (*blob, error) { return newTree(1), nil },
 				download: sendBlobs(0),
 			})
-			giveUp := g.awaitRequestForever(callMethod)
+			giveUp := g.awaitRequestForever()
 			use(g)
 			giveUp()
 			g.awaitEnded(2)
@@ -292,11 +292,11 @@ func TestUnlinkedMethodBorrowsFromItsSecondRequest(t *testing.T) {
 	}
 }
 
-// awaitRequestForever starts a unary call that never sends its request.
-func (g *rig) awaitRequestForever(method string) (giveUp func()) {
+// awaitRequestForever starts a call of callMethod that never sends its request.
+func (g *rig) awaitRequestForever() (giveUp func()) {
 	g.Helper()
 	ctx, giveUp := context.WithCancel(g.Context())
-	_, err := g.conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true}, method)
+	_, err := g.conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true}, callMethod)
 	g.must(err)
 	testutil.Eventually(g, "the call has begun", func() bool { return g.ends.begun.Load() > 0 })
 	return giveUp
