@@ -254,6 +254,7 @@ func TestOtherUseOfARequestTypeCannotStopAMessageScope(t *testing.T) {
 				call:     func(context.Context, *blob) (*blob, error) { return newTree(1), nil },
 				download: sendBlobs(0),
 			})
+			g.pauseCollector() // which could take the record of what the last request borrows
 			giveUp := g.awaitRequestForever()
 			use(g)
 			giveUp()
