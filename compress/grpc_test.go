@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -214,8 +215,11 @@ func registerForger(c encoding.Compressor) *forger {
 
 func (f *forger) Compress(dst io.Writer) (io.WriteCloser, error) {
 	if message := f.next.Swap(nil); message != nil {
-		if _, err := dst.Write(*message); err != nil {
-			return nil, err
+		// gRPC would put one long write in a buffer of 1 MiB, which its pool has only some of the time.
+		for piece := range slices.Chunk(*message, 16<<10) {
+			if _, err := dst.Write(piece); err != nil {
+				return nil, err
+			}
 		}
 		dst = io.Discard
 	}
@@ -259,14 +263,14 @@ func TestBombIsRefusedAtTheLimit(t *testing.T) {
 			if _, err := client.Call(t.Context(), &testpb.Blob{Data: make([]byte, limit-3)}); status.Code(err) != codes.ResourceExhausted {
 				t.Errorf("one byte over the limit: error %v", err)
 			}
+			testutil.LiveHeap() // empties gRPC's pools, so that every run measures the worst case
 			allocated := compresstest.Allocated(func() {
 				if err := forger.call(t, client, bomb); status.Code(err) != codes.ResourceExhausted || !strings.Contains(err.Error(), "after decompression") {
 					t.Errorf("bomb: error %v", err)
 				}
 			})
 			t.Logf("refusing the bomb allocated %d bytes", allocated)
-			// The race detector makes sync.Pool drop decoders and buffers at random.
-			if allocated > 12*limit && !testutil.Race {
+			if allocated > 12*limit {
 				t.Errorf("want at most %d", 12*limit)
 			}
 			wantEcho(t, client, nil, samples[0])
