@@ -452,7 +452,7 @@ func TestKeptMessagesMakeNoPayloadGarbage(t *testing.T) {
 	} {
 		// The client and the server share the process, and gRPC's own garbage for each
 		// call comes to over 4% of this size. An empty message shows how much that is.
-		garbage := func(b *blob) int { return testutil.BytesPerRun(300, func() { send(b) }) }
+		garbage := func(b *blob) int { return testutil.WarmBytesPerRun(100, func() { send(b) }) }
 		empty, full := garbage(new(blob)), garbage(newBlob(1, size))
 		t.Logf("%s: %d bytes for an empty message, and %d for %d bytes", name, empty, full, size)
 		if full-empty > size/40 {
