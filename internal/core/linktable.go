@@ -10,8 +10,8 @@ import (
 const tableBits = 8
 
 // A linkTable maps messages, which are pointers, to values. It goes by address, so a
-// message must stay alive for as long as it is in the table. Unlike a handoff, it
-// never loses an entry, and whoever inserts one must remove it.
+// new message takes over the entry of a dead one at the same address. Unlike a handoff,
+// it never loses an entry, so its users must remove each one.
 type linkTable[T any] [1 << tableBits]bucket[T]
 
 // A bucket holds one entry in place, which is as far as most programs get.

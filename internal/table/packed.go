@@ -72,7 +72,7 @@ func countVarints(b []byte) (count int) {
 	return count
 }
 
-// readVarints fills values from b, which ends that many varints. It reports whether b held just those.
+// readVarints fills values, whose length is countVarints(b). It reports whether all of b was valid.
 func readVarints[T uint32 | uint64](values []T, b []byte, zigzag bool) bool {
 	read, i := 0, 0
 	if len(values) == len(b) {
