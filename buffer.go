@@ -36,7 +36,7 @@ func (r *Recycler) NewDirtyBuffer(n int) Buffer { return Buffer{r.userHeap().Dir
 func (r *Recycler) Wrap(data []byte, done func()) Buffer {
 	var heap *block.Heap
 	if r != nil {
-		heap = r.inner().Heap()
+		heap = r.inner().Heap
 	}
 	return Buffer{heap.Wrap(data, done)}
 }
@@ -79,8 +79,8 @@ func (b Buffer) Release() { b.handle.Release() }
 // Do not set a finalizer on the result. Package autopool has the other limits.
 func (r *Recycler) Make(n int) []byte {
 	block.CheckSize(n)
-	if r == nil || r.inner().Heap().Off() {
+	if r == nil || r.inner().Heap.Off() {
 		return make([]byte, n)
 	}
-	return r.inner().Made().Make(n)
+	return r.inner().Made.Make(n)
 }

@@ -137,7 +137,7 @@ func WithSurvey() Option {
 // Without this option, the budget follows the heap: a fifth of the collector's goal, up to 256 MiB,
 // which the process's Recyclers share. It shrinks as the heap nears GOMEMLIMIT.
 func WithReclaim(budgetBytes int) Option {
-	if _, err := reclaim.NewBytes(budgetBytes, 0); err != nil {
+	if _, err := reclaim.NewBytes(budgetBytes, 0, false); err != nil {
 		panic("rebuf: WithReclaim: " + err.Error())
 	}
 	return func(c *config) { c.ReclaimBudget = &budgetBytes }

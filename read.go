@@ -30,9 +30,9 @@ func (r *Recycler) Chunks(src io.Reader, size int) iter.Seq2[[]byte, error] {
 		panic(fmt.Sprintf("rebuf: chunk size %d is not positive", size))
 	}
 	return func(yield func([]byte, error) bool) {
-		c := chunker{r: r, src: src, size: size, expected: min(size, firstRead)}
+		c := chunker{r: r, src: src, size: size}
 		defer func() { c.reusable.Release() }()
-		for more := true; more; {
+		for more := true; more; c.started = true {
 			more = c.yieldNext(yield)
 		}
 	}
@@ -48,29 +48,19 @@ const (
 
 // A chunker is the state of one loop over Chunks.
 type chunker struct {
-	r        *Recycler
-	src      io.Reader
-	size     int
-	expected int // how much room the next chunk starts with
-
-	// While recycling is off, one buffer serves every chunk, as in a loop written by hand.
-	reusable     block.Handle
-	reusableData []byte
+	r       *Recycler
+	src     io.Reader
+	size    int
+	started bool // whether the source has filled a chunk
+	// While recycling is off, one buffer serves every chunk, as in a loop written by hand. It counts
+	// as frozen. So a codec that passes a chunk on takes a reference, and the next chunk goes elsewhere.
+	reusable block.Handle
 }
 
 func (c *chunker) yieldNext(yield func([]byte, error) bool) (more bool) {
-	var data []byte
-	var err error
-	if c.r.userHeap().Off() && !grpc.EnableTracing { // which keeps messages, to show them later
-		data, err = c.readReusing()
-	} else {
-		var chunk block.Handle
-		chunk, err = c.r.readUpTo(c.src, c.size, c.room)
-		defer chunk.Release()
-		data = chunk.Freeze()
-	}
-	c.expected = c.size
-	if len(data) > 0 && !yield(data, nil) {
+	chunk, err := c.read()
+	defer chunk.Release()
+	if chunk.Len() > 0 && !yield(chunk.Freeze(), nil) {
 		return false
 	}
 	if broken(err) {
@@ -79,9 +69,36 @@ func (c *chunker) yieldNext(yield func([]byte, error) bool) (more bool) {
 	return err == nil
 }
 
+// read returns the next chunk, which the caller releases.
+func (c *chunker) read() (block.Handle, error) {
+	if !c.r.userHeap().Off() || grpc.EnableTracing { // which keeps messages, to show them later
+		return c.r.readUpTo(c.src, c.size, c.room)
+	}
+	if !c.reusable.Alone() {
+		c.replaceReusable(c.room(0))
+	}
+	n, err := fill(c.src, c.reusable.Freeze())
+	if err == nil && n < c.size { // the source is not a short one
+		start := c.reusable.Freeze()
+		c.replaceReusable(c.size)
+		copy(c.reusable.Freeze(), start)
+		n, err = fill(c.src, c.reusable.Freeze()[len(start):])
+		n += len(start)
+	}
+	return c.reusable.Slice(0, n), err
+}
+
+func (c *chunker) replaceReusable(size int) {
+	c.reusable.Release()
+	c.reusable = c.r.userHeap().Unpooled(size)
+}
+
 // room returns the size of the next buffer for a chunk that has length bytes so far.
 func (c *chunker) room(length int) int {
-	return max(c.expected, multiplyUpTo(length, chunkGrowth, c.size))
+	if c.started {
+		return c.size
+	}
+	return max(min(c.size, firstRead), multiplyUpTo(length, chunkGrowth, c.size))
 }
 
 // multiplyUpTo returns n times factor, or limit if that is less. It cannot overflow.
@@ -90,29 +107,6 @@ func multiplyUpTo(n, factor, limit int) int {
 		return limit
 	}
 	return n * factor
-}
-
-func (c *chunker) readReusing() ([]byte, error) {
-	if len(c.reusableData) < c.expected || !c.reusable.Alone() {
-		c.replaceReusable(c.expected)
-	}
-	n, err := fill(c.src, c.reusableData)
-	if err == nil && n < c.size { // the source is not a short one
-		start := c.reusableData
-		c.replaceReusable(c.size)
-		copy(c.reusableData, start)
-		n, err = fill(c.src, c.reusableData[len(start):])
-		n += len(start)
-	}
-	return c.reusableData[:n:n], err
-}
-
-// replaceReusable makes a buffer that counts as frozen. So a codec that passes a chunk on
-// takes a reference, and the next chunk goes elsewhere until gRPC has dropped that.
-func (c *chunker) replaceReusable(size int) {
-	c.reusable.Release()
-	c.reusable = c.r.userHeap().Unpooled(size)
-	c.reusableData = c.reusable.Freeze()
 }
 
 // readUpTo reads until it has limit bytes, or src returns an error, which it passes on. Given
@@ -140,10 +134,7 @@ func (r *Recycler) readUpTo(src io.Reader, limit int, room func(length int) int)
 		copy(fitted.Bytes(), buf.Bytes())
 		return fitted, err
 	}
-	buf.Truncate(length)
-	result := buf
-	buf = block.Handle{}
-	return result, err
+	return buf.Slice(0, length), err
 }
 
 // allocateFor returns memory for src to read into. Most readers may look at what
@@ -248,24 +239,22 @@ func (p readPlan) room(length int) int {
 // are none, or if src is not of a type whose length can be trusted.
 func unreadLength(src io.Reader) int64 {
 	switch src := src.(type) {
-	case *bytes.Reader:
-		return int64(src.Len())
 	case *bytes.Buffer:
 		return int64(src.Len())
-	case *strings.Reader:
-		return int64(src.Len())
-	case *os.File:
-		return lengthAfterOffset(src, totalLength(src))
 	case *io.LimitedReader:
 		return min(src.N, unreadLength(src.R))
-	case *io.SectionReader:
-		return lengthAfterOffset(src, totalLength(src))
+	case io.Seeker:
+		if total := totalLength(src); total > 0 {
+			if offset, err := src.Seek(0, io.SeekCurrent); err == nil {
+				return total - offset
+			}
+		}
 	}
 	return 0
 }
 
 // totalLength is like unreadLength, but includes the bytes that have been read already.
-func totalLength(src io.ReaderAt) int64 {
+func totalLength(src any) int64 {
 	switch src := src.(type) {
 	case *bytes.Reader:
 		return src.Size()
@@ -282,18 +271,6 @@ func totalLength(src io.ReaderAt) int64 {
 		}
 	}
 	return 0
-}
-
-// lengthAfterOffset returns how many of its total bytes src has left.
-func lengthAfterOffset(src io.Seeker, total int64) int64 {
-	if total <= 0 {
-		return 0
-	}
-	offset, err := src.Seek(0, io.SeekCurrent)
-	if err != nil {
-		return 0
-	}
-	return total - offset
 }
 
 // broken reports whether a reader's error is other than the end. Only io.EOF

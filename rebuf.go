@@ -36,9 +36,9 @@ import (
 //
 // A nil *Recycler means off: its options are empty, its scopes lend nothing, and
 // its buffers are ordinary memory.
-type Recycler core.Recycler
+type Recycler core.Handle
 
-func (r *Recycler) inner() *core.Recycler { return (*core.Recycler)(r) }
+func (r *Recycler) inner() *core.Recycler { return (*core.Handle)(r).Open() }
 
 // New returns a Recycler. With no options it has no scopes, and so lends nothing. It
 // reads the environment variable that [Recycler.Disable] describes.
@@ -47,8 +47,10 @@ func New(opts ...Option) *Recycler {
 	for _, opt := range opts {
 		opt(&c)
 	}
-	r := (*Recycler)(core.New(c, grpcadapter.NewCodec))
-	warnOfMisspellings(r.inner().Methods())
+	state := core.New(c)
+	state.Codec = grpcadapter.NewCodec(state)
+	warnOfMisspellings(state.Methods)
+	r := (*Recycler)(state.Handle)
 	r.applyEnvironment()
 	return r
 }
@@ -75,7 +77,12 @@ func (r *Recycler) Install() {
 //
 // It works in every handler of a server that has [Recycler.ServerOptions], scoped or not.
 // An interceptor that runs outside rebuf's may get nil.
-func RecyclerFrom(ctx context.Context) *Recycler { return (*Recycler)(core.OwnerOf(ctx)) }
+func RecyclerFrom(ctx context.Context) *Recycler {
+	if owner := core.OwnerOf(ctx); owner != nil {
+		return (*Recycler)(owner.Handle)
+	}
+	return nil
+}
 
 // ServerOptions returns the options that give a server's calls their scopes, count them for a
 // survey, and keep what they send from being recycled too soon. They chain interceptors, which
@@ -108,7 +115,7 @@ func (r *Recycler) Codec() encoding.CodecV2 {
 	if r == nil {
 		return grpcadapter.Registered()
 	}
-	return r.inner().Codec()
+	return r.inner().Codec
 }
 
 // AppendCodec returns a codec for another format, such as JSON or FlatBuffers,
@@ -132,9 +139,4 @@ func (r *Recycler) AppendCodec(
 }
 
 // userHeap returns the source of the memory that user code sees, or nil for ordinary memory.
-func (r *Recycler) userHeap() *block.Heap {
-	if r == nil {
-		return nil
-	}
-	return r.inner().UserHeap()
-}
+func (r *Recycler) userHeap() *block.Heap { return r.inner().UserHeap() }

@@ -42,13 +42,6 @@ const (
 	FaultKeptPart FaultKind = "kept_part"
 )
 
-var faultKinds = [...]FaultKind{
-	sample.WriteAfterFreeze:  FaultWriteAfterFreeze,
-	sample.WriteAfterRelease: FaultWriteAfterRelease,
-	sample.KeptAfterRelease:  FaultKeptAfterRelease,
-	sample.KeptPart:          FaultKeptPart,
-}
-
 // WithSampling checks one in oneIn of the allocations for Buffers and scopes,
 // chosen at random, and is cheap enough for production at one in 1,000. It never
 // crashes the process or changes any bytes. OneIn must be positive.
@@ -79,13 +72,11 @@ func WithSampling(oneIn int, report func(Fault)) Option {
 			}
 		}()
 		report(Fault{
-			Kind: faultKinds[kind], Method: h.Method, DryRun: h.DryRun,
+			Kind: FaultKind(kind), Method: h.Method, DryRun: h.DryRun,
 			AllocationStack: h.Allocated.String(), ReleaseStack: h.Released.String(),
 		})
 	}
-	return func(c *config) {
-		c.Watcher = sample.New(sample.Config{OneIn: oneIn, Report: deliver})
-	}
+	return func(c *config) { c.Watcher = &sample.Sampler{OneIn: oneIn, Report: deliver} }
 }
 
 func logFault(f Fault) {

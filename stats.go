@@ -91,17 +91,17 @@ func (r *Recycler) Stats() Stats {
 	}
 	state := r.inner()
 	stats := Stats{
-		Disabled:      state.Heap().Off(),
-		Pool:          (*pool.Pool)(state.Heap().Pool()).Stats(),
-		BorrowedBytes: state.Heap().Borrowed(),
-		IdleSlabBytes: state.Coder().IdleArenaBytes(),
-		Reclaim:       autopool.Stats(state.Made().Stats()),
+		Disabled:      state.Heap.Off(),
+		Pool:          (*pool.Pool)(state.Heap.Pool).Stats(),
+		BorrowedBytes: state.Heap.Borrowed(),
+		IdleSlabBytes: state.Coder().Arenas.IdleBytes(),
+		Reclaim:       autopool.Stats(state.Made.Stats()),
 		Guard:         GuardStats(guard.Snapshot()),
-		Delegated:     uint64(state.Delegated().Load()),
-		Methods:       make(map[string]MethodStats, len(state.Methods())),
+		Delegated:     uint64(state.Delegated.Load()),
+		Methods:       make(map[string]MethodStats, len(state.Methods)),
 		Traffic:       r.traffic(),
 	}
-	for name, m := range state.Methods() {
+	for name, m := range state.Methods {
 		stats.Methods[name] = MethodStats{
 			Disabled: m.Off.Load(),
 			Recycled: m.Count(scope.Recycled),
@@ -151,11 +151,11 @@ type TrafficStats struct {
 
 // traffic returns nil without a survey.
 func (r *Recycler) traffic() map[string]TrafficStats {
-	if r.inner().Survey() == nil {
+	if r.inner().Survey == nil {
 		return nil
 	}
 	traffic := make(map[string]TrafficStats)
-	for m := range r.inner().Survey().Methods {
+	for m := range r.inner().Survey.Methods {
 		// Payloads are read before their messages, so that they are never the greater.
 		traffic[m.Name] = TrafficStats{
 			DryRunPassed:            m.DryRun.Passed.Load(),

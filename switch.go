@@ -32,15 +32,15 @@ func (r *Recycler) setOff(off bool, names []string) error {
 		return nil
 	}
 	for _, name := range names {
-		if r.inner().Methods()[name] == nil {
+		if r.inner().Methods[name] == nil {
 			return fmt.Errorf("rebuf: method %q is not among those given to WithScopes", name)
 		}
 	}
 	for _, name := range names {
-		r.inner().Methods()[name].Off.Store(off)
+		r.inner().Methods[name].Off.Store(off)
 	}
 	if len(names) == 0 {
-		r.inner().Heap().SetOff(off)
+		r.inner().Heap.SetOff(off)
 	}
 	return nil
 }
@@ -54,10 +54,10 @@ func (r *Recycler) applyEnvironment() {
 		name = strings.TrimSpace(name)
 		switch {
 		case strings.EqualFold(name, "all"):
-			r.inner().Heap().SetOff(true)
+			r.inner().Heap.SetOff(true)
 		case !methodName.MatchString(name):
 			// Whoever set it wanted something off, and off is always safe.
-			r.inner().Heap().SetOff(true)
+			r.inner().Heap.SetOff(true)
 			slog.Warn("rebuf: unknown value, so all recycling is off; want all, none or method names", disableVariable, value)
 			return
 		case r.Disable(name) != nil:

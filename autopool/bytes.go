@@ -25,7 +25,7 @@ func NewBytes(budgetBytes int, opts ...Option) (*Bytes, error) {
 			return nil, err
 		}
 	}
-	p, err := reclaim.NewBytes(budgetBytes, c.heapShare)
+	p, err := reclaim.NewBytes(budgetBytes, c.heapShare, false)
 	return (*Bytes)(p), err
 }
 

@@ -26,8 +26,8 @@ type binaryCodec struct {
 }
 
 func newCodec(r *rebuf.Recycler) connect.Codec {
-	stock, recycler := connectproto.NewBinaryCodec(), (*core.Recycler)(r)
-	if r == nil || recycler.Settings().WithoutCodec {
+	stock, recycler := connectproto.NewBinaryCodec(), (*core.Handle)(r).Open()
+	if r == nil || recycler.Settings.WithoutCodec {
 		return stock
 	}
 	return binaryCodec{stock, recycler}
@@ -37,18 +37,29 @@ func newCodec(r *rebuf.Recycler) connect.Codec {
 func (c binaryCodec) typeOf(msg any) *table.Type {
 	t := c.recycler.TypeOf(msg)
 	if t == nil {
-		c.recycler.Delegated().Add(1)
+		c.recycler.Delegated.Add(1)
 	}
 	return t
 }
 
 func (c binaryCodec) MarshalWrite(ctx context.Context, dst io.Writer, msg any) error {
-	if buffer, ok := dst.(*bytes.Buffer); ok {
-		if t := c.typeOf(msg); t != nil {
-			return c.recycler.EncodeTo(buffer, msg.(proto.Message), t)
-		}
+	var e *table.Encoder
+	buffer, isBuffer := dst.(*bytes.Buffer)
+	if t := c.typeOf(msg); t != nil && isBuffer {
+		e = t.Encode(msg.(proto.Message), c.recycler.Heap, table.EncodeOptions{})
 	}
-	return c.BinaryCodec.MarshalWrite(ctx, dst, msg)
+	if e == nil {
+		return c.BinaryCodec.MarshalWrite(ctx, dst, msg)
+	}
+	defer e.Release()
+	buffer.Grow(e.Size)
+	for _, run := range e.Runs {
+		buffer.Write(run)
+	}
+	if method := core.NoteEncoding(msg, e.Size).Method; method != nil {
+		method.Copied.Add(e.Size)
+	}
+	return nil
 }
 
 func (c binaryCodec) UnmarshalRead(ctx context.Context, src io.Reader, msg any) error {

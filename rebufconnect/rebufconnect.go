@@ -47,7 +47,7 @@ import (
 )
 
 // NewScope must know that it is in a handler, even on a server that is not from NewServer.
-func init() { core.AddTransport(servedProcedure) }
+func init() { core.OtherTransports = append(core.OtherTransports, servedProcedure) }
 
 func servedProcedure(ctx context.Context) (procedure string, served bool) {
 	info, served := connect.CallInfoForServerContext(ctx)
@@ -65,9 +65,9 @@ func NewServer(r *rebuf.Recycler, interceptors ...connect.ServerInterceptor) *co
 	if r == nil {
 		return connect.NewServer(interceptors...)
 	}
-	s := server{(*core.Recycler)(r)}
+	s := server{(*core.Handle)(r).Open()}
 	chain := append([]connect.ServerInterceptor{s.trackCall}, interceptors...)
-	if s.Survey() != nil {
+	if s.Survey != nil {
 		chain = append(chain, s.survey)
 	}
 	return connect.NewServer(append(chain, s.lend)...)
@@ -84,7 +84,7 @@ func NewClient(
 	if r == nil {
 		return connect.NewClient(transport, interceptors...)
 	}
-	c := client{(*core.Recycler)(r)}
+	c := client{(*core.Handle)(r).Open()}
 	return connect.NewClient(transport, append(slices.Clip(interceptors), c.intercept)...)
 }
 

@@ -20,6 +20,14 @@ type server struct{ *core.Recycler }
 func streamsRequests(spec connect.Spec) bool  { return spec.StreamType&connect.StreamTypeClient != 0 }
 func streamsResponses(spec connect.Spec) bool { return spec.StreamType&connect.StreamTypeServer != 0 }
 
+// shapeOf returns how a call's messages arrive on one side, given whether that side is streamed.
+func shapeOf(spec connect.Spec, streamed bool) scope.Shape {
+	if spec.StreamType == connect.StreamTypeUnary {
+		return scope.Unary
+	}
+	return scope.StreamShape(streamed)
+}
+
 // offHTTPKey marks the context of a call whose stream is not HTTP's. It is not scoped or surveyed.
 type offHTTPKey struct{}
 
@@ -30,17 +38,18 @@ func (s server) trackCall(next connect.ServerFunc) connect.ServerFunc {
 	return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) error {
 		overHTTP, earlier := isHTTP(stream), scope.Carried(ctx)
 		// A call that is not scoped needs a Call only to hide a scope from before it.
-		scoped := overHTTP && s.Methods()[spec.Procedure] != nil
+		scoped := overHTTP && s.Methods[spec.Procedure] != nil
 		if scoped || earlier != nil {
 			ctx = scope.Tag(ctx, spec.Procedure, scoped, s.Recycler)
 		}
-		call := scope.CallOf(ctx)
+		call, http := scope.CallOf(ctx), (*httpServerStream)(nil)
 		switch {
 		case !overHTTP:
 			ctx = context.WithValue(ctx, offHTTPKey{}, true)
 			stream = cloningServerStream{stream, earlier}
-		case len(s.Methods()) > 0:
-			stream = &httpServerStream{stream, call}
+		case len(s.Methods) > 0:
+			http = &httpServerStream{ServerStream: stream, call: call}
+			stream = http
 		}
 		ctx = s.Own(ctx)
 		if call == nil {
@@ -49,7 +58,13 @@ func (s server) trackCall(next connect.ServerFunc) connect.ServerFunc {
 
 		call.Begin(!streamsResponses(spec))
 		verdict := scope.Failed // if the handler panics
-		defer func() { call.EndBeforeStatus(verdict) }()
+		defer func() {
+			// An error is yet to be sent, and its details may hold borrowed bytes, even if the response has gone.
+			if verdict == scope.Recycled && http != nil && http.responded.Load() {
+				call.Copied()
+			}
+			call.End(verdict)
+		}()
 		err := next(ctx, spec, stream)
 		verdict = scope.Judge(ctx, err)
 		return err
@@ -60,20 +75,16 @@ func (s server) trackCall(next connect.ServerFunc) connect.ServerFunc {
 func (s server) lend(next connect.ServerFunc) connect.ServerFunc {
 	return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) error {
 		ctx = s.Own(ctx) // an interceptor may have dropped the context's values
-		m := s.Methods()[spec.Procedure]
+		m := s.Methods[spec.Procedure]
 		if m == nil || !servedOverHTTP(ctx) {
 			return next(ctx, spec, stream)
 		}
-		scoped := &serverStream{ServerStream: stream, server: s, method: m}
-		if !s.Enter(ctx, &scoped.run, m) {
+		scoped := &serverStream{ServerStream: stream, server: s}
+		if !scoped.run.Enter(ctx, m, s.Recycler) {
 			return next(ctx, spec, stream)
 		}
-		scoped.unary = spec.StreamType == connect.StreamTypeUnary
-		if !scoped.unary {
-			scoped.messages = scoped.run.Scope().NewStream(m, streamsRequests(spec))
-		}
-		_, err := core.RunHandler(&scoped.run, func() error { return next(scoped.run.Context(), spec, scoped) })
-		return err
+		scoped.receiver = scoped.run.NewReceiver(shapeOf(spec, streamsRequests(spec)))
+		return scoped.run.Handle(func() error { return next(scoped.run.Context(), spec, scoped) })
 	}
 }
 
@@ -81,26 +92,17 @@ func (s server) lend(next connect.ServerFunc) connect.ServerFunc {
 type serverStream struct {
 	connect.ServerStream
 	server   server
-	method   *scope.Method
 	run      scope.Run
-	unary    bool
-	messages scope.Stream // unless the call is unary
+	receiver scope.Receiver
 }
 
 func (s *serverStream) Receive(msg any) error {
-	receive := func() error { return s.ServerStream.Receive(msg) }
-	if s.unary {
-		request, borrows := s.run.AwaitRequest(msg)
-		return core.Receive(s.server.Recycler, s.method, request, msg, borrows, receive)
-	}
-	borrows := s.messages.Await(msg)
-	return core.Receive(s.server.Recycler, s.method, &s.messages, msg, borrows, receive)
+	return s.server.Receive(&s.receiver, msg, s.ServerStream.Receive)
 }
 
 func (s *serverStream) Send(msg any) error {
-	s.server.Sending(msg, &s.method.Method)
-	if call := s.run.Call(); call.Unary() {
+	if call := s.run.Call(); call.Unary {
 		call.Respond(msg, nil)
 	}
-	return s.ServerStream.Send(msg)
+	return core.CountSend(msg, s.receiver.Method, s.ServerStream.Send)
 }

@@ -14,14 +14,14 @@ import (
 // survey is the interceptor that counts a server's calls.
 func (s server) survey(next connect.ServerFunc) connect.ServerFunc {
 	return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) error {
-		if s.Heap().Off() || !servedOverHTTP(ctx) {
+		if s.Heap.Off() || !servedOverHTTP(ctx) {
 			return next(ctx, spec, stream)
 		}
 		// The handler of unknown procedures takes any name. It has no schema, and streams both ways.
 		vouched := spec.Schema != nil || spec.StreamType != connect.StreamTypeBidi
 		surveyed := &surveyedServerStream{ServerStream: stream}
 		info, _ := connect.CallInfoForServerContext(ctx)
-		surveyed.call.begin(s.Recycler, s.Survey().Method(spec.Procedure, vouched), spec, info, true)
+		surveyed.call.begin(s.Recycler, s.Survey.Method(spec.Procedure, vouched), spec, info, true)
 		err := next(ctx, spec, surveyed)
 		surveyed.call.End(scope.Judge(ctx, err) == scope.Recycled)
 		return err
@@ -79,7 +79,7 @@ func (c client) survey(ctx context.Context, spec connect.Spec, stream connect.Cl
 	surveyed := &surveyedClientStream{ClientStream: stream}
 	info, _ := connect.CallInfoForClientContext(ctx)
 	// Generated code gives a schema. A proxy passes on what its peer named.
-	surveyed.call.begin(c.Recycler, c.Survey().Method(spec.Procedure, spec.Schema != nil), spec, info, false)
+	surveyed.call.begin(c.Recycler, c.Survey.Method(spec.Procedure, spec.Schema != nil), spec, info, false)
 	return surveyed
 }
 

@@ -2,6 +2,7 @@ package rebufconnect
 
 import (
 	"reflect"
+	"sync/atomic"
 
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connecthttp"
@@ -35,7 +36,7 @@ func detach(msg any, s *scope.Scope) any {
 	if table.Of(msg) == nil { // the search cannot follow every way that a foreign value may have to its bytes
 		s.Abandon(scope.OtherCodec)
 	}
-	return parts.Detach(msg, func(addr uintptr) bool { return block.Lent(addr) || table.InArena(addr) })
+	return parts.Detach(msg, func(addr uintptr) bool { return block.Lent(addr) || table.ArenaAt(addr) != nil })
 }
 
 type cloningServerStream struct {
@@ -56,7 +57,8 @@ func (s cloningClientStream) Send(msg any) error { return s.ClientStream.Send(de
 // calls may be given a struct that a scoped one has filled.
 type httpServerStream struct {
 	connect.ServerStream
-	call *scope.Call // may be nil
+	call      *scope.Call // may be nil
+	responded atomic.Bool // whether the call's response has been sent
 }
 
 func (s *httpServerStream) Receive(msg any) error {
@@ -65,8 +67,8 @@ func (s *httpServerStream) Receive(msg any) error {
 
 func (s *httpServerStream) Send(msg any) error {
 	err := s.ServerStream.Send(msg)
-	if err == nil && s.call != nil {
-		s.call.Copied(msg)
+	if err == nil && s.call != nil && s.call.IsResponse(msg) {
+		s.responded.Store(true)
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/core"
+	"github.com/rebuf/rebuf/internal/idle"
 )
 
 // A snapshot is a Recycler's statistics, and what else the advice needs to know.
@@ -36,14 +37,14 @@ func takeSnapshot(r *rebuf.Recycler) *snapshot {
 	if r == nil {
 		return s
 	}
-	state := (*core.Recycler)(r)
-	s.allocated, s.bulk = state.Allocated(), state.Settings().BulkAllocation
-	if state.Survey() != nil {
-		for m := range state.Survey().Methods {
+	state := (*core.Handle)(r).Open()
+	s.allocated, s.bulk = uint64(idle.ReadMetric(core.AllocatedMetric)-state.AllocatedBefore), state.Settings.BulkAllocation
+	if state.Survey != nil {
+		for m := range state.Survey.Methods {
 			s.details[m.Name] = details{sides: sides{}.with(&m.Sides)}
 		}
 	}
-	for name, m := range state.Methods() {
+	for name, m := range state.Methods {
 		d := details{sides: s.details[name].with(&m.Sides)}
 		d.withoutScope, d.withOwnCancellation = uint64(m.WithoutScope.Load()), uint64(m.WithOwnCancellation.Load())
 		d.wholeMessages = m.WholeMessages

@@ -12,6 +12,7 @@
 package rebufproto
 
 import (
+	"bytes"
 	"slices"
 	"sync"
 
@@ -36,7 +37,13 @@ func (o MarshalOptions) Marshal(m proto.Message) ([]byte, error) {
 		return o.forLibrary().Marshal(m)
 	}
 	defer e.Release()
-	return e.Bytes(), nil
+	if len(e.Runs) != 1 {
+		return bytes.Join(e.Runs, nil), nil
+	}
+	encoded := e.Runs[0] // for which Join would round the capacity up
+	own := make([]byte, len(encoded))
+	copy(own, encoded) // straight after make, so that the compiler leaves out the zeroing
+	return own, nil
 }
 
 // MarshalAppend is [proto.MarshalOptions.MarshalAppend].
@@ -46,7 +53,11 @@ func (o MarshalOptions) MarshalAppend(b []byte, m proto.Message) ([]byte, error)
 		return o.forLibrary().MarshalAppend(b, m)
 	}
 	defer e.Release()
-	return e.AppendTo(slices.Grow(b, e.Size())), nil
+	b = slices.Grow(b, e.Size)
+	for _, run := range e.Runs {
+		b = append(b, run...)
+	}
+	return b, nil
 }
 
 // Size is [proto.MarshalOptions.Size], and no quicker.
@@ -92,7 +103,7 @@ func (o UnmarshalOptions) Unmarshal(b []byte, m proto.Message) error {
 	usual := !o.Merge && o.RecursionLimit == 0 && (o.Resolver == nil || o.Resolver == protoregistry.GlobalTypes)
 	if t := table.Of(m); t != nil && usual {
 		options := table.DecodeOptions{AllowPartial: o.AllowPartial, DiscardUnknown: o.DiscardUnknown}
-		if _, decoded := t.Decode(table.Whole(b), m, &options); decoded {
+		if _, decoded := table.Decode(t, []table.Whole{b}, m, &options); decoded {
 			return nil
 		}
 	}

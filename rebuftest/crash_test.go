@@ -97,7 +97,7 @@ func TestCacheKeepsRequest(t *testing.T) {
 			return false
 		})
 	}, "use of 40000 bytes borrowed by /rebuf.test.Blobs/Call after their release",
-		"Accessed at:", "readLate", "crash_test.go", "TestCacheKeepsRequest", "Released at:", "(*Scope).recycle", "Allocated at:", "bytes.Clone")
+		"Accessed at:", "readLate", "crash_test.go", "TestCacheKeepsRequest", "Released at:", "(*Call).End", "Allocated at:", "bytes.Clone")
 }
 
 func TestRecvLoopFeedsChannel(t *testing.T) {

@@ -23,14 +23,18 @@ func OfGoroutine(bits uint) uint {
 	return Spread(uintptr(unsafe.Pointer(&local))>>smallestStackBits, bits)
 }
 
-// words is an interface value: its type, and a pointer or where its value is.
-type words struct{ typ, data uintptr }
+// An Identity tells a pointer from all others: a struct has the address of its first field, but another
+// type. It has the layout of an interface value, and the zero Identity is that of nil.
+type Identity struct{ goType, address uintptr }
+
+// Identify returns the Identity of v. If v is no pointer, that goes by where its value is.
+func Identify(v any) Identity { return *(*Identity)(unsafe.Pointer(&v)) }
 
 // OfObject returns the address that v, a pointer, holds.
-func OfObject(v any) uintptr { return (*words)(unsafe.Pointer(&v)).data }
+func OfObject(v any) uintptr { return Identify(v).address }
 
 // OfType returns a number that is the same for all values of v's type.
-func OfType(v any) uintptr { return (*words)(unsafe.Pointer(&v)).typ }
+func OfType(v any) uintptr { return Identify(v).goType }
 
 // Weak returns a weak pointer to what v, a pointer, points to.
 func Weak(v any) weak.Pointer[byte] {

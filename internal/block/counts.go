@@ -47,14 +47,12 @@ func (m *Method) AbandonedBytes() (bytes int64) {
 // Sides says whether the program has handled a call of some method, and whether it has made one.
 type Sides struct{ Served, Called atomic.Bool }
 
-// Note records a call. It writes only the first time, since cores share s.
+// Note records a call.
 func (s *Sides) Note(served bool) {
-	side := &s.Called
 	if served {
-		side = &s.Served
-	}
-	if !side.Load() {
-		side.Store(true)
+		setOnce(&s.Served)
+	} else {
+		setOnce(&s.Called)
 	}
 }
 

@@ -17,84 +17,74 @@ var (
 	anyLent, anyFrozen atomic.Bool
 )
 
-func noteLending() {
-	if !anyLent.Load() {
-		anyLent.Store(true)
-	}
-}
-
 // AnyLent reports whether the process has ever had memory that may be reused.
 func AnyLent() bool { return anyLent.Load() }
-
-// AnyFrozen reports whether the process has ever frozen a block.
-func AnyFrozen() bool { return anyFrozen.Load() }
 
 // AnyWrapped reports whether the process has a Wrap now.
 func AnyWrapped() bool { return liveWraps.Load() > 0 }
 
-// findFrozen returns a frozen block that contains data, with a reference added. A pooled one
-// is the memory's owner, and ends the search. If several others contain it, as when memory is
-// wrapped twice, it cannot know which of them the sender meant to keep alive, and returns nil.
-func findFrozen(data []byte) *block {
-	var few [2]*block
-	matches := few[:0]
-	listed.Find(address.OfBytes(data), len(data), func(b *block) bool {
-		if b.frozen.Load() && b.tryRef() {
-			matches = append(matches, b)
+// findFrozen returns a frozen block that contains data, with a reference added. If several contain
+// it, as when memory is wrapped twice, it cannot know which of them the sender meant to keep alive,
+// and returns nil.
+func findFrozen(data []byte) (found *block) {
+	ambiguous := false
+	for b := range listed.Find(address.OfBytes(data), len(data)) {
+		if found != nil && b.frozen.Load() {
+			ambiguous = true
+			break
 		}
-		return len(matches) == 0 || len(matches) == 1 && matches[0].pooled == nil
-	})
-	if len(matches) == 1 {
-		return matches[0]
+		if b.frozen.Load() && b.tryRef() {
+			found = b
+		}
 	}
-	for _, b := range matches {
-		b.unref()
+	if ambiguous {
+		found.unref() // outside the loop, since this may remove it from the index
+		return nil
 	}
-	return nil
+	return found
 }
 
 // Lent reports whether the byte at addr is in a block.
-func Lent(addr uintptr) bool { return anyBlockAt(addr, func(*block) bool { return true }) }
+func Lent(addr uintptr) bool {
+	for range listed.Find(addr, 1) {
+		return true
+	}
+	return false
+}
 
 // Wrapped reports whether the byte at addr is in a Wrap.
-func Wrapped(addr uintptr) bool { return anyBlockAt(addr, func(b *block) bool { return b.wrapped }) }
-
-func anyBlockAt(addr uintptr, matches func(*block) bool) (found bool) {
-	listed.Find(addr, 1, func(b *block) bool {
-		found = matches(b)
-		return !found
-	})
-	return found
+func Wrapped(addr uintptr) bool {
+	for b := range listed.Find(addr, 1) {
+		if b.wrapped {
+			return true
+		}
+	}
+	return false
 }
 
 // Holds are references that keep memory from being reused while something that counts none may
 // read it. Like gRPC's pieces, they may be lost to the collector, which abandons pooled memory
 // and ends a Wrap. The zero value is empty, and it is not safe for concurrent use.
 type Holds struct {
-	blocks  []*block
-	size    int
-	unknown bool
+	blocks []*block
+	Size   int // about how many bytes are held
+	// Unknown stands for blocks that could not be found. Only Abandon makes those safe, by covering
+	// every Buffer that exists.
+	Unknown bool
 }
 
 // Add holds each block that contains the byte at addr.
 func (h *Holds) Add(addr uintptr) {
-	listed.Find(addr, 1, func(b *block) bool {
-		if b.tryRef() {
-			h.blocks = append(h.blocks, b)
-			h.size += len(b.data)
-		}
-		return true
-	})
+	for b := range listed.Find(addr, 1) {
+		h.add(b)
+	}
 }
 
-// AddUnknown stands for blocks that could not be found. Abandon then covers every Buffer that exists.
-func (h *Holds) AddUnknown() { h.unknown = true }
-
-// HasUnknown reports whether AddUnknown has been called. Only Abandon makes those blocks safe.
-func (h *Holds) HasUnknown() bool { return h.unknown }
-
-// Size returns about how many bytes are held.
-func (h *Holds) Size() int { return h.size }
+func (h *Holds) add(b *block) {
+	if b.tryRef() {
+		h.blocks, h.Size = append(h.blocks, b), h.Size+len(b.data)
+	}
+}
 
 // Release gives up every reference.
 func (h *Holds) Release() {
@@ -106,7 +96,7 @@ func (h *Holds) Release() {
 
 // Abandon leaves the held memory to the collector. That cannot keep a Wrap's, which stays held.
 func (h *Holds) Abandon() {
-	if h.unknown {
+	if h.Unknown {
 		doubts.Add(1)
 	}
 	var wraps []*block

@@ -2,6 +2,7 @@ package block
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -33,37 +34,34 @@ var slots = sync.Pool{New: func() any { return new(slot) }}
 // newHandle takes over a reference that is already counted on b.
 func newHandle(b *block, data []byte) Handle {
 	if b.wrapped {
-		b.record.handles.Add(1)
+		b.handles.Add(1)
 	}
 	if b.watch != nil {
 		return Handle{slot: &slot{block: b, data: data, claim: b.watch.Claim()}}
 	}
-	s := b.spare.Swap(nil)
-	if s == nil {
-		s = slots.Get().(*slot)
-	}
+	s := slots.Get().(*slot)
 	s.block, s.data = b, data
 	return Handle{s, s.generation.Load()}
 }
 
-// live returns h's slot, or nil for the zero Handle. It panics if h is stale.
-func (h Handle) live(method string) *slot {
-	if h.slot != nil && h.slot.generation.Load() != h.generation {
-		h.panicStale(method)
-	}
-	return h.slot
-}
-
-// consume is live, and makes h stale.
-func (h Handle) consume(method string) *slot {
-	s := h.slot
-	if s == nil {
+// data returns h's range, for the named method. It panics if h is stale.
+func (h Handle) data(method string) []byte {
+	if h.slot == nil {
 		return nil
 	}
-	if !s.generation.CompareAndSwap(h.generation, h.generation+1) {
+	if h.slot.generation.Load() != h.generation {
 		h.panicStale(method)
 	}
-	if s.claim != nil {
+	return h.slot.data
+}
+
+// consume makes h stale, and returns its slot, or nil for the zero Handle. It panics if h was stale.
+func (h Handle) consume(method string) *slot {
+	s := h.slot
+	if s != nil && !s.generation.CompareAndSwap(h.generation, h.generation+1) {
+		h.panicStale(method)
+	}
+	if s != nil && s.claim != nil {
 		s.claim.Close()
 	}
 	return s
@@ -78,139 +76,94 @@ func (h Handle) panicStale(method string) {
 }
 
 // Len returns the length of the range.
-func (h Handle) Len() int {
-	if s := h.live("Len"); s != nil {
-		return len(s.data)
-	}
-	return 0
-}
+func (h Handle) Len() int { return len(h.data("Len")) }
 
 // Bytes returns the range for writing. It panics if the block is frozen.
 func (h Handle) Bytes() []byte {
-	s := h.live("Bytes")
-	if s == nil {
-		return nil
-	}
-	if s.block.frozen.Load() {
+	data := h.data("Bytes")
+	if h.slot != nil && h.slot.block.frozen.Load() {
 		panic("rebuf: Bytes of a frozen Buffer; Freeze returns its bytes for reading")
 	}
-	return s.data
+	return data
 }
 
 // Freeze declares the whole block read-only, and returns the range.
 func (h Handle) Freeze() []byte {
-	s := h.live("Freeze")
-	if s == nil {
-		return nil
+	data := h.data("Freeze")
+	if h.slot != nil {
+		h.slot.block.freeze()
 	}
-	s.block.freeze()
-	return s.data
+	return data
 }
 
 // Wrapped reports whether the memory is the caller's own, from Wrap.
 func (h Handle) Wrapped() bool {
-	s := h.live("Hold")
-	return s != nil && s.block.wrapped
+	h.data("Hold")
+	return h.slot != nil && h.slot.block.wrapped
 }
 
-// Alone reports whether nothing else, gRPC included, may still read h's block.
+// Alone reports whether h has a block, which nothing else, gRPC included, may still read.
 func (h Handle) Alone() bool {
-	b := h.live("Alone").block
-	return b.refs.Load() == 1 && b.abandoned.Load() == 0 && !b.isInDoubt()
+	return h.slot != nil && h.slot.block.refs.Load() == 1 && h.slot.block.abandoned.Load() == 0 && !h.slot.block.isInDoubt()
 }
 
 // Ref returns a new handle to the same range.
-func (h Handle) Ref() Handle {
-	s := h.live("Ref")
-	if s == nil {
-		return Handle{}
-	}
-	return s.derive(0, len(s.data))
-}
+func (h Handle) Ref() Handle { return h.derive(h.data("Ref")) }
 
 // Slice returns a new handle to part of the range.
 func (h Handle) Slice(start, end int) Handle {
-	s := h.live("Slice")
-	if length := h.Len(); start < 0 || start > end || end > length {
-		panic(fmt.Sprintf("rebuf: Slice(%d, %d) of a Buffer of length %d", start, end, length))
+	data := h.data("Slice")
+	if start < 0 || start > end || end > len(data) {
+		panic(fmt.Sprintf("rebuf: Slice(%d, %d) of a Buffer of length %d", start, end, len(data)))
 	}
-	if s == nil {
-		return Handle{}
-	}
-	return s.derive(start, end)
+	return h.derive(data[start:end:end])
 }
 
 // Split shortens h to n bytes, and returns a new handle to the rest.
 func (h Handle) Split(n int) Handle {
-	s := h.slot
-	if s == nil || s.generation.Load() != h.generation || uint(n) > uint(len(s.data)) {
-		if h.live("Split") == nil && n == 0 {
-			return Handle{}
-		}
-		panic(fmt.Sprintf("rebuf: Split(%d) of a Buffer of length %d", n, h.Len()))
+	data := h.data("Split")
+	if n < 0 || n > len(data) {
+		panic(fmt.Sprintf("rebuf: Split(%d) of a Buffer of length %d", n, len(data)))
 	}
-	rest := s.data[n:]
-	s.data = s.data[:n:n]
-	s.block.refs.Add(1)
-	return newHandle(s.block, rest)
+	if h.slot != nil {
+		h.slot.data = slices.Clip(data[:n])
+	}
+	return h.derive(data[n:])
 }
 
-// Truncate shortens h to n bytes.
-func (h Handle) Truncate(n int) {
-	s := h.live("Truncate")
-	s.data = s.data[:n:n]
-}
-
-func (s *slot) derive(start, end int) Handle {
-	s.block.refs.Add(1)
-	return newHandle(s.block, s.data[start:end:end])
+// derive returns a new handle to data, which is in h's block.
+func (h Handle) derive(data []byte) Handle {
+	if h.slot == nil {
+		return Handle{}
+	}
+	h.slot.block.refs.Add(1)
+	return newHandle(h.slot.block, data)
 }
 
 // Release gives up the reference, and makes h stale.
 func (h Handle) Release() {
-	s := h.slot
-	usual := s != nil && s.claim == nil && s.generation.CompareAndSwap(h.generation, h.generation+1)
-	if !usual { // which is spared the call
-		s = h.consume("Release")
-	}
-	if s != nil {
+	if s := h.consume("Release"); s != nil {
 		s.release(false)
 	}
 }
 
-// Abandon is Release for a holder whose slices stay in use: the bytes are left
-// to the collector. It is no use for wrapped memory.
-func (h Handle) Abandon() {
-	if s := h.consume("Release"); s != nil {
-		s.abandon(WithItsCall)
-	}
-}
-
-func (s *slot) abandon(cause Cause) {
-	s.block.abandon(cause)
-	s.release(false)
-}
-
 // release passes callEnded on to the block's Watch.
 func (s *slot) release(callEnded bool) {
-	b := s.block
-	method := s.method
+	b, method := s.block, s.method
 	s.block, s.data, s.next, s.method = nil, nil, nil, nil
 	if method != nil && method.Off.Load() {
 		b.abandon(WithItsCall)
 	}
 	switch {
 	case b.watch == nil:
-		if !b.spare.CompareAndSwap(nil, s) {
-			slots.Put(s)
-		}
+		slots.Put(s)
 	case method == nil:
 		b.watch.Release("", callEnded)
 	default:
 		b.watch.Release(method.Name, callEnded)
 	}
 	if b.wrapped {
-		b.record.handles.Add(-1)
+		b.handles.Add(-1)
 	}
 	b.unref()
 }

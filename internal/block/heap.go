@@ -12,14 +12,15 @@ import (
 // A Heap is the source of one Recycler's memory. A nil Heap hands out blocks of
 // ordinary memory, and recycles nothing.
 type Heap struct {
-	pool    *bufpool.Pool
-	reclaim *reclaim.Bytes // for received payloads; nil unless the program has asked for it
-	watcher Watcher        // or nil
-	full    FullWatcher    // the watcher, if it is one
-	off     atomic.Bool
+	// These are constant.
+	Pool    *bufpool.Pool
+	Reclaim *reclaim.Bytes // for received payloads; nil unless the program has asked for it
+	Watcher Watcher        // or nil
+	full    FullWatcher    // the Watcher, if it is one
+
+	off atomic.Bool
 	// offCount is how many times the heap has been turned off.
 	offCount atomic.Uint32
-
 	borrowed Counter
 	returns  returns
 }
@@ -27,11 +28,8 @@ type Heap struct {
 // NewHeap returns a Heap that draws on p. The others may be nil.
 func NewHeap(p *bufpool.Pool, reclaimed *reclaim.Bytes, watcher Watcher) *Heap {
 	full, _ := watcher.(FullWatcher)
-	return &Heap{pool: p, reclaim: reclaimed, watcher: watcher, full: full}
+	return &Heap{Pool: p, Reclaim: reclaimed, Watcher: watcher, full: full}
 }
-
-// Pool returns what the heap draws on.
-func (h *Heap) Pool() *bufpool.Pool { return h.pool }
 
 // SetOff stops or resumes recycling. While it is off, new blocks are ordinary
 // memory, and nothing is shared. Those that exist by then are never recycled.
@@ -42,24 +40,16 @@ func (h *Heap) SetOff(off bool) {
 	h.off.Store(off)
 }
 
-func (h *Heap) wasOffSince(offCount uint32) bool { return h.Off() || h.offCount.Load() != offCount }
-
 // Off reports whether recycling is stopped.
 func (h *Heap) Off() bool { return h == nil || h.off.Load() }
 
-// Watcher returns the heap's Watcher if that is a FullWatcher, and otherwise nil.
-func (h *Heap) Watcher() FullWatcher {
+// FullWatcher returns the heap's Watcher if it is one, and otherwise nil.
+func (h *Heap) FullWatcher() FullWatcher {
 	if h == nil {
 		return nil
 	}
 	return h.full
 }
-
-// IsWatched reports whether the heap has any Watcher.
-func (h *Heap) IsWatched() bool { return h.watcher != nil }
-
-// Reclaim returns the source of the payloads that nobody releases. It may be nil.
-func (h *Heap) Reclaim() *reclaim.Bytes { return h.reclaim }
 
 // Borrowed returns the bytes in pooled blocks that are neither released nor collected.
 func (h *Heap) Borrowed() int64 { return max(h.borrowed.Load(), 0) }
@@ -69,7 +59,7 @@ func (h *Heap) Get(n int) *[]byte {
 	if h.off.Load() {
 		return stock.Pool.Get(n)
 	}
-	return h.pool.GetDirty(n)
+	return h.Pool.GetDirty(n)
 }
 
 // GetZeroed is Get for other parties' code.
@@ -77,7 +67,7 @@ func (h *Heap) GetZeroed(n int) *[]byte {
 	if h.off.Load() {
 		return stock.Pool.Get(n)
 	}
-	return h.pool.Get(n)
+	return h.Pool.Get(n)
 }
 
 // Put takes back a buffer from Get or GetZeroed.
@@ -85,7 +75,7 @@ func (h *Heap) Put(buf *[]byte) {
 	if h.off.Load() {
 		stock.Pool.Put(buf)
 	} else {
-		h.pool.Put(buf)
+		h.Pool.Put(buf)
 	}
 }
 
@@ -95,7 +85,7 @@ const unwritten = 0xCD
 // Dirty returns a handle to n bytes that the caller must overwrite in full.
 func (h *Heap) Dirty(n int) Handle {
 	handle, _ := h.allocate(n)
-	if h.Watcher() != nil {
+	if h.FullWatcher() != nil {
 		for i := range handle.slot.data {
 			handle.slot.data[i] = unwritten
 		}
@@ -117,8 +107,7 @@ func (h *Heap) allocate(n int) (_ Handle, dirty bool) {
 	if handle, ok := h.allocateOutsidePool(n); ok {
 		return handle, false
 	}
-	b := h.pooledBlock(h.pool.GetDirty(n))
-	return newHandle(b, b.data), true
+	return h.pooledHandle(h.Pool.GetDirty(n), false), true
 }
 
 // allocateOutsidePool returns n zero bytes if h is off, or its watcher wants them.
@@ -131,24 +120,23 @@ func (h *Heap) allocateOutsidePool(n int) (_ Handle, ok bool) {
 
 // Watched returns n zero bytes if h has a watcher, and that wants to follow an allocation.
 func (h *Heap) Watched(n int) (_ Handle, ok bool) {
-	if h.watcher == nil {
+	if h.Watcher == nil {
 		return Handle{}, false
 	}
-	data, watch := h.watcher.Allocate(n)
+	data, watch := h.Watcher.Allocate(n)
 	if watch == nil {
 		return Handle{}, false
 	}
-	b := newBlock(h, data).list()
+	b := newBlock(h, data)
 	b.watch = watch
-	return newHandle(b, b.data), true
+	return b.start(), true
 }
 
-// pooledBlock returns a block that puts buf in the pool when it is recycled.
-func (h *Heap) pooledBlock(buf *[]byte) *block {
-	b := newBlock(h, *buf).list()
-	b.pooled = buf
-	b.track().count(h, len(*buf))
-	return b
+// pooledHandle returns the handle to a block that puts buf in the pool when it is recycled.
+func (h *Heap) pooledHandle(buf *[]byte, received bool) Handle {
+	b := newBlock(h, *buf)
+	b.pooled, b.borrowed, b.received = buf, true, received
+	return b.start()
 }
 
 // A Resource is borrowed memory that is not one run of bytes.
@@ -159,18 +147,17 @@ type Resource interface {
 	Recycle()
 }
 
-// Track returns a handle that stands for a resource of the given size. It takes over watched,
-// which is the zero Handle, or else the memory from Watched that expires with the resource.
-func (h *Heap) Track(resource Resource, size int, watched Handle) Handle {
+// Track returns a list whose one handle stands for a resource, and has no size until it grows. It takes
+// over watched, which is the zero Handle, or else the memory from Watched that expires with the resource.
+func (h *Heap) Track(resource Resource, watched Handle) (l List) {
 	handle := watched
 	if handle.slot == nil {
-		noteLending()
-		handle = newHandle(newBlock(h, nil), nil)
+		handle = newBlock(h, nil).start()
 	}
 	b := handle.slot.block
-	b.resource, b.size = resource, size
-	b.track().count(h, size)
-	return handle
+	b.resource, b.size, b.borrowed = resource, 0, true
+	l.Add(handle, nil)
+	return l
 }
 
 // Plain returns a handle to ordinary memory, which is never recycled.
@@ -181,23 +168,18 @@ func Plain(data []byte) Handle {
 
 // Unpooled returns a handle to n zero bytes of ordinary memory, which the caller may refill
 // while the handle is Alone. The heap may be nil.
-func (h *Heap) Unpooled(n int) Handle {
-	b := newBlock(h, make([]byte, n)).list()
-	return newHandle(b, b.data)
-}
+func (h *Heap) Unpooled(n int) Handle { return newBlock(h, make([]byte, n)).start() }
 
 // Wrap returns a frozen handle to the caller's memory. Once every handle is
 // released and every piece freed or unreachable, done runs on a new goroutine.
 func (h *Heap) Wrap(data []byte, done func()) Handle {
 	b := newBlock(h, data)
-	r := b.track()
-	b.wrapped, r.wrapped, r.done = true, true, done
+	b.wrapped, b.done = true, done
 	liveWraps.Add(1)
-	b.list()
-	if watcher := h.Watcher(); watcher != nil {
+	if watcher := h.FullWatcher(); watcher != nil {
 		b.watch = watcher.Wrap(data)
 	}
-	handle := newHandle(b, b.data)
+	handle := b.start()
 	b.freeze()
 	return handle
 }

@@ -3,71 +3,53 @@ package block
 // A List owns handles that end together. The zero List is empty. It is not safe
 // for concurrent use, and of two copies only one may be used.
 type List struct {
-	head   *slot
-	weight int
+	head *slot
+	// Weight is about how many bytes the list keeps in use. Its owner adds any other memory that stays
+	// alive for as long as the list's own.
+	Weight int
 }
 
 // Add takes h over, which makes it stale. The method may be nil.
 func (l *List) Add(h Handle, method *Method) {
-	if s := h.consume("Hold"); s != nil {
-		s.method = method
-		l.push(s)
+	s := h.consume("Hold")
+	if s == nil {
+		return
 	}
-}
-
-func (l *List) push(s *slot) {
 	pinned := s.block.size
 	if s.block.wrapped {
 		pinned = len(s.data) // the rest is the caller's to account for
 	}
-	l.weight += max(pinned, MinPiece)
-	s.next, l.head = l.head, s
+	s.method, s.next = method, l.head
+	l.head, l.Weight = s, l.Weight+max(pinned, MinPiece)
 }
 
-// Grow counts n more bytes for the resource that the list's newest handle stands for.
+// Grow counts n more bytes for the resource that the list's one handle stands for.
 func (l *List) Grow(n int) {
 	b := l.head.block
 	b.size += n
-	b.record.count(b.heap, n)
-	if method := b.record.borrower; method != nil {
-		b.record.lendTo(method, b.size)
-	}
+	b.heap.borrowed.Add(n)
+	b.open.Store(true)
 }
-
-// Charge adds to the list's weight other memory that stays alive for as long as its own.
-func (l *List) Charge(bytes int) { l.weight += bytes }
 
 // Empty reports whether the list has no handles.
 func (l *List) Empty() bool { return l.head == nil }
 
-// Weight returns about how many bytes the list keeps in use.
-func (l *List) Weight() int { return l.weight }
-
 // Slices yields the bytes of each handle.
 func (l *List) Slices(yield func([]byte) bool) {
-	for s := l.head; s != nil; s = s.next {
-		if !yield(s.data) {
-			return
-		}
+	for s := l.head; s != nil && yield(s.data); {
+		s = s.next
 	}
 }
 
-// LendTo counts the list's blocks, which are new, as lent to a call of method. It
-// returns their size.
+// LendTo counts the list's blocks, which are new, as lent to a call of method, which may be nil.
+// It returns their size.
 func (l *List) LendTo(method *Method) (size int) {
 	for s := l.head; s != nil; s = s.next {
-		s.method = method
-		s.block.track().lendTo(method, s.block.size)
+		s.method, s.block.borrower = method, method
+		s.block.open.Store(true)
 		size += s.block.size
 	}
 	return size
-}
-
-// ShareWith gives other a handle of its own to each of the list's blocks.
-func (l *List) ShareWith(other *List) {
-	for s := l.head; s != nil; s = s.next {
-		other.Add(s.derive(0, len(s.data)), s.method)
-	}
 }
 
 // Freeze freezes the blocks of up to maxSize bytes.
@@ -81,23 +63,32 @@ func (l *List) Freeze(maxSize int) {
 
 // MoveTo empties the list into other.
 func (l *List) MoveTo(other *List) {
-	weight := other.weight + l.weight
-	l.drain(other.push)
-	other.weight = weight
+	other.Weight += l.Weight
+	l.drain(func(s *slot) { s.next, other.head = other.head, s })
 }
 
-// Release empties the list by releasing its handles.
-func (l *List) Release() { l.drain(func(s *slot) { s.release(false) }) }
+// Release empties the list by releasing its handles. CallEnded means that that is at the end of a
+// served call, when none of the handler's variables exist any more.
+func (l *List) Release(callEnded bool) { l.drain(func(s *slot) { s.release(callEnded) }) }
 
-// ReleaseAfterCall is Release at the end of a served call, when none of the
-// handler's variables exist any more.
-func (l *List) ReleaseAfterCall() { l.drain(func(s *slot) { s.release(true) }) }
-
-// Abandon empties the list, and leaves its bytes to the collector.
+// Abandon empties the list, and leaves its bytes to the collector. It is no use for wrapped memory.
 func (l *List) Abandon() { l.AbandonFor(WithItsCall) }
 
 // AbandonFor is Abandon for the given cause.
-func (l *List) AbandonFor(cause Cause) { l.drain(func(s *slot) { s.abandon(cause) }) }
+func (l *List) AbandonFor(cause Cause) {
+	l.drain(func(s *slot) {
+		s.block.abandon(cause)
+		s.release(false)
+	})
+}
+
+// MoveToHolds empties the list, and has h hold its blocks instead.
+func (l *List) MoveToHolds(h *Holds) {
+	l.drain(func(s *slot) {
+		h.add(s.block)
+		s.release(false)
+	})
+}
 
 func (l *List) drain(take func(*slot)) {
 	s := l.head

@@ -25,7 +25,7 @@ var pieces = sync.Pool{New: func() any { return new(piece) }}
 // Share returns a piece that refers to data, which the caller frees. It returns nil if data must
 // be copied instead: it is short, or not frozen, or in a Wrap and wraps is false.
 func Share(data []byte, wraps bool) mem.Buffer {
-	if len(data) < MinPiece {
+	if len(data) < MinPiece || !anyFrozen.Load() {
 		return nil
 	}
 	b := findFrozen(data)
@@ -41,20 +41,19 @@ func Share(data []byte, wraps bool) mem.Buffer {
 	return mem.NewBuffer(&p.data, p)
 }
 
-// Piece takes over a buffer from Get(MinPiece) or larger, and returns its first
-// n bytes for sending. The caller frees the result.
-func (h *Heap) Piece(pooled *[]byte, n int) mem.Buffer {
-	capacity := max(n, MinPiece)
-	clear((*pooled)[n:capacity])
-	return h.PieceOf(pooled, (*pooled)[:n:capacity])
-}
-
-// PieceOf is Piece for any part of the buffer. Its capacity is at least MinPiece, and shows
-// nothing that was in the buffer before.
-func (h *Heap) PieceOf(pooled *[]byte, part []byte) mem.Buffer {
+// Piece takes over a buffer from Get, and returns part of it for sending. The caller frees the result.
+// The part's capacity is at least MinPiece, and shows nothing that was in the buffer before.
+func (h *Heap) Piece(pooled *[]byte, part []byte) mem.Buffer {
 	p := pieces.Get().(*piece)
 	p.heap, p.pooled, p.data = h, pooled, part
 	return mem.NewBuffer(&p.data, p)
+}
+
+// Copy returns a copy of data for sending, which the caller frees.
+func (h *Heap) Copy(data []byte) mem.Buffer {
+	buf := h.Get(max(len(data), MinPiece))
+	clear((*buf)[copy(*buf, data):])
+	return h.Piece(buf, (*buf)[:len(data):len(*buf)])
 }
 
 // Get is never called: a mem.Buffer only returns memory.

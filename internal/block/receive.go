@@ -18,15 +18,14 @@ const (
 //
 // Many never do: a stream's last message, a failed call's request. If those came from
 // the pool, they would drain it, and make more garbage than unscoped ones, which have
-// their exact size. So a payload gets only what
-// the returned ones have paid for.
+// their exact size. So a payload gets only what the returned ones have paid for.
 type returns [4 * bits.UintSize]allowances
 
 type allowances struct {
 	// gets is how many buffers payloads have put in the pool, and not taken again.
-	gets allowance
+	gets atomic.Int32
 	// roundUps is how many new buffers may be rounded up, to be of use in the pool.
-	roundUps allowance
+	roundUps atomic.Int32
 }
 
 // roundUpsPerReturn is what one return pays for, as rounding adds at most a quarter.
@@ -49,42 +48,28 @@ func (r *returns) note(size int) {
 	}
 }
 
-type allowance struct{ atomic.Int32 }
-
-// spend takes one, if there is any.
-func (a *allowance) spend() bool {
-	for n := a.Load(); n > 0; n = a.Load() {
-		if a.CompareAndSwap(n, n-1) {
-			return true
-		}
-	}
-	return false
-}
-
 // Payload returns a handle to n bytes for a received payload. The caller must
 // overwrite them in full.
 func (h *Heap) Payload(n int) Handle {
 	if handle, ok := h.allocateOutsidePool(n); ok {
 		return handle
 	}
-	b := h.pooledBlock(h.payloadBuffer(n))
-	b.received = true
-	return newHandle(b, b.data)
+	return h.pooledHandle(h.payloadBuffer(n), true)
 }
 
 func (h *Heap) payloadBuffer(n int) *[]byte {
 	allowed, roundedUp := h.returns.of(n)
-	if allowed.gets.spend() {
-		buf := h.pool.GetDirty(n)
+	if addIfPositive(&allowed.gets, -1) {
+		buf := h.Pool.GetDirty(n)
 		if n < AlignedFrom || address.OfBytes(*buf)%alignment == 0 {
 			return buf
 		}
 	}
 	// This is the memory that an unscoped payload gets. If it is released, it joins the pool.
-	array, _ := h.reclaim.Array(n)
+	array, _ := h.Reclaim.Array(n)
 	switch {
 	case array != nil:
-	case allowed.roundUps.spend():
+	case addIfPositive(&allowed.roundUps, -1):
 		array = make([]byte, n, roundedUp)
 	default:
 		array = make([]byte, n)

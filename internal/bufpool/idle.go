@@ -1,22 +1,12 @@
 package bufpool
 
 import (
-	"math"
 	"math/bits"
-	"sync/atomic"
 
 	"github.com/rebuf/rebuf/internal/idle"
 )
 
 // This file keeps a pool's idle memory under its cap, and lets go of it.
-
-// currentCap returns the cap on idle bytes that is in force.
-func (p *Pool) currentCap() int64 {
-	if p.followsLimit {
-		return min(p.maxIdle, idle.Cap())
-	}
-	return p.maxIdle
-}
 
 const (
 	// A pool that follows the heap keeps one in heapShare of the heap in use, less what the
@@ -27,154 +17,102 @@ const (
 	maxFrameSized = 32 << 10
 )
 
+// Budget returns p's cap, for other idle memory to count against.
+func (p *Pool) Budget() *idle.Budget { return &p.budget }
+
 // roomFor returns how full the pool may be once it has taken a buffer of the given size.
 func (p *Pool) roomFor(size int64) int64 {
 	if !p.followsHeap {
-		return p.currentCap()
+		return p.budget.Cap()
 	}
 	inUse, allIdle := idle.Heap()
-	others := max(allIdle-p.reserved.Load(), 0)
+	others := max(allIdle-p.budget.Reserved.Load(), 0)
 	room := max(inUse/heapShare-others, minHeapRoom)
 	if size > maxFrameSized {
 		room /= 2
 	}
-	return min(room, p.currentCap())
+	return min(room, p.budget.Cap())
 }
 
-// extendCredit tries to give home, which is locked, credit for size more bytes
-// of the given class. It may unlock home meanwhile.
-func (p *Pool) extendCredit(home *shard, class int, size int64) bool {
+// reserve finds room in the budget for buf, which is of the given class, or else gives it up.
+func (p *Pool) reserve(home *shard, class int, buf *[]byte) bool {
+	size := int64(cap(*buf))
 	room := p.roomFor(size)
-	if size > room {
+	if p.budget.Reserve(size, room) {
+		return true
+	}
+	// A full pool that keeps refusing buffers evicts the unused ones of other classes, so that a
+	// change in traffic need not wait for the timer.
+	if size <= room && p.refusedBytes.Add(size) > max(room/16, size) {
+		p.refusedBytes.Store(0)
+		p.sweep(class)
+	}
+	if room == p.budget.Cap() {
+		home.mu.Lock()
+		home.bins[class].drops++
+		home.mu.Unlock()
+	}
+	// If the heap or the memory limit is the cause, buf can be reused until the next collection.
+	// Otherwise the pool would make more garbage than a sync.Pool.
+	if room < p.budget.Max {
+		p.spares[class].Add(buf)
+	}
+	return false
+}
+
+// callInCredit releases the credit of one shard, and reports false if none has any.
+func (p *Pool) callInCredit() bool {
+	creditors := p.creditors.Load()
+	if creditors == 0 {
 		return false
 	}
-	if !p.reserve(size-home.credit, room) {
-		home.mu.Unlock()
-		p.makeRoom(class, size, room)
-		home.mu.Lock()
-		if home.credit >= size {
-			return true
-		}
-		if !p.reserve(size-home.credit, room) {
-			p.refusedBytes.Add(size)
-			return false
-		}
-	}
-	home.credit = size
+	s := &p.shards[bits.TrailingZeros64(creditors)]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p.budget.Release(s.credit)
+	s.credit = 0
+	p.creditors.And(^s.bit)
 	return true
 }
 
-func (p *Pool) reserve(bytes, room int64) bool {
-	for {
-		reserved := p.reserved.Load()
-		if bytes > room-reserved {
-			return false
-		}
-		if p.reserved.CompareAndSwap(reserved, reserved+bytes) {
-			return true
-		}
-	}
-}
-
-// makeRoom calls in the shards' credit. When a full pool keeps refusing buffers, it
-// also evicts unused ones of other classes, so that a change in traffic need not wait
-// for the timer. Averaged over the Puts, neither takes longer for more shards.
-func (p *Pool) makeRoom(class int, size, room int64) {
-	for creditors := p.creditors.Load(); creditors != 0; creditors &= creditors - 1 {
-		s := &p.shards[bits.TrailingZeros64(creditors)]
-		s.mu.Lock()
-		p.reserved.Add(-s.credit)
-		s.credit = 0
-		p.creditors.And(^s.bit)
-		s.mu.Unlock()
-		if size <= room-p.reserved.Load() {
-			return
-		}
-	}
-	paidFor := p.evictionDebt.Add(-1) <= 0
-	refused := p.refusedBytes.Load()
-	if paidFor && refused >= room/16 && p.refusedBytes.CompareAndSwap(refused, 0) {
-		p.evictionDebt.Store(p.sweep(class, refused+size))
-	}
-}
-
-// eachStockedBin calls visit, under the shard's lock, for each bin that may hold buffers.
-func (p *Pool) eachStockedBin(spared int, visit func(class int, b *bin)) {
+// stockedBins yields each bin that may hold buffers, with its class, under its shard's lock.
+func (p *Pool) stockedBins(yield func(class int, b *bin) bool) {
 	for class := range p.stocked {
-		if class == spared {
-			continue
-		}
 		for shards := p.stocked[class].Load(); shards != 0; shards &= shards - 1 {
 			s := &p.shards[bits.TrailingZeros64(shards)]
 			s.mu.Lock()
-			visit(class, &s.bins[class])
-			if len(s.bins[class].idle) == 0 {
-				p.stocked[class].And(^s.bit)
-			}
+			more := yield(class, &s.bins[class])
 			s.mu.Unlock()
+			if !more {
+				return
+			}
 		}
 	}
 }
 
-const noClass = -1
-
-// sweep frees about limit bytes of the buffers that have gone unused since the last
-// sweep, in every class but spared. It returns how many bins it visited.
-func (p *Pool) sweep(spared int, limit int64) (visited int64) {
-	p.eachStockedBin(spared, func(_ int, b *bin) {
-		freed := b.discardUntouched(limit)
-		p.reserved.Add(-freed)
-		limit -= freed
-		visited++
-	})
-	return visited
+// sweep frees the buffers that have gone unused since the last sweep, in every class but spared.
+func (p *Pool) sweep(spared int) {
+	for class, b := range p.stockedBins {
+		if class != spared {
+			p.budget.Release(b.idle.Sweep())
+		}
+	}
 }
 
 // A holder is a Pool as package idle sees it.
-type holder Pool
+type holder struct{ *Pool }
 
-func (h *holder) Bytes() (bytes int64) {
-	(*Pool)(h).eachStockedBin(noClass, func(_ int, b *bin) { bytes += int64(b.idleBytes) })
+func (h holder) Sweep() { h.sweep(-1) }
+
+func (h holder) Bytes() (bytes int64) {
+	for _, b := range h.stockedBins {
+		bytes += b.idle.Bytes
+	}
 	return bytes
 }
 
-func (h *holder) Sweep() { (*Pool)(h).sweep(noClass, math.MaxInt64) }
-
-func (h *holder) Yield() {
-	p := (*Pool)(h)
-	p.eachStockedBin(noClass, func(class int, b *bin) {
-		for _, buf := range b.idle {
-			p.spares[class].Add(buf)
-		}
-		p.reserved.Add(-b.discardAll())
-	})
-}
-
-// Budget returns p's cap, for other idle memory to count against.
-func (p *Pool) Budget() idle.Budget { return (*budget)(p) }
-
-// A budget is a Pool's cap, for idle memory that is not in buffers.
-type budget Pool
-
-func (b *budget) Reserve(bytes int64) idle.Verdict {
-	p := (*Pool)(b)
-	room := p.currentCap()
-	if p.reserve(bytes, room) {
-		return idle.Keep
+func (h holder) Yield() {
+	for class, b := range h.stockedBins {
+		h.budget.Release(b.idle.Empty(&h.spares[class]))
 	}
-	p.makeRoom(noClass, bytes, room)
-	switch {
-	case p.reserve(bytes, room):
-		return idle.Keep
-	case room < p.maxIdle:
-		return idle.Spare
-	}
-	p.refusedBytes.Add(bytes)
-	return idle.Drop
 }
-
-func (b *budget) Release(bytes int64) { b.reserved.Add(-bytes) }
-
-func (b *budget) FollowsLimit() bool { return b.followsLimit }
-
-func (b *budget) Reserved() *atomic.Int64 { return b.reserved }

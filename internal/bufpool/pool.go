@@ -3,6 +3,7 @@
 package bufpool
 
 import (
+	"cmp"
 	"fmt"
 	"math/bits"
 	"runtime"
@@ -13,10 +14,9 @@ import (
 
 // A Pool is a set of idle buffers, sorted into size classes. It is safe for concurrent use.
 type Pool struct {
-	classes                   classTable
-	maxIdle                   int64
-	followsLimit, followsHeap bool // as in Config
-	shards                    []shard
+	classes     classTable
+	followsHeap bool // as in Config
+	shards      []shard
 
 	// stocked has, for each class, a bit for each shard that may hold a buffer
 	// of it. A bit changes only under its shard's lock. It is cleared when a
@@ -27,12 +27,10 @@ type Pool struct {
 	// affinity maps goroutines, by a hash of their stacks, to shards.
 	affinity [1 << affinityBits]atomic.Uint32
 
-	// reserved is the idle bytes plus the shards' credit: at most the cap.
-	reserved *atomic.Int64
+	// budget has reserved the idle bytes and the shards' credit.
+	budget idle.Budget
 	// refusedBytes is what was dropped for lack of room since the last eviction.
 	refusedBytes atomic.Int64
-	// evictionDebt is how many rejected Puts to wait for before the next eviction.
-	evictionDebt atomic.Int64
 	// spares has, for each class, the buffers that the heap or the memory limit left no room for.
 	spares   []idle.Spares[[]byte]
 	watch    idle.Watch
@@ -60,9 +58,9 @@ func Defaults() Config {
 // New returns an empty pool.
 func New(c Config) *Pool {
 	idle.ReadLimit()
-	p := &Pool{classes: newClassTable(c.Sizes), maxIdle: int64(c.MaxIdle), reserved: new(atomic.Int64)}
-	p.followsLimit, p.followsHeap = c.FollowsLimit, c.FollowsHeap
-	p.watch.Init((*holder)(p), c.FollowsLimit, p.reserved)
+	p := &Pool{classes: newClassTable(c.Sizes), followsHeap: c.FollowsHeap}
+	p.budget = idle.Budget{Max: int64(c.MaxIdle), FollowsLimit: c.FollowsLimit, CallIn: p.callInCredit, Reserved: new(atomic.Int64)}
+	p.watch.Init(holder{p}, &p.budget)
 	p.spares = make([]idle.Spares[[]byte], p.classes.count)
 	p.stocked = make([]atomic.Uint64, p.classes.count)
 	p.shift.demands = make([]demand, p.classes.count)
@@ -131,99 +129,77 @@ func allocate(length, capacity int) *[]byte {
 	return &header.buf
 }
 
-// search looks in every shard for a buffer of the wanted class, and then of
-// larger ones up to twice n. It records the outcome, a miss included.
+// search looks for a buffer of the wanted class, and then of larger ones up to twice n. It counts
+// the outcome, a miss included.
 func (p *Pool) search(home *shard, wanted, n int) *[]byte {
-	for class := wanted; class < p.classes.count; class++ {
-		if class > wanted && p.classes.sizes[class]-n > n {
-			break
-		}
-		for candidates := p.stocked[class].Load(); candidates != 0; {
-			// Starting from home keeps searchers out of each other's way.
-			next := candidates &^ (home.bit - 1)
-			if next == 0 {
-				next = candidates
-			}
-			s := &p.shards[bits.TrailingZeros64(next)]
-			candidates &^= s.bit
-			if buf := p.takeFrom(s, class, wanted); buf != nil {
-				return buf
-			}
-		}
-		if buf := p.spares[class].Take(); buf != nil {
-			home.mu.Lock()
-			home.bins[wanted].countReuse(class == wanted)
-			home.mu.Unlock()
-			return buf
-		}
+	buf, class := p.takeAny(home, wanted), wanted
+	for buf == nil && class+1 < p.classes.count && p.classes.sizes[class+1]-n <= n {
+		class++
+		buf = p.takeAny(home, class)
 	}
-	p.missed(home, wanted)
-	return nil
-}
-
-func (p *Pool) missed(home *shard, class int) {
+	var gets uint64
 	home.mu.Lock()
-	home.bins[class].misses++
-	gets := home.gets
-	home.gets = 0
+	switch b := &home.bins[wanted]; {
+	case buf == nil:
+		b.misses++
+		gets, home.gets = home.gets, 0
+	case class == wanted:
+		b.hits++
+	default:
+		b.borrows++
+	}
 	home.mu.Unlock()
-	p.noteMiss(gets)
-}
-
-func (p *Pool) takeFrom(s *shard, class, wanted int) *[]byte {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	buf := p.pop(s, class)
 	if buf == nil {
-		p.stocked[class].And(^s.bit)
-	} else {
-		s.bins[wanted].countReuse(class == wanted)
+		p.noteMiss(gets)
 	}
 	return buf
 }
 
+// takeAny returns a buffer of the given class from any shard, or else a spare, or nil.
+func (p *Pool) takeAny(home *shard, class int) *[]byte {
+	for candidates := p.stocked[class].Load(); candidates != 0; {
+		// Starting from home keeps searchers out of each other's way.
+		s := &p.shards[bits.TrailingZeros64(cmp.Or(candidates&^(home.bit-1), candidates))]
+		candidates &^= s.bit
+		s.mu.Lock()
+		buf := p.pop(s, class)
+		if buf == nil {
+			p.stocked[class].And(^s.bit)
+		}
+		s.mu.Unlock()
+		if buf != nil {
+			return buf
+		}
+	}
+	return p.spares[class].Take()
+}
+
 // Put takes a buffer over. It joins the largest class that its capacity covers, if there is one.
 func (p *Pool) Put(buf *[]byte) {
-	if buf == nil || cap(*buf) == 0 {
+	if buf == nil || cap(*buf) < p.classes.sizes[0] {
 		return
 	}
-	size := cap(*buf)
-	class := p.classes.roundUp(size)
+	class, size := p.classes.roundUp(cap(*buf)), int64(cap(*buf))
 	if class == p.classes.count {
 		return
 	}
-	if p.classes.sizes[class] > size {
+	if p.classes.sizes[class] > cap(*buf) {
 		class--
-		if class < 0 {
-			return
-		}
 	}
 	home := p.lockHome()
-	if home.credit < int64(size) {
-		extended := p.extendCredit(home, class, int64(size))
-		if !extended {
-			p.refuse(home, class, buf)
+	if home.credit >= size {
+		home.credit -= size
+	} else {
+		home.mu.Unlock()
+		if !p.reserve(home, class, buf) {
 			return
 		}
+		home.mu.Lock()
 	}
-	home.push(class, buf)
+	home.bins[class].idle.Push(buf, size)
 	if stocked := &p.stocked[class]; stocked.Load()&home.bit == 0 {
 		stocked.Or(home.bit)
 	}
 	home.mu.Unlock()
 	p.watch.Holding()
-}
-
-// refuse leaves buf to the collector, and unlocks home. If the heap or the memory limit is
-// the cause, buf can be reused until the next collection, or the pool would make more
-// garbage than a sync.Pool.
-func (p *Pool) refuse(home *shard, class int, buf *[]byte) {
-	room := p.roomFor(int64(cap(*buf)))
-	if room == p.currentCap() {
-		home.bins[class].drops++
-	}
-	home.mu.Unlock()
-	if room < p.maxIdle {
-		p.spares[class].Add(buf)
-	}
 }

@@ -1,11 +1,10 @@
 package bufpool
 
 import (
-	"math"
-	"slices"
 	"sync"
 
 	"github.com/rebuf/rebuf/internal/address"
+	"github.com/rebuf/rebuf/internal/idle"
 )
 
 const (
@@ -30,23 +29,8 @@ type shard struct {
 
 // A bin is one class within one shard.
 type bin struct {
-	// idle is a stack, so the buffer most likely to be cached goes out first.
-	idle      []*[]byte
-	idleBytes int
-	// untouched counts the buffers at its bottom that no Get has reached since
-	// the last sweep.
-	untouched int
-
-	hits, misses, borrows, drops uint64
-}
-
-// countReuse counts a Get that was served from this class, or else from a larger one.
-func (b *bin) countReuse(sameClass bool) {
-	if sameClass {
-		b.hits++
-	} else {
-		b.borrows++
-	}
+	idle                         idle.Stack[[]byte]
+	hits, borrows, misses, drops uint64
 }
 
 // lockHome locks and returns the calling goroutine's shard. Go does not tell
@@ -65,54 +49,10 @@ func (p *Pool) lockHome() *shard {
 
 // pop returns a buffer from s, which is locked, or nil.
 func (p *Pool) pop(s *shard, class int) *[]byte {
-	b := &s.bins[class]
-	top := len(b.idle) - 1
-	if top < 0 {
-		return nil
-	}
-	buf := b.idle[top]
-	b.idle[top] = nil
-	b.idle = b.idle[:top]
-	b.untouched = min(b.untouched, top)
-	b.idleBytes -= cap(*buf)
-	s.credit += int64(cap(*buf))
-	if p.creditors.Load()&s.bit == 0 {
+	buf, size := s.bins[class].idle.Pop()
+	s.credit += size
+	if buf != nil && p.creditors.Load()&s.bit == 0 {
 		p.creditors.Or(s.bit)
 	}
 	return buf
-}
-
-func (s *shard) push(class int, buf *[]byte) {
-	s.credit -= int64(cap(*buf))
-	b := &s.bins[class]
-	if b.idle == nil {
-		// A smaller array would share its cache line with another shard's.
-		b.idle = make([]*[]byte, 0, cacheLine/8)
-	}
-	b.idle = append(b.idle, buf)
-	b.idleBytes += cap(*buf)
-}
-
-// discardUntouched lets go of untouched buffers, oldest first, until it has
-// freed limit bytes. It starts a new period, and returns the bytes freed.
-func (b *bin) discardUntouched(limit int64) (freed int64) {
-	count := 0
-	for ; count < b.untouched && freed < limit; count++ {
-		freed += int64(cap(*b.idle[count]))
-	}
-	if count > 0 {
-		b.idle = slices.Delete(b.idle, 0, count)
-		if len(b.idle) == 0 {
-			b.idle = nil
-		}
-		b.idleBytes -= int(freed)
-	}
-	b.untouched = len(b.idle)
-	return freed
-}
-
-// discardAll empties b, and returns the bytes freed.
-func (b *bin) discardAll() (freed int64) {
-	b.untouched = len(b.idle)
-	return b.discardUntouched(math.MaxInt64)
 }

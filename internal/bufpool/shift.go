@@ -29,40 +29,37 @@ type shiftWatch struct {
 }
 
 type demand struct {
-	gets, reviewed uint64 // the Gets so far, and those at the last review
-	deserted       bool
-	emptiedAt      time.Time
+	gets      uint64 // at the last review
+	deserted  bool
+	emptiedAt time.Time
 }
 
-// noteMiss is told of each miss, with its shard's Gets since the one before.
+// noteMiss is told of each miss, with its shard's Gets since the one before. When there have been
+// enough, it empties each class that no Get since the last review could have used.
 func (p *Pool) noteMiss(gets uint64) {
-	if p.shift.reported.Add(gets) >= p.shift.getsBeforeEviction.Load() {
-		p.reviewDemand()
-	}
-}
-
-// reviewDemand empties each class that no Get since the last review could have used.
-func (p *Pool) reviewDemand() {
 	w := &p.shift
-	if !w.mu.TryLock() {
+	required := w.getsBeforeEviction.Load()
+	if w.reported.Add(gets) < required || !w.mu.TryLock() {
 		return
 	}
 	defer w.mu.Unlock()
-	required := w.getsBeforeEviction.Load()
-	unreviewed := p.countGets()
+	classes, unreviewed := p.classStats(), uint64(0) // a shard may report Gets from before the last review
+	for class, stats := range classes {
+		unreviewed += stats.gets() - w.demands[class].gets
+	}
 	if unreviewed < required {
 		w.reported.Store(unreviewed)
 		return
 	}
 	w.reported.Store(0)
 	now, largestWanted, regretted := time.Now(), 0, false
-	for class := range w.demands {
-		d, size := &w.demands[class], p.classes.sizes[class]
-		if d.gets != d.reviewed {
-			d.reviewed, largestWanted = d.gets, size
+	for class, stats := range classes {
+		d := &w.demands[class]
+		if stats.gets() != d.gets {
+			d.gets, largestWanted = stats.gets(), stats.Size
 		}
 		// A Get borrows from classes up to twice its size.
-		d.deserted = largestWanted < size-size/2
+		d.deserted = largestWanted < stats.Size-stats.Size/2
 		if !d.deserted {
 			regretted = regretted || now.Sub(d.emptiedAt) < 2*idle.SweepPeriod
 			d.emptiedAt = time.Time{}
@@ -70,37 +67,12 @@ func (p *Pool) reviewDemand() {
 	}
 	if regretted {
 		w.getsBeforeEviction.Store(min(8*required, maxGetsBeforeEviction))
-	} else {
-		p.emptyDeserted(now)
+		return
 	}
-}
-
-// countGets brings the demands up to date, and returns the Gets since the last review.
-func (p *Pool) countGets() (unreviewed uint64) {
-	demands := p.shift.demands
-	for class := range demands {
-		demands[class].gets = 0
-	}
-	for i := range p.shards {
-		s := &p.shards[i]
-		s.mu.Lock()
-		for class := range s.bins {
-			b := &s.bins[class]
-			demands[class].gets += b.hits + b.borrows + b.misses
-		}
-		s.mu.Unlock()
-	}
-	for _, d := range demands {
-		unreviewed += d.gets - d.reviewed
-	}
-	return unreviewed
-}
-
-func (p *Pool) emptyDeserted(now time.Time) {
-	p.eachStockedBin(noClass, func(class int, b *bin) {
-		if d := &p.shift.demands[class]; d.deserted && len(b.idle) > 0 {
-			p.reserved.Add(-b.discardAll())
+	for class, b := range p.stockedBins {
+		if d := &w.demands[class]; d.deserted && b.idle.Bytes > 0 {
+			p.budget.Release(b.idle.Empty(nil))
 			d.emptiedAt = now
 		}
-	})
+	}
 }

@@ -16,14 +16,22 @@ type ClassStats struct {
 	IdleBytes                    int
 }
 
+func (c ClassStats) gets() uint64 { return c.Hits + c.Borrows + c.Misses }
+
 // Stats returns a consistent snapshot, for which it pauses the pool briefly.
 func (p *Pool) Stats() Stats {
 	idle.ReadLimit()
-	stats := Stats{
-		Classes:      make([]ClassStats, p.classes.count),
-		MaxIdleBytes: int(p.currentCap()),
-		Unpooled:     p.unpooled.Load(),
+	stats := Stats{Classes: p.classStats(), Unpooled: p.unpooled.Load()}
+	for _, class := range stats.Classes {
+		stats.IdleBytes += class.IdleBytes
 	}
+	// A cap that has just been lowered takes effect at the next collection.
+	stats.MaxIdleBytes = max(int(p.budget.Cap()), stats.IdleBytes)
+	return stats
+}
+
+func (p *Pool) classStats() []ClassStats {
+	classes := make([]ClassStats, p.classes.count)
 	// Nothing else holds two of these locks, so taking all cannot deadlock.
 	for i := range p.shards {
 		p.shards[i].mu.Lock()
@@ -31,18 +39,15 @@ func (p *Pool) Stats() Stats {
 	for i := range p.shards {
 		s := &p.shards[i]
 		for class := range s.bins {
-			b, c := &s.bins[class], &stats.Classes[class]
+			b, c := &s.bins[class], &classes[class]
 			c.Size = p.classes.sizes[class]
 			c.Hits += b.hits
 			c.Borrows += b.borrows
 			c.Misses += b.misses
 			c.Drops += b.drops
-			c.IdleBytes += b.idleBytes
-			stats.IdleBytes += b.idleBytes
+			c.IdleBytes += int(b.idle.Bytes)
 		}
 		s.mu.Unlock()
 	}
-	// A cap that has just been lowered takes effect at the next collection.
-	stats.MaxIdleBytes = max(stats.MaxIdleBytes, stats.IdleBytes)
-	return stats
+	return classes
 }

@@ -4,13 +4,17 @@ package check
 
 import (
 	"fmt"
-	"iter"
+	"regexp"
 	"runtime"
-	"slices"
 	"strings"
 )
 
-const module = "github.com/rebuf/rebuf"
+// Most of rebuf's own functions only move or watch memory. Those of interceptors, and of package scope's
+// exported types, do more: they show which event ended a lifetime.
+var (
+	machinery = regexp.MustCompile(`^github\.com/rebuf/rebuf/(internal/|rebuftest\.)`)
+	events    = regexp.MustCompile(`/internal/(grpcadapter\.|scope\.\(\*[A-Z])`)
+)
 
 // A Stack is the innermost frames of a call stack. It is cheap to record, since
 // names are only looked up for a report. The zero Stack is empty.
@@ -22,42 +26,16 @@ func Here() (s Stack) {
 	return s
 }
 
-func (s *Stack) frames() iter.Seq[runtime.Frame] {
-	return func(yield func(runtime.Frame) bool) {
-		depth := slices.Index(s[:], 0)
-		if depth < 0 {
-			depth = len(s)
-		}
-		frames := runtime.CallersFrames(s[:depth])
-		for more := depth > 0; more; {
-			var frame runtime.Frame
-			frame, more = frames.Next()
-			if !yield(frame) {
-				return
-			}
-		}
-	}
-}
-
 // String returns two lines for each frame, as a panic prints them, starting at
 // the first that says what the program or gRPC was doing.
 func (s *Stack) String() string {
 	var text strings.Builder
-	for frame := range s.frames() {
-		if isMachinery(frame.Function) && text.Len() == 0 || frame.Function == "runtime.goexit" {
-			continue
+	frames := runtime.CallersFrames(s[:])
+	for frame, _ := frames.Next(); frame.PC != 0; frame, _ = frames.Next() {
+		leads := text.Len() == 0 && machinery.MatchString(frame.Function) && !events.MatchString(frame.Function)
+		if !leads && frame.Function != "runtime.goexit" {
+			fmt.Fprintf(&text, "%s\n\t%s:%d\n", frame.Function, frame.File, frame.Line)
 		}
-		fmt.Fprintf(&text, "%s\n\t%s:%d\n", frame.Function, frame.File, frame.Line)
 	}
 	return text.String()
-}
-
-// isMachinery reports whether a function only moves or watches memory. Those of
-// scopes and interceptors do more: they show which event ended a lifetime.
-func isMachinery(function string) bool {
-	name, ours := strings.CutPrefix(function, module+"/")
-	if !ours || strings.HasPrefix(name, "internal/scope.") || strings.HasPrefix(name, "internal/grpcadapter.") {
-		return false
-	}
-	return strings.HasPrefix(name, "internal/") || strings.HasPrefix(name, "rebuftest.")
 }

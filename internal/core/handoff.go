@@ -2,13 +2,10 @@ package core
 
 import (
 	"sync"
-	"sync/atomic"
 	"weak"
 
 	"github.com/rebuf/rebuf/internal/address"
 )
-
-const handoffBits = 10
 
 // A handoff passes a value along with a message, which is a pointer, from the codec
 // to a stats handler or an interceptor. The other end may never come for it, so a
@@ -16,11 +13,7 @@ const handoffBits = 10
 // That is rare, as the two ends are microseconds apart, and must only cost speed.
 type handoff[T any] struct {
 	tickets sync.Pool
-	slots   [1 << handoffBits]struct {
-		mu      sync.Mutex
-		message atomic.Uintptr // written under mu
-		ticket  weak.Pointer[ticket[T]]
-	}
+	slots   address.Map[weak.Pointer[ticket[T]]]
 }
 
 // A ticket is recycled with its weak pointer, which is slow to make.
@@ -31,6 +24,9 @@ type ticket[T any] struct {
 	value   T
 }
 
+// slotOf has few results, so that the tickets that nobody takes cannot pile up.
+func slotOf(m any) uintptr { return uintptr(address.Spread(address.OfObject(m), 10)) }
+
 func (h *handoff[T]) put(m any, value T) {
 	t, ok := h.tickets.Get().(*ticket[T])
 	if !ok {
@@ -38,31 +34,21 @@ func (h *handoff[T]) put(m any, value T) {
 		t.self = weak.Make(t)
 	}
 	t.message, t.value = m, value
-	key := address.OfObject(m)
-	slot := &h.slots[address.Spread(key, handoffBits)]
-	slot.mu.Lock()
-	slot.message.Store(key)
-	slot.ticket = t.self
-	slot.mu.Unlock()
+	h.slots.Edit(slotOf(m), func(weak.Pointer[ticket[T]]) weak.Pointer[ticket[T]] { return t.self })
 }
 
 // take removes and returns m's value. M may be of any type.
 func (h *handoff[T]) take(m any) (value T) {
-	key := address.OfObject(m)
-	slot := &h.slots[address.Spread(key, handoffBits)]
-	if slot.message.Load() != key {
-		return value
-	}
-	slot.mu.Lock()
-	defer slot.mu.Unlock()
-	t := slot.ticket.Value()
-	if t == nil || t.message != m {
-		return value
-	}
-	value = t.value
-	slot.message.Store(0)
-	slot.ticket = weak.Pointer[ticket[T]]{}
-	*t = ticket[T]{self: t.self}
-	h.tickets.Put(t)
+	h.slots.Update(slotOf(m), func(ref weak.Pointer[ticket[T]]) (none weak.Pointer[ticket[T]]) {
+		t := ref.Value()
+		if t != nil && t.message != m {
+			return ref
+		}
+		if t != nil {
+			value, *t = t.value, ticket[T]{self: t.self}
+			h.tickets.Put(t)
+		}
+		return none
+	})
 	return value
 }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rebuf/rebuf/internal/address"
@@ -9,86 +10,107 @@ import (
 	"github.com/rebuf/rebuf/internal/table"
 )
 
-// outgoing has the messages that are being sent, for those senders that need to know what became
-// of them. It covers the whole process, since one Recycler's options may meet another's codec.
-var outgoing linkTable[sending]
+// outgoing has the messages that are being sent. It covers the whole process, since one Recycler's
+// options may meet another's codec.
+var outgoing address.Map[Sending]
 
-type sending struct {
-	reply       uintptr // the address of a unary call's reply, or 0
-	sharesWraps bool
+// A Sending is what a message's sender and the codec tell each other.
+type Sending struct {
+	Method      *scope.Method // where to count the encoding, or nil
+	Reply       uintptr       // the address of a unary call's reply, or 0
+	SharesWraps bool          // whether the bytes of a Wrap may go by reference
+
+	watched bool        // by WatchSend
+	call    *scope.Call // whose unary response it is, or nil
 	// shared means that another sender has had the same message meanwhile, perhaps with another codec.
-	shared  bool
-	encoded bool
-	size    int
+	shared, encoded bool
+	size            int
 }
 
-// WatchSend has send pass v, or a shallow copy, to a transport. If sharesWraps, the bytes of a Wrap may
-// go by reference. Reply is as for IsWatched, or 0. It reports whether a codec of rebuf's has certainly
-// encoded what was sent, and if so to what size.
-func WatchSend(v any, reply uintptr, sharesWraps bool, send func(any) error) (size int, encoded bool, err error) {
-	if !outgoing.insert(v, sending{reply: reply, sharesWraps: sharesWraps}) {
-		if table.Of(v) != nil && address.OfObject(v) != 0 { // it is being sent on several streams at once
-			return WatchSend(parts.ShallowCopy(v.(proto.Message)), reply, sharesWraps, send)
+// Encode returns m's pieces, which the caller frees. M is of type t, and is only read. Unless
+// sharesWraps is true, the bytes of a Wrap go by reference only where m's sender has allowed it.
+func (r *Recycler) Encode(m proto.Message, t *table.Type, sharesWraps bool) (mem.BufferSlice, error) {
+	var s Sending
+	pieces, shared, err := r.coder.Encode(m, t, func(size int) bool {
+		s = NoteEncoding(m, size)
+		if s.call != nil {
+			s.call.Encoding(size)
 		}
-		outgoing.update(v, func(s *sending) { s.shared, s.sharesWraps = true, s.sharesWraps && sharesWraps })
+		return sharesWraps || s.SharesWraps
+	})
+	if s.Method != nil {
+		s.Method.Copied.Add(pieces.Len() - shared)
+		s.Method.Shared.Add(shared)
+	}
+	return pieces, err
+}
+
+// NoteEncoding tells v's sender, if one is watching, that a codec of rebuf's answers for v's memory.
+func NoteEncoding(v any, size int) Sending {
+	return outgoing.Update(address.OfObject(v), func(s Sending) Sending {
+		s.encoded, s.size = true, size
+		return s
+	})
+}
+
+// WatchSend has send pass v, or a shallow copy, to a transport. It reports whether a codec of rebuf's has
+// certainly encoded what was sent, and if so to what size.
+//
+// The codec knows a message by its address alone. So one that is being sent elsewhere too, or is a
+// response, is copied: the interceptor that sends a response on may yet write to it.
+func WatchSend(v any, s Sending, send func(any) error) (size int, encoded bool, err error) {
+	key := address.OfObject(v)
+	s.watched = true
+	if outgoing.Insert(key, s) {
+		defer func() { // on a panic too, or the entry would be that of the next message at this address
+			s := outgoing.Remove(key)
+			size, encoded = s.size, s.encoded && !s.shared
+		}()
 		return 0, false, send(v)
 	}
-	defer func() { // on a panic too, or the entry would be that of the next message at this address
-		s, _ := outgoing.remove(v)
-		size, encoded = s.size, s.encoded && !s.shared
-	}()
+	if table.Of(v) != nil && key != 0 {
+		return WatchSend(parts.ShallowCopy(v.(proto.Message)), s, send)
+	}
+	outgoing.Update(key, func(first Sending) Sending {
+		first.shared, first.SharesWraps = true, first.SharesWraps && s.SharesWraps
+		return first
+	})
 	return 0, false, send(v)
 }
 
 // IsWatched reports whether WatchSend has v already for the unary call whose reply is at the given address.
-func IsWatched(v any, reply uintptr) (watched bool) {
-	outgoing.update(v, func(s *sending) { watched = reply != 0 && s.reply == reply })
-	return watched
+func IsWatched(v any, reply uintptr) bool {
+	return reply != 0 && outgoing.Get(address.OfObject(v)).Reply == reply
 }
 
-// NoteEncoding tells v's sender, if one is watching, that a codec of rebuf's answers for v's memory.
-// It reports whether the bytes of a Wrap may go by reference.
-func NoteEncoding(v any, size int) (sharesWraps bool) {
-	outgoing.update(v, func(s *sending) {
-		s.encoded, s.size = true, size
-		sharesWraps = s.sharesWraps
+// CountSend has send pass v to a transport, and its encoding counted for method, which may be nil.
+func CountSend(v any, method *scope.Method, send func(any) error) error {
+	if method == nil {
+		return send(v)
+	}
+	earlier := outgoing.Edit(address.OfObject(v), func(s Sending) Sending {
+		s.Method = method
+		return s
 	})
-	return sharesWraps
+	if earlier == (Sending{}) {
+		defer withdraw(v)
+	}
+	return send(v)
 }
 
-// A response is a unary call's, which waits for it to be encoded.
-type response struct {
-	message proto.Message // keeps its address from being reused
-	call    *scope.Call
-}
+func withdraw(v any) { outgoing.Remove(address.OfObject(v)) }
 
-// Respond returns the response to pass on in place of m, and has call told of its encoding.
-func (r *Recycler) Respond(call *scope.Call, m proto.Message) proto.Message {
-	if address.OfObject(m) == 0 { // a copy would not be nil, and no codec can find memory in it
+// Respond returns the response to pass on in place of m, which a handler of method has returned, and
+// has call told of its encoding.
+func Respond(call *scope.Call, method *scope.Method, m proto.Message) proto.Message {
+	switch {
+	case address.OfObject(m) == 0: // a copy would not be nil, and no codec can find memory in it
 		call.Respond(m, nil)
 		call.Encoding(0)
-		return m
+	case !call.IsResponse(m): // or else an interceptor of ours further in has seen to it
+		m = parts.ShallowCopy(m) // other calls may be returning the same one
+		outgoing.Insert(address.OfObject(m), Sending{Method: method, SharesWraps: true, call: call})
+		call.Respond(m, withdraw)
 	}
-	// The codec knows a response by its address alone, and other calls may be
-	// returning the same one. An interceptor of ours further in may have seen to that.
-	if !call.IsResponse(m) {
-		m = parts.ShallowCopy(m)
-	}
-	r.links.responses.insert(m, response{m, call})
-	call.Respond(m, r)
 	return m
-}
-
-// WithdrawResponse implements scope.Codec.
-func (r *Recycler) WithdrawResponse(v any) { r.links.responses.remove(v) }
-
-// ApartFromResponse returns what a stream or a client call should send for v. That is v, unless
-// it is a response that an interceptor is also sending elsewhere. That encoding must not pass for
-// the response's own, since the interceptor may yet write to it.
-func (r *Recycler) ApartFromResponse(v any) any {
-	// A foreign value may have the address of a response, as a struct that starts with it does.
-	if r.links == nil || !r.links.responses.has(v) || table.Of(v) == nil {
-		return v
-	}
-	return parts.ShallowCopy(v.(proto.Message))
 }

@@ -27,8 +27,8 @@ type rig struct {
 
 func newRig() *rig {
 	p, _ := pool.New()
-	r := core.New(core.Settings{Pool: (*bufpool.Pool)(p), Scoped: []string{"/a.B/C"}}, grpcadapter.NewCodec)
-	return &rig{r, r.Codec(), p}
+	r := core.New(core.Settings{Pool: (*bufpool.Pool)(p), Scoped: []string{"/a.B/C"}})
+	return &rig{r, grpcadapter.NewCodec(r), p}
 }
 
 // decodeNumbered gives m a payload whose bytes and length follow from id.
@@ -55,10 +55,10 @@ func TestEachOfManyReceiversGetsItsOwnLoan(t *testing.T) {
 				t.Fatalf("message %d was recycled with another", id)
 			}
 			loan, _ := r.Collect(&messages[id])
-			if loan.Weight() != loanSize+id {
-				t.Fatalf("message %d has a loan of %d bytes, want %d", id, loan.Weight(), loanSize+id)
+			if loan.Weight != loanSize+id {
+				t.Fatalf("message %d has a loan of %d bytes, want %d", id, loan.Weight, loanSize+id)
 			}
-			loan.Release()
+			loan.Release(false)
 		}
 	}
 }
@@ -70,18 +70,18 @@ func TestMessageBorrowsOnlyWhileExpected(t *testing.T) {
 	}
 	r.decodeNumbered(t, m, 1)
 	if loan, decoded := r.Collect(m); loan.Empty() || !decoded {
-		t.Errorf("the receiver has %d bytes and decoded = %v, want a payload", loan.Weight(), decoded)
+		t.Errorf("the receiver has %d bytes and decoded = %v, want a payload", loan.Weight, decoded)
 	}
 	r.Expect(m, message.LendPayloads)
 	if _, decoded := r.Collect(m); decoded {
 		t.Error("a message that was not decoded is reported as decoded")
 	}
-	before := r.Heap().Borrowed()
+	before := r.Heap.Borrowed()
 	r.Expect(m, message.LendNothing)
 	r.decodeNumbered(t, m, 2)
 	r.Collect(m)
 	r.decodeNumbered(t, m, 3)
-	if r.Heap().Borrowed() > before {
+	if r.Heap.Borrowed() > before {
 		t.Error("a message that nobody wants to borrow for was lent memory")
 	}
 }
@@ -101,9 +101,9 @@ func TestLateLoanGoesToNoOtherMessage(t *testing.T) {
 		<-started
 		loan, _ := r.Collect(m)
 		decoding.Wait()
-		if !loan.Empty() && loan.Weight() != loanSize+id {
-			t.Fatalf("message %d has a loan of %d bytes", id, loan.Weight())
+		if !loan.Empty() && loan.Weight != loanSize+id {
+			t.Fatalf("message %d has a loan of %d bytes", id, loan.Weight)
 		}
-		loan.Release()
+		loan.Release(false)
 	}
 }

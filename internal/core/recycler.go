@@ -7,19 +7,19 @@
 //
 //   - receivers: a stream's message or a unary reply, while it is being received;
 //   - requests: a unary request, from its decoding until its call collects it;
-//   - responses: a unary response, from its handler's return until it is encoded;
-//   - outgoing: a message whose sender needs to know how it was encoded;
-//   - senders: any message that is about to be encoded, for statistics.
+//   - outgoing: a message that is being sent, or a response that waits to be.
 package core
 
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
 
+	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/bufpool"
 	"github.com/rebuf/rebuf/internal/check/sample"
@@ -29,36 +29,46 @@ import (
 	"github.com/rebuf/rebuf/internal/reclaim"
 	"github.com/rebuf/rebuf/internal/scope"
 	"github.com/rebuf/rebuf/internal/survey"
+	"github.com/rebuf/rebuf/internal/table"
 )
 
-// A Recycler is what package rebuf's is defined on, so it exports no field. They are constant.
+// A Handle is what package rebuf's Recycler is defined on, so it exports no field.
+type Handle struct{ recycler Recycler }
+
+// Open returns the state behind h, or nil if h is nil.
+func (h *Handle) Open() *Recycler {
+	if h == nil {
+		return nil
+	}
+	return &h.recycler
+}
+
+// A Recycler is the state of one of package rebuf's. Its fields are constant.
 type Recycler struct {
-	settings Settings
-	heap     *block.Heap
-	coder    *message.Coder
-	made     *reclaim.Bytes           // for Make
-	methods  map[string]*scope.Method // by full name
-	links    *links                   // nil without scopes
-	survey   *survey.Survey           // nil without one
-	dryRun   *dryRun                  // nil without one
-	codec    encoding.CodecV2
-	// allocatedBefore is what the process had allocated when the Recycler was made.
-	allocatedBefore int64
+	Handle   *Handle
+	Settings Settings
+	Heap     *block.Heap
+	Codec    encoding.CodecV2         // the one that the application may ask for; package rebuf sets it
+	Made     *reclaim.Bytes           // for Make
+	Methods  map[string]*scope.Method // the scoped ones, by full name
+	Survey   *survey.Survey           // nil without one
+	// Delegated counts the messages that have gone to another codec.
+	Delegated block.Counter
+	// AllocatedBefore is the value that AllocatedMetric had when the Recycler was made.
+	AllocatedBefore int64
 
-	delegated block.Counter
-	logged    sync.Map // the keys of LogOnce
+	coder     *message.Coder
+	receivers *address.Map[receiver] // nil without scopes
+	requests  *requests              // the same
+	dryRun    *dryRun                // nil without one
+	logged    sync.Map               // the keys of LogOnce
 }
 
-// links are those tables of the package comment that only scopes need.
-type links struct {
-	receivers linkTable[receiver]
-	requests  requests
-	responses linkTable[response]
-	senders   marks
-}
+// AllocatedMetric is the runtime's count of all the bytes that the process has allocated.
+const AllocatedMetric = "/gc/heap/allocs:bytes"
 
-// New returns a Recycler. NewCodec makes the codec that the application may ask it for.
-func New(s Settings, newCodec func(*Recycler) encoding.CodecV2) *Recycler {
+// New returns a Recycler.
+func New(s Settings) *Recycler {
 	if change := override.Load(); change != nil {
 		(*change)(&s)
 	}
@@ -67,72 +77,49 @@ func New(s Settings, newCodec func(*Recycler) encoding.CodecV2) *Recycler {
 		config.FollowsHeap = len(s.Scoped) == 0 // payloads are then garbage, and collections frequent
 		s.Pool = bufpool.New(config)
 	}
-	r := &Recycler{settings: s, methods: make(map[string]*scope.Method, len(s.Scoped))}
-	r.allocatedBefore = idle.ReadMetric(allocatedMetric)
+	handle, methods := new(Handle), make(map[string]*scope.Method, len(s.Scoped))
+	r := handle.Open()
+	r.Handle, r.Settings, r.Methods, r.AllocatedBefore = handle, s, methods, idle.ReadMetric(AllocatedMetric)
 	var forPayloads *reclaim.Bytes
-	r.made, forPayloads = s.newReclaim()
-	r.heap = block.NewHeap(s.Pool, forPayloads, s.Watcher)
-	r.coder = message.New(message.Config{Heap: r.heap, Threshold: s.Threshold, Bulk: s.BulkAllocation})
+	r.Made, forPayloads = s.newReclaim()
+	r.Heap = block.NewHeap(s.Pool, forPayloads, s.Watcher)
+	r.coder = message.New(r.Heap, s.Threshold, s.BulkAllocation)
 	for _, name := range s.Scoped {
-		r.methods[name] = scope.NewMethod(name)
+		methods[name] = &scope.Method{Method: block.Method{Name: name}, WholeMessages: slices.Contains(s.WholeMessages, name)}
 	}
-	for _, name := range s.WholeMessages {
-		r.methods[name].WholeMessages = true
+	if len(methods) > 0 {
+		r.receivers, r.requests = new(address.Map[receiver]), new(requests)
 	}
-	if len(r.methods) > 0 {
-		r.links = new(links)
-	}
-	s.announce(r.methods)
+	s.announce(methods)
 	if s.Survey {
-		methods := r.methods
-		r.survey = survey.New(func(name string) bool { return methods[name] != nil || linked.Find(name) != nil })
+		r.Survey = &survey.Survey{IsOwn: func(name string) bool { return methods[name] != nil || linked.Find(name) != nil }}
 	}
 	if sampler, samples := s.Watcher.(*sample.Sampler); samples && s.Survey {
-		r.dryRun = newDryRun(sampler.DryRun(r.survey), s.Threshold)
+		r.dryRun = &dryRun{sampler: sampler}
 	}
-	r.codec = newCodec(r)
 	return r
 }
 
-// Settings returns what the options set, which nobody may change.
-func (r *Recycler) Settings() *Settings { return &r.settings }
-
-// Heap returns the source of the Recycler's memory.
-func (r *Recycler) Heap() *block.Heap { return r.heap }
-
-// UserHeap returns the source of the memory that user code sees. That is nil, for
-// ordinary memory, while gRPC's tracing keeps messages to show them later.
+// UserHeap returns the source of the memory that user code sees. That is nil, for ordinary memory,
+// if r is nil, and while gRPC's tracing keeps messages to show them later.
 func (r *Recycler) UserHeap() *block.Heap {
-	if grpc.EnableTracing {
+	if r == nil || grpc.EnableTracing {
 		return nil
 	}
-	return r.heap
+	return r.Heap
 }
 
-// Coder returns what encodes and decodes in that memory.
+// Coder returns what encodes and decodes in r's memory.
 func (r *Recycler) Coder() *message.Coder { return r.coder }
 
-// Codec returns what New's function made.
-func (r *Recycler) Codec() encoding.CodecV2 { return r.codec }
-
-// Made returns the source of Make's memory.
-func (r *Recycler) Made() *reclaim.Bytes { return r.made }
-
-// Methods returns the scoped methods by their full names. Nobody may change the map.
-func (r *Recycler) Methods() map[string]*scope.Method { return r.methods }
-
-// Survey returns nil if there is none.
-func (r *Recycler) Survey() *survey.Survey { return r.survey }
-
-const allocatedMetric = "/gc/heap/allocs:bytes"
-
-// Allocated returns how many bytes the whole process has allocated since the Recycler was made.
-func (r *Recycler) Allocated() uint64 {
-	return uint64(idle.ReadMetric(allocatedMetric) - r.allocatedBefore)
+// TypeOf returns v's Type, or nil if v must go to the application's codec: it is foreign, or the
+// kill switch has everything off.
+func (r *Recycler) TypeOf(v any) *table.Type {
+	if r.Heap.Off() {
+		return nil
+	}
+	return table.Of(v)
 }
-
-// Delegated counts the messages that have gone to another codec.
-func (r *Recycler) Delegated() *block.Counter { return &r.delegated }
 
 // LogOnce gives the operator a warning, unless this Recycler has given it before.
 func (r *Recycler) LogOnce(text string, attrs ...slog.Attr) {

@@ -32,10 +32,10 @@ func (s *Settings) AsksForCodec() bool { return s.ForcedCodec || len(s.Scoped) >
 // It carries finalizers, so payloads get it only if the program has agreed to that.
 func (s *Settings) newReclaim() (forMake, forPayloads *reclaim.Bytes) {
 	if s.ReclaimBudget != nil {
-		arrays, _ := reclaim.NewBytes(*s.ReclaimBudget, 0)
+		arrays, _ := reclaim.NewBytes(*s.ReclaimBudget, 0, false)
 		return arrays, arrays
 	}
-	arrays, _ := reclaim.NewShared(256<<20, 0.2) // valid constants
+	arrays, _ := reclaim.NewBytes(256<<20, 0.2, true) // valid constants
 	if s.BulkAllocation {
 		return arrays, arrays
 	}

@@ -1,10 +1,11 @@
 package core
 
 import (
-	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rebuf/rebuf/internal/check/sample"
@@ -15,24 +16,38 @@ import (
 // A survey acts out a scope's lifetimes. Where a message would expire, it counts the saving,
 // and starts to watch the dry run's memory. A message that never would is just dropped.
 
-const (
-	// unaryLifetime is how long a unary call's message is taken to stay in use. No Close says that of a reply.
-	unaryLifetime = time.Second
-	// A message of up to fewParts is measured every time. For larger ones, a sample stands in.
-	fewParts = 64
-)
+// unaryLifetime is how long a unary call's message is taken to stay in use. No Close says that of a reply.
+const unaryLifetime = time.Second
+
+// A dryRun watches a few messages as if they had been borrowed.
+type dryRun struct {
+	sampler *sample.Sampler
+	chosen  handoff[*sample.Message]
+}
+
+// decodeForDryRun reports whether it has chosen m, and filled it. It uses exact objects: in a chunk,
+// a part that the program has dropped would look kept.
+func (r *Recycler) decodeForDryRun(data mem.BufferSlice, m proto.Message, t *table.Type) bool {
+	if !r.dryRun.sampler.Chooses() {
+		return false
+	}
+	_, decoded := table.Decode(t, data, m, &table.DecodeOptions{Pool: r.Heap, MinAllocation: sample.MinAllocation})
+	if decoded {
+		r.dryRun.chosen.put(m, r.dryRun.sampler.NewMessage(m, t, r.coder.Threshold))
+	}
+	return decoded
+}
 
 // A SurveyedCall counts the messages of one call. It is safe for concurrent use.
 type SurveyedCall struct {
-	recycler *Recycler
-	method   *survey.Method
-	unary    bool
-	served   bool
+	recycler      *Recycler
+	method        *survey.Method
+	unary, served bool
 
 	mu sync.Mutex // guards the rest, which describes the message that has yet to expire
-	// held is what a scope would have lent it, and watched is nil unless the dry run chose it.
-	held    survey.Saving
-	watched *sample.Message
+	// These are what each kind of scope would have lent it. Watched is nil unless the dry run chose it.
+	payloadScope, messageScope int
+	watched                    *sample.Message
 }
 
 // BeginSurvey counts a call of m in c, which is zero. Served means that the program handles it.
@@ -44,21 +59,20 @@ func (r *Recycler) BeginSurvey(c *SurveyedCall, m *survey.Method, unary, served 
 
 // Sent counts a message that has gone, whose encoding had the given size.
 func (c *SurveyedCall) Sent(v any, size int) {
-	if c.recycler.heap.Off() {
+	if c.recycler.Heap.Off() {
 		return
 	}
-	var sizes partSizes
-	if size > c.recycler.coder.Threshold() {
-		sizes = c.measure(v, size, c.method.SentPayloads, nil)
+	if size <= c.recycler.coder.Threshold { // so it has no payload to look for
+		v = nil
 	}
-	c.method.Sent.Add(survey.Size{Bytes: size, PayloadBytes: sizes.payloads})
+	c.method.Sent.Add(v, size, c.recycler.coder.Threshold)
 }
 
 // Received counts a message that has just arrived, whose encoding had the given size. On a stream,
 // the one before it expires. Lendable means that a scope could lend to the call's encoding.
 func (c *SurveyedCall) Received(v any, size int, lendable bool) {
 	r, m := c.recycler, c.method
-	if r.heap.Off() {
+	if r.Heap.Off() {
 		return
 	}
 	// This comes first, since measuring may take long enough for a collection to take the sample.
@@ -66,24 +80,31 @@ func (c *SurveyedCall) Received(v any, size int, lendable bool) {
 	if r.dryRun != nil {
 		watched = r.dryRun.chosen.take(v)
 	}
-	sizes := c.measure(v, size, m.ReceivedPayloads, m.Parts)
+	sizes := m.Received.Add(v, size, r.coder.Threshold)
 	m.ReceivedMessages.Add(1)
-	m.Received.Add(survey.Size{Bytes: size, PayloadBytes: sizes.payloads})
 	if !lendable || m.Name == survey.Other {
 		return
-	}
-	// While gRPC's tracing keeps messages, scopes lend nothing, so keeping is no fault.
-	if r.methods[m.Name] != nil || r.UserHeap() == nil {
-		watched = nil
 	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	m.Save(c.held.Replace(survey.Saving{Payload: sizes.payloads, Message: sizes.payloads + sizes.rest}))
-	if c.watched != nil {
-		c.watched.Expire(m.Name, false, 0)
+	replaceHeld(&c.payloadScope, sizes.Payloads, &m.PayloadSaving)
+	replaceHeld(&c.messageScope, sizes.Payloads+sizes.Rest, &m.MessageSaving)
+	c.watched.Expire(m.Name, &m.DryRun, false, 0)
+	c.watched = nil
+	// While gRPC's tracing keeps messages, scopes lend nothing, so keeping is no fault.
+	if r.Methods[m.Name] == nil && r.UserHeap() != nil {
+		c.watched = watched
 	}
-	c.watched = watched
+}
+
+// replaceHeld makes next the bytes that a stream holds, and counts those that that recycles. A
+// message that borrows nothing leaves the one before it alone.
+func replaceHeld(held *int, next int, saved *atomic.Uint64) {
+	if next > 0 {
+		saved.Add(uint64(*held))
+		*held = next
+	}
 }
 
 // End ends the call. If it is a unary one that has succeeded, its message expires.
@@ -93,52 +114,8 @@ func (c *SurveyedCall) End(succeeded bool) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.method.Save(c.held)
-	if c.watched != nil {
-		c.watched.Expire(c.method.Name, c.served, unaryLifetime)
-	}
-	c.held, c.watched = survey.Saving{}, nil
-}
-
-// partSizes is the memory that a scope would lend to a message.
-type partSizes struct {
-	payloads int
-	rest     int // which only a message scope lends
-}
-
-// measure returns what a scope would lend to v, or the estimators' guess of it. Rest may be nil.
-func (c *SurveyedCall) measure(v any, size int, payloads, rest *survey.Estimator) partSizes {
-	t := table.Of(v)
-	if t == nil || !t.Decodes() {
-		return partSizes{}
-	}
-	m := v.(proto.Message)
-	sizes, complete := c.sumParts(m, t, fewParts)
-	if complete {
-		return sizes
-	}
-	sumAll := func() partSizes {
-		all, _ := c.sumParts(m, t, math.MaxInt)
-		return all
-	}
-	sizes = partSizes{payloads: min(payloads.Estimate(size, func() int { return sumAll().payloads }), size)}
-	if rest != nil {
-		sizes.rest = rest.Estimate(size, func() int { return sumAll().rest })
-	}
-	return sizes
-}
-
-// sumParts reports false if it could not look at all of m, as when that has more than limit parts.
-func (c *SurveyedCall) sumParts(m proto.Message, t *table.Type, limit int) (sizes partSizes, complete bool) {
-	threshold := c.recycler.coder.Threshold()
-	complete = t.EachPart(m, func(_ uintptr, size int, kind table.PartKind) bool {
-		if kind == table.BytesPart && size >= threshold {
-			sizes.payloads += size
-		} else if kind != table.UnknownPart {
-			sizes.rest += size
-		}
-		limit--
-		return limit >= 0
-	})
-	return sizes, complete
+	c.method.PayloadSaving.Add(uint64(c.payloadScope))
+	c.method.MessageSaving.Add(uint64(c.messageScope))
+	c.watched.Expire(c.method.Name, &c.method.DryRun, c.served, unaryLifetime)
+	c.payloadScope, c.messageScope, c.watched = 0, 0, nil
 }

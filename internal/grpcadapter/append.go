@@ -1,15 +1,12 @@
 package grpcadapter
 
 import (
-	"bytes"
 	"sync/atomic"
 
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
 
-	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/core"
-	"github.com/rebuf/rebuf/internal/message"
 )
 
 // An appendCodec is an encoding.CodecV2 made of an application's functions.
@@ -34,22 +31,16 @@ func (c *appendCodec) Name() string { return c.name }
 
 // Marshal encodes v. The caller frees the result.
 func (c *appendCodec) Marshal(v any) (mem.BufferSlice, error) {
-	heap, expected := c.recycler.Heap(), int(c.expected.Load())
-	buf := heap.Get(max(expected+expected/8, block.MinPiece))
-	clear(*buf) // the application's code sees it
-	data, err := c.marshal((*buf)[:0:len(*buf)], v)
-	if err != nil {
-		heap.Put(buf)
-		return nil, err
-	}
-	core.NoteEncoding(v, len(data)) // which is always a copy
-	c.expected.Store(int64(max(len(data), expected-expected/8)))
-	if len(data) < block.MinPiece { // not worth a buffer while it waits to be sent
-		data = bytes.Clone(data)
-		heap.Put(buf)
-		return message.Unpooled(data), nil
-	}
-	return c.recycler.Coder().Pooled(buf, data), nil
+	expected := int(c.expected.Load())
+	return c.recycler.Coder().Append(expected+expected/8, func(dst []byte) ([]byte, error) {
+		clear(dst[:cap(dst)]) // the application's code sees it
+		data, err := c.marshal(dst, v)
+		if err == nil {
+			core.NoteEncoding(v, len(data)) // which is always a copy
+			c.expected.Store(int64(max(len(data), expected-expected/8)))
+		}
+		return data, err
+	})
 }
 
 // Unmarshal decodes a copy of data, which v may keep.

@@ -23,8 +23,8 @@ type client struct {
 func (c *client) prepare(ctx context.Context, name string, opts []grpc.CallOption, s *sender) []grpc.CallOption {
 	choice := readChoice(opts)
 	s.retries.compressed, s.retries.room = choice.compressed, choice.retryBuffer
-	if choice.static && c.Survey() != nil && !c.Heap().Off() { // a proxy passes on what its peer named
-		c.Survey().Named(name, true)
+	if choice.static && c.Survey != nil && !c.Heap.Off() { // a proxy passes on what its peer named
+		c.Survey.Method(name, true)
 	}
 	s.recycler, s.scope = c.Recycler, scope.Carried(ctx)
 	if !choice.leavesCodecOpen() {
@@ -53,29 +53,11 @@ func (c *client) interceptUnary(
 	s := sender{retries: &retries{shape: unaryCall}, reply: address.OfObject(reply)}
 	s.covered = core.IsWatched(req, s.reply)
 	opts = c.prepare(ctx, name, opts, &s)
-	var lender scope.Lender
-	s.method, lender = c.Admit(ctx, s.scope, name)
+	receiver := c.Admit(ctx, s.scope, name, scope.Unary)
+	s.method = receiver.Method
 	return s.send(req, func(req any) error {
-		if s.method == nil {
-			return receiveUnscoped(c.Recycler, reply, func() error { return invoke(ctx, name, req, reply, conn, opts...) })
-		}
-		waiting, borrows := lender.AwaitReply(ctx, s.method, reply)
-		return core.Receive(c.Recycler, s.method, waiting, reply, borrows, func() error {
-			return invoke(ctx, name, req, reply, conn, opts...)
-		})
+		return receive(c.Recycler, &receiver, reply, func(any) error { return invoke(ctx, name, req, reply, conn, opts...) })
 	})
-}
-
-// receiveUnscoped runs recv, which fills reply. The installed codec serves both sides, and so may r's.
-// They must be told that this is no request of a scoped method that takes the same type.
-func receiveUnscoped(r *core.Recycler, reply any, recv func() error) error {
-	if r.ExpectUnscoped(reply) {
-		defer r.Collect(reply)
-	}
-	if other := installed.Load(); other != r && other.ExpectUnscoped(reply) {
-		defer other.Collect(reply)
-	}
-	return recv()
 }
 
 func (c *client) interceptStream(
@@ -88,7 +70,7 @@ func (c *client) interceptStream(
 	}
 	s.sender.retries = &s.retries
 	opts = c.prepare(ctx, name, opts, &s.sender)
-	if c.Survey() != nil {
+	if c.Survey != nil {
 		ctx = context.WithValue(ctx, triedKey{c.Recycler}, new(atomic.Bool))
 	}
 	stream, err := open(ctx, desc, conn, name, opts...)
@@ -97,11 +79,8 @@ func (c *client) interceptStream(
 	}
 	s.ClientStream = stream
 	_, s.sender.covered = stream.(*clientStream)
-	var lender scope.Lender
-	s.sender.method, lender = c.Admit(ctx, s.sender.scope, name)
-	if s.sender.method != nil {
-		s.messages = lender.OpenStream(s.sender.method, desc.ServerStreams)
-	}
+	s.receiver = c.Admit(ctx, s.sender.scope, name, scope.StreamShape(desc.ServerStreams))
+	s.sender.method = s.receiver.Method
 	return s, nil
 }
 
@@ -110,29 +89,16 @@ type clientStream struct {
 	sender   sender
 	retries  retries
 	oneReply bool
-	messages scope.Stream // set if the sender has a method
+	receiver scope.Receiver
 }
 
 func (s *clientStream) SendMsg(m any) error { return s.sender.send(m, s.ClientStream.SendMsg) }
 
 func (s *clientStream) RecvMsg(m any) error {
-	err := s.receive(m)
+	err := receive(s.sender.recycler, &s.receiver, m, s.ClientStream.RecvMsg)
 	s.retries.commit()                             // by an answer, or by the end of the stream
 	if err == io.EOF || err == nil && s.oneReply { //nolint:errorlint // a wrapped EOF is a failure
 		s.retries.succeeded()
-	}
-	return err
-}
-
-func (s *clientStream) receive(m any) error {
-	if s.sender.method == nil {
-		return receiveUnscoped(s.sender.recycler, m, func() error { return s.ClientStream.RecvMsg(m) })
-	}
-	borrows := s.messages.Await(m)
-	recv := func() error { return s.ClientStream.RecvMsg(m) }
-	err := core.Receive(s.sender.recycler, s.sender.method, &s.messages, m, borrows, recv)
-	if err != nil { // on a client, any error ends the stream
-		s.messages.Finish()
 	}
 	return err
 }

@@ -56,7 +56,7 @@ type delegate struct {
 // foreign returns the registered codec. If that is c, or hands what it does not know on
 // to c, it returns the earlier one instead.
 func (c *codec) foreign() encoding.CodecV2 {
-	c.recycler.Delegated().Add(1)
+	c.recycler.Delegated.Add(1)
 	d := &c.delegate
 	d.chooseOnce.Do(func() {
 		d.chosen = Registered()
@@ -78,7 +78,7 @@ func (c *codec) marshalForeign(v any) (mem.BufferSlice, error) {
 	if err != nil || !block.AnyLent() {
 		return pieces, err
 	}
-	sharesWraps := core.NoteEncoding(v, pieces.Len()) || c.role == serverRole
+	sharesWraps := core.NoteEncoding(v, pieces.Len()).SharesWraps || c.role == serverRole
 	counted := make(mem.BufferSlice, len(pieces))
 	for i, piece := range pieces {
 		counted[i] = c.countPiece(piece, sharesWraps)
@@ -95,10 +95,10 @@ func (c *codec) countPiece(piece mem.Buffer, sharesWraps bool) mem.Buffer {
 	}
 	counted := block.Share(data, sharesWraps)
 	if counted == nil {
-		if !block.Lent(address.OfBytes(data)) && !table.InArena(address.OfBytes(data)) {
+		if !block.Lent(address.OfBytes(data)) && table.ArenaAt(address.OfBytes(data)) == nil {
 			return piece
 		}
-		counted = mem.Copy(data, c.recycler.Heap())
+		counted = c.recycler.Heap.Copy(data)
 	}
 	piece.Free()
 	return counted

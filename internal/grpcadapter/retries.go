@@ -100,7 +100,7 @@ func (r *retries) afterSend(original, sent any, size int, err error) {
 	hold(&r.held, sent, false)
 	// A compressed stream, or one with a huge retry buffer, must not hold all that it sends.
 	const maxHeld = 4 << 20
-	if r.shape == oneRequest || r.held.Size() > maxHeld || r.held.HasUnknown() {
+	if r.shape == oneRequest || r.held.Size > maxHeld || r.held.Unknown {
 		r.held.Abandon()
 	}
 }

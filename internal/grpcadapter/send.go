@@ -54,14 +54,12 @@ func (s *sender) send(v any, next func(any) error) error {
 	if _, encodedAlready := v.(*grpc.PreparedMsg); encodedAlready {
 		return next(v)
 	}
-	v = s.recycler.ApartFromResponse(v)
 	if s.scope != nil && (s.otherCodec || table.Of(v) == nil) {
 		// The search below cannot follow every way that a foreign value may have to its bytes.
 		s.scope.Abandon(scope.OtherCodec)
 	}
 	if s.covered || !block.AnyLent() {
-		s.countForMethod(v)
-		return next(v)
+		return core.CountSend(v, s.method, next)
 	}
 
 	likelyOurs := s.ourType.Load() == address.OfType(v)
@@ -74,10 +72,7 @@ func (s *sender) send(v any, next func(any) error) error {
 		early = new(block.Holds)
 		hold(early, sent, true)
 	}
-	size, encoded, err := core.WatchSend(sent, s.reply, sharesWraps, func(sent any) error {
-		s.countForMethod(sent)
-		return next(sent)
-	})
+	size, encoded, err := core.WatchSend(sent, core.Sending{Method: s.method, Reply: s.reply, SharesWraps: sharesWraps}, next)
 	if encoded && !s.expectsOurs {
 		encoded = s.checkEncoding(sent, size, likelyOurs)
 	}
@@ -130,12 +125,6 @@ func (s *sender) noteUncounted(sent any, likelyOurs bool) {
 	s.uncounted.Abandon()
 }
 
-func (s *sender) countForMethod(v any) {
-	if s.method != nil {
-		s.recycler.Sending(v, &s.method.Method)
-	}
-}
-
 // prepareWraps returns what to send for v, and whether the codec may refer to the Wraps in that.
 func (s *sender) prepareWraps(v any, likelyOurs bool) (_ any, sharesWraps bool) {
 	ours := likelyOurs || s.expectsOurs
@@ -161,9 +150,7 @@ func (s *sender) prepareWraps(v any, likelyOurs bool) (_ any, sharesWraps bool) 
 func hold(holds *block.Holds, v any, onlyBytes bool) {
 	coverage := parts.Each(v, onlyBytes, func(addr uintptr, _ int) {
 		holds.Add(addr)
-		table.AbandonArenaAt(addr)
+		table.ArenaAt(addr).Abandon()
 	})
-	if coverage == parts.Partial {
-		holds.AddUnknown()
-	}
+	holds.Unknown = holds.Unknown || coverage == parts.Partial
 }

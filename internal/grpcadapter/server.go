@@ -15,12 +15,7 @@ import (
 )
 
 // A server holds a server's interceptors, which give its calls their scopes and their Recycler.
-type server struct {
-	*core.Recycler
-	requests *requestTypes
-}
-
-func newServer(r *core.Recycler) server { return server{r, newRequestTypes(r)} }
+type server struct{ *core.Recycler }
 
 var errExpired = status.Error(codes.Canceled, "rebuf: the handler was not run, since its call has ended and its "+
 	"request has been recycled; an interceptor that runs a handler late must call Scope.Abandon first")
@@ -29,110 +24,94 @@ func (s server) interceptUnary(
 	ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler,
 ) (resp any, _ error) {
 	ctx = s.Own(ctx)
-	m := s.Methods()[info.FullMethod]
+	m := s.Methods[info.FullMethod]
 	if m == nil {
 		return handler(ctx, req)
 	}
 	run := new(scope.Run)
-	scoped := s.Enter(ctx, run, m)
+	scoped := run.Enter(ctx, m, s.Recycler)
 	if table.Of(req) != nil && scope.RequestExpired(ctx, req) {
 		handler = func(context.Context, any) (any, error) { return nil, errExpired }
 	} else if scoped {
-		s.requests.learn(m, req)
-		core.NoteBytesFields(s.Heap(), m, req)
+		s.LearnRequest(m, req)
+		s.NoteBytesFields(m, req)
 	}
 	if !scoped {
 		return handler(ctx, req)
 	}
-	waits, err := core.RunHandler(run, func() (err error) {
+	err := run.Handle(func() (err error) {
 		resp, err = handler(run.Context(), req)
 		return err
 	})
-	switch {
-	case err != nil || table.Of(resp) == nil:
-	case waits:
-		resp = s.Respond(run.Call(), resp.(proto.Message))
-	default:
-		s.Sending(resp, &m.Method)
+	if err == nil && table.Of(resp) != nil {
+		resp = core.Respond(run.Call(), m, resp.(proto.Message))
 	}
 	return resp, err
 }
 
 func (s server) interceptStream(
-	srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler,
+	srv any, outer grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler,
 ) error {
-	if s.Survey() != nil {
+	ctx := outer.Context()
+	if s.Survey != nil {
 		// The unknown-service handler takes any name. It has no service, and streams both ways.
-		beginSurvey(stream.Context(), s.Recycler, srv != nil)
+		beginSurvey(ctx, s.Recycler, srv != nil)
 	}
-	m := s.Methods()[info.FullMethod]
+	stream := &serverStream{ServerStream: outer, outerContext: address.Identify(ctx), ctx: s.Own(ctx)}
+	stream.sender.recycler = s.Recycler
+	_, stream.sender.covered = outer.(*serverStream)
+	m := s.Methods[info.FullMethod]
 	if m == nil {
-		unscoped := new(serverStream)
-		unscoped.wrap(stream, s.Recycler)
-		return handler(srv, unscoped)
+		return handler(srv, stream)
 	}
-	scoped := new(scopedStream)
-	scoped.wrap(stream, s.Recycler)
-	if !s.Enter(scoped.ctx.Context, &scoped.run, m) {
-		return handler(srv, &scoped.serverStream)
+	run := new(scope.Run)
+	if !run.Enter(ctx, m, s.Recycler) {
+		return handler(srv, stream)
 	}
-	scoped.sender.scope, scoped.sender.method = scoped.run.Scope(), m
-	scoped.messages = scoped.run.Scope().NewStream(m, info.IsClientStream)
-	_, err := core.RunHandler(&scoped.run, func() error { return handler(srv, scoped) })
-	return err
+	stream.ctx, stream.sender.scope, stream.sender.method = run.Context(), run.Scope(), m
+	stream.receiver = run.NewReceiver(scope.StreamShape(info.IsClientStream))
+	return run.Handle(func() error { return handler(srv, stream) })
 }
 
 // A serverStream is any served stream. One that is not scoped may still send borrowed memory.
 type serverStream struct {
 	grpc.ServerStream
-	ctx    core.OwnedContext
-	sender sender
-}
-
-func (s *serverStream) wrap(stream grpc.ServerStream, r *core.Recycler) {
-	s.ServerStream, s.sender.recycler = stream, r
-	s.ctx = core.OwnedContext{Context: stream.Context(), Owner: r}
-	switch stream.(type) {
-	case *serverStream, *scopedStream:
-		s.sender.covered = true
-	}
+	ctx          context.Context
+	outerContext address.Identity // of ctx's parent; not every context is comparable
+	sender       sender
+	receiver     scope.Receiver
 }
 
 // Context asks the outer stream each time, since an interceptor may add to its context as messages arrive.
 func (s *serverStream) Context() context.Context {
-	ctx := s.ServerStream.Context()
-	// Not every context is comparable.
-	if address.OfObject(ctx) == address.OfObject(s.ctx.Context) && address.OfType(ctx) == address.OfType(s.ctx.Context) {
-		return &s.ctx
+	outer := s.ServerStream.Context()
+	switch {
+	case address.Identify(outer) == s.outerContext:
+		return s.ctx
+	case s.sender.scope != nil:
+		outer = s.sender.scope.AddTo(outer)
 	}
-	return &core.OwnedContext{Context: ctx, Owner: s.ctx.Owner}
+	return s.sender.recycler.Own(outer)
 }
 
 func (s *serverStream) SendMsg(m any) error { return s.sender.send(m, s.ServerStream.SendMsg) }
 
 func (s *serverStream) RecvMsg(m any) error {
-	if r := s.sender.recycler; r.ExpectUnscoped(m) {
-		defer r.Collect(m)
+	return receive(s.sender.recycler, &s.receiver, m, s.ServerStream.RecvMsg)
+}
+
+// receive runs recv, which fills v, for a call on either side.
+func receive(r *core.Recycler, call *scope.Receiver, v any, recv func(any) error) error {
+	if call.Method != nil {
+		return r.Receive(call, v, recv)
 	}
-	return s.ServerStream.RecvMsg(m)
-}
-
-// A scopedStream is a served stream with a scope.
-type scopedStream struct {
-	serverStream
-	run      scope.Run
-	messages scope.Stream
-}
-
-func (s *scopedStream) Context() context.Context {
-	if ctx := s.serverStream.Context(); ctx != &s.ctx {
-		return s.run.AddScope(ctx)
+	// The installed codec serves both sides, and so may r's. They must be told that this is no request of
+	// a scoped method that takes the same type.
+	if r.ExpectUnscoped(v) {
+		defer r.Collect(v)
 	}
-	return s.run.Context()
-}
-
-func (s *scopedStream) RecvMsg(m any) error {
-	borrows := s.messages.Await(m)
-	recv := func() error { return s.ServerStream.RecvMsg(m) }
-	return core.Receive(s.sender.recycler, s.sender.method, &s.messages, m, borrows, recv)
+	if other := installed.Load(); other != r && other.ExpectUnscoped(v) {
+		defer other.Collect(v)
+	}
+	return recv(v)
 }

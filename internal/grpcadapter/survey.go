@@ -59,7 +59,7 @@ func surveyedCallOf(ctx context.Context, key *surveyKey) *surveyedCall {
 func (c *surveyedCall) count(vouched bool) *core.SurveyedCall {
 	c.countOnce.Do(func() {
 		r := c.owner.recycler
-		r.BeginSurvey(&c.counts, r.Survey().Method(c.name, vouched), c.unary, c.owner.served)
+		r.BeginSurvey(&c.counts, r.Survey.Method(c.name, vouched), c.unary, c.owner.served)
 	})
 	return &c.counts
 }
@@ -124,7 +124,7 @@ func (s *surveyor) ownCall(ctx context.Context) *surveyedCall {
 }
 
 func (s *surveyor) begin(call *surveyedCall, event *stats.Begin) {
-	call.begun, call.paused = true, s.recycler.Heap().Off()
+	call.begun, call.paused = true, s.recycler.Heap.Off()
 	call.unary = !event.IsClientStream && !event.IsServerStream
 	switch {
 	case call.paused:

@@ -8,22 +8,23 @@ import (
 	"google.golang.org/grpc/stats"
 	"google.golang.org/grpc/status"
 
+	"github.com/rebuf/rebuf/internal/core"
 	"github.com/rebuf/rebuf/internal/scope"
-	"github.com/rebuf/rebuf/internal/table"
 )
 
 // A callTracker is the stats handler that reports each served RPC to its scope.Call.
 type callTracker struct {
 	connIgnorer
-	server
+	*core.Recycler
 	// lastNames are those of the scoped methods. A service may be registered under an
 	// alias, and then only the interceptors see a method's real name.
 	lastNames map[string]bool
 }
 
-func newCallTracker(s server) *callTracker {
-	t := &callTracker{server: s, lastNames: make(map[string]bool)}
-	for name := range s.Methods() {
+func newCallTracker(r *core.Recycler) *callTracker {
+	r.LendRequests()
+	t := &callTracker{Recycler: r, lastNames: make(map[string]bool)}
+	for name := range r.Methods {
 		t.lastNames[lastName(name)] = true
 	}
 	return t
@@ -36,24 +37,18 @@ func (t *callTracker) TagRPC(ctx context.Context, info *stats.RPCTagInfo) contex
 }
 
 func (t *callTracker) HandleRPC(ctx context.Context, event stats.RPCStats) {
-	// There is no Call if recycling was off, or another stats handler has dropped the
-	// context's values.
+	// There is no Call if recycling was off, or another stats handler has dropped the context's values.
 	switch event := event.(type) {
 	case *stats.Begin:
 		if call := scope.CallOf(ctx); call != nil {
 			call.Begin(!event.IsClientStream && !event.IsServerStream)
-			t.requests.begin(call)
+			t.AwaitRequest(call)
 		}
 	case *stats.InPayload:
 		call := scope.CallOf(ctx)
-		request := t.requests.collect(call, event.Payload)
-		if call != nil {
-			call.Request(event.Payload, request.Memory)
-		} else {
-			request.Memory.Abandon()
-			if table.Of(event.Payload) != nil {
-				scope.ForgetRequest(event.Payload)
-			}
+		call.Request(event.Payload, t.CollectRequest(call, event.Payload))
+		if call == nil {
+			scope.ForgetRequest(event.Payload)
 		}
 	case *stats.OutPayload:
 		if call := scope.CallOf(ctx); call != nil {
@@ -65,8 +60,8 @@ func (t *callTracker) HandleRPC(ctx context.Context, event stats.RPCStats) {
 			return
 		}
 		if event.Error != nil { // gRPC decodes a surplus request into the same struct, and reports only an error
-			surplus := t.CollectRequest(call.Received())
-			surplus.Memory.Abandon()
+			surplus := t.CollectRequest(call, call.Received())
+			surplus.Abandon()
 		}
 		call.End(verdictOf(event.Error))
 	}

@@ -42,10 +42,10 @@ func Install(r *core.Recycler) {
 		return
 	}
 	replaced := Registered()
-	if ours, ok := replaced.(*codec); ok && ours.role == installedRole && !ours.recycler.Settings().AsksForCodec() {
+	if ours, ok := replaced.(*codec); ok && ours.role == installedRole && !ours.recycler.Settings.AsksForCodec() {
 		replaced = ours.delegate.earlier // an earlier Install that asked for nothing gives way
 	}
-	if !isStock(replaced) && !r.Settings().AsksForCodec() {
+	if !isStock(replaced) && !r.Settings.AsksForCodec() {
 		r.LogOnce(`Install has left the registered "proto" codec in place; to replace it, use rebuf.WithForcedCodec`,
 			slog.String("codec", typeName(replaced)))
 		return
@@ -55,7 +55,7 @@ func Install(r *core.Recycler) {
 			slog.String("replaced", typeName(replaced)))
 	}
 	if maySetPool() {
-		experimental.SetDefaultBufferPool(defaultPool{r.Heap()})
+		experimental.SetDefaultBufferPool(defaultPool{r.Heap})
 	}
 	encoding.RegisterCodecV2(newCodec(r, installedRole))
 	installed.Store(r)
@@ -80,7 +80,7 @@ func maySetPool() bool {
 
 // forces reports whether r's options force its codec. It logs what the operator should know of that.
 func forces(r *core.Recycler) bool {
-	switch s := r.Settings(); {
+	switch s := r.Settings; {
 	case s.WithoutCodec || installed.Load() == r:
 		return false
 	case !s.AsksForCodec():
@@ -107,16 +107,16 @@ func ServerOptions(r *core.Recycler) (opts []grpc.ServerOption) {
 		opts = append(opts, grpc.ForceServerCodecV2(newCodec(r, serverRole)))
 	}
 	if forced && maySetPool() {
-		opts = append(opts, experimental.BufferPool(transportPool{r.Heap()}))
+		opts = append(opts, experimental.BufferPool(transportPool{r.Heap}))
 	}
-	if r.Settings().BulkTransport {
+	if r.Settings.BulkTransport {
 		opts = append(opts, grpc.ReadBufferSize(bulkBufferSize), grpc.WriteBufferSize(bulkBufferSize))
 	}
-	s := newServer(r)
-	if len(r.Methods()) > 0 {
-		opts = append(opts, grpc.StatsHandler(newCallTracker(s)))
+	s := server{r}
+	if len(r.Methods) > 0 {
+		opts = append(opts, grpc.StatsHandler(newCallTracker(r)))
 	}
-	if r.Survey() != nil {
+	if r.Survey != nil {
 		opts = append(opts, grpc.StatsHandler(&surveyor{surveyKey: surveyKey{recycler: r, served: true}}))
 	}
 	return append(opts, grpc.ChainUnaryInterceptor(s.interceptUnary), grpc.ChainStreamInterceptor(s.interceptStream))
@@ -129,12 +129,12 @@ func DialOptions(r *core.Recycler) (opts []grpc.DialOption) {
 		c.forceCodec = grpc.ForceCodecV2(newCodec(r, clientRole))
 	}
 	if c.forceCodec != nil && maySetPool() {
-		opts = append(opts, experimental.WithBufferPool(transportPool{r.Heap()}))
+		opts = append(opts, experimental.WithBufferPool(transportPool{r.Heap}))
 	}
-	if r.Settings().BulkTransport {
+	if r.Settings.BulkTransport {
 		opts = append(opts, grpc.WithReadBufferSize(bulkBufferSize), grpc.WithWriteBufferSize(bulkBufferSize))
 	}
-	if r.Survey() != nil {
+	if r.Survey != nil {
 		opts = append(opts, grpc.WithStatsHandler(&surveyor{surveyKey: surveyKey{recycler: r}}))
 	}
 	return append(opts, grpc.WithChainUnaryInterceptor(c.interceptUnary), grpc.WithChainStreamInterceptor(c.interceptStream))

@@ -72,12 +72,12 @@ var (
 	exposed, taken   atomic.Int64
 	budget, liveHeap atomic.Int64
 	refusals         atomic.Uint64
+	review           idle.Chore
 
 	mu      sync.Mutex // guards the rest
 	samples []sample
 	exact   []*Source // those that have lost their chunks
 	pinned  int64
-	due     bool // whether afterCollection is scheduled
 )
 
 func init() { readBudget() }
@@ -139,17 +139,13 @@ func (m *Meter) Charge(exposure, all int) {
 	}
 	exposed.Add(int64(m.owed))
 	m.owed = 0
-	mu.Lock()
-	defer mu.Unlock()
 	schedule()
 }
 
-// schedule has afterCollection run. The caller holds the lock.
+// schedule has afterCollection run.
 func schedule() {
-	if !due {
-		due = true
+	if review.Schedule(afterCollection) {
 		readBudget()
-		idle.AfterCollection(afterCollection)
 	}
 }
 

@@ -75,7 +75,6 @@ func afterCollection() {
 	}
 	renewBudget(all)
 
-	due = false
 	if len(samples) > 0 || len(exact) > 0 {
 		schedule()
 	} else {

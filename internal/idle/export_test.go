@@ -1,7 +1,3 @@
 package idle
 
-func (w *Watch) HasRealTimer() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.timerSet
-}
+func (w *Watch) HasRealTimer() bool { return w.timerSet.Load() }

@@ -32,92 +32,63 @@ type Holder interface {
 // refer to it weakly, and only while there is idle memory, so it needs no closing.
 type Watch struct {
 	// These are set by Init.
-	holder       Holder
-	followsLimit bool
-	reserved     *atomic.Int64
-	self         weak.Pointer[Watch]
+	holder Holder
+	budget *Budget
+	self   weak.Pointer[Watch]
 
-	// settled means that Holding has nothing to do.
-	settled atomic.Bool
+	// timerSet means that a sweep is due on the real clock. It is written under mu.
+	timerSet atomic.Bool
 
-	mu       sync.Mutex // guards the rest; taken before the list's lock
-	timerSet bool
-	// fakeDue is when a timer in a synctest bubble is due, or zero. That timer never
-	// fires once its bubble has ended, so nothing relies on it.
+	mu sync.Mutex
+	// fakeDue is when a timer in a synctest bubble is due. That timer never fires once its bubble
+	// has ended, so nothing relies on it.
 	fakeDue time.Time
 }
 
-// Init readies w, which must not move afterwards. Reserved counts the holder's idle bytes, and
-// perhaps those of others that share its budget. It is an allocation of its own, so that
-// reading it does not keep a dropped holder alive.
-func (w *Watch) Init(holder Holder, followsLimit bool, reserved *atomic.Int64) {
-	w.holder, w.followsLimit, w.reserved, w.self = holder, followsLimit, reserved, weak.Make(w)
+// Init readies w, which must not move afterwards.
+func (w *Watch) Init(holder Holder, budget *Budget) {
+	w.holder, w.budget, w.self = holder, budget, weak.Make(w)
 }
 
 // Holding is called whenever the holder has taken memory, with none of its locks held.
 func (w *Watch) Holding() {
-	if !w.settled.Load() {
-		w.start()
+	if !w.timerSet.Load() {
+		w.startTimer()
 	}
 }
 
 var processStart = time.Now()
 
-// inBubble reports whether now is from the fake clock of a synctest bubble, which starts
-// in the year 2000.
-func inBubble(now time.Time) bool { return now.Round(0).Before(processStart) }
-
-func (w *Watch) start() {
+func (w *Watch) startTimer() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := time.Now()
-	watches.add(w, w.timerSet || !inBubble(now))
-	if !inBubble(now) {
-		w.setTimer()
-		w.settled.Store(true)
+	inBubble := now.Round(0).Before(processStart) // a bubble's clock starts in the year 2000
+	wait := w.fakeDue.Sub(now)
+	switch {
+	case w.timerSet.Load() || inBubble && wait > 0 && wait <= SweepPeriod:
+		return
+	case inBubble: // there is no timer, or it is another bubble's
+		w.fakeDue = now.Add(SweepPeriod)
+	default:
+		w.timerSet.Store(true)
+	}
+	self := w.self
+	list(self, listing{hasTimer: !inBubble, reserved: w.budget.Reserved})
+	time.AfterFunc(SweepPeriod, func() { sweep(self) })
+}
+
+// sweep is what a Watch's timer runs.
+func sweep(ref weak.Pointer[Watch]) {
+	watches.Delete(ref)
+	w := ref.Value()
+	if w == nil {
 		return
 	}
-	if wait := w.fakeDue.Sub(now); wait < 0 || wait > SweepPeriod { // no timer, or another bubble's
-		w.fakeDue = now.Add(SweepPeriod)
-		w.sweepLater(func(w *Watch) { w.fakeDue = time.Time{} })
+	w.holder.Sweep()
+	w.timerSet.Store(false)
+	// Memory that arrives after this check starts the next timer itself.
+	if w.holder.Bytes() > 0 {
+		w.Holding()
 	}
-}
-
-// setTimer schedules a sweep on the real clock, unless one is due. The caller holds the
-// lock, and is in no bubble.
-func (w *Watch) setTimer() {
-	if !w.timerSet {
-		w.timerSet = true
-		w.sweepLater(func(w *Watch) { w.timerSet = false })
-	}
-}
-
-// sweepLater starts a timer. When that has fired, it calls fired with the lock held.
-func (w *Watch) sweepLater(fired func(*Watch)) {
-	self := w.self
-	time.AfterFunc(SweepPeriod, func() {
-		w := self.Value()
-		if w == nil {
-			watches.remove(self)
-			return
-		}
-		w.holder.Sweep()
-		w.mu.Lock()
-		fired(w)
-		w.settled.Store(false)
-		watches.remove(self)
-		w.mu.Unlock()
-		// Memory that arrives after this check starts the next timer itself.
-		if w.holder.Bytes() > 0 {
-			w.start()
-		}
-	})
-}
-
-// rescue starts the real timer of a Watch that has only been used in bubbles.
-func (w *Watch) rescue() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.setTimer()
-	watches.add(w, true)
 }

@@ -17,7 +17,7 @@ func (*fullHolder) Yield()       {}
 
 func usedInABubble(t *testing.T) *fullHolder {
 	h := new(fullHolder)
-	h.watch.Init(h, true, new(atomic.Int64))
+	h.watch.Init(h, &idle.Budget{FollowsLimit: true, Reserved: new(atomic.Int64)})
 	synctest.Test(t, func(*testing.T) { h.watch.Holding() })
 	return h
 }

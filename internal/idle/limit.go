@@ -1,7 +1,6 @@
 package idle
 
 import (
-	"maps"
 	"math"
 	"runtime"
 	"runtime/debug"
@@ -14,8 +13,8 @@ import (
 // limitShare is the part of the memory limit that idle memory may take: one in so many.
 const limitShare = 8
 
-// These are as last read, which takes a lock of the runtime's. The watchList reads them
-// after each collection while there is idle memory, and when there begins to be some.
+// These are as last read, which takes a lock of the runtime's. They are read after each collection
+// while there is idle memory, and when there begins to be some.
 var limit, liveHeap, idleHeap atomic.Int64
 
 func init() { ReadLimit() }
@@ -41,89 +40,75 @@ func Heap() (inUse, idle int64) {
 	return max(liveHeap.Load()-idle, 0), idle
 }
 
-// AfterCollection calls f once, on a goroutine of the runtime's, after a later collection.
-func AfterCollection(f func()) {
-	// A pointer keeps the garbage out of the runtime's batches of tiny objects.
-	runtime.AddCleanup(new(*byte), func(f func()) { f() }, f)
-}
-
 // Cap returns the most that one holder may keep under the memory limit.
 func Cap() int64 { return limit.Load() / limitShare }
 
-// watches lists those that have idle memory.
-var watches watchList
+// A Chore is work that follows a collection. The zero Chore is not due.
+type Chore struct{ due atomic.Bool }
 
-type watchList struct {
-	mu     sync.Mutex // guards the rest
-	listed map[weak.Pointer[Watch]]listing
-	due    bool // whether afterCollection is scheduled
+// Schedule has work run once, on a goroutine of the runtime's, after a later collection. It does
+// nothing, and reports false, if the Chore is due already.
+func (c *Chore) Schedule(work func()) bool {
+	if c.due.Load() || c.due.Swap(true) {
+		return false
+	}
+	// A pointer keeps the garbage out of the runtime's batches of tiny objects.
+	runtime.AddCleanup(new(*byte), func(work func()) {
+		c.due.Store(false)
+		work()
+	}, work)
+	return true
 }
 
-// A listing is what the list knows of a Watch without looking at it.
+var (
+	// watches has the listing of each Watch that has idle memory, under a weak pointer to it.
+	watches sync.Map
+	review  Chore
+)
+
+// A listing is what is known of a Watch without looking at it.
 type listing struct {
 	hasTimer bool // on the real clock
 	reserved *atomic.Int64
 }
 
-func (l *watchList) add(w *Watch, hasTimer bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.listed == nil {
-		l.listed = make(map[weak.Pointer[Watch]]listing)
-	}
-	l.listed[w.self] = listing{hasTimer, w.reserved}
-	if !l.due {
-		l.schedule()
-	}
+func list(w weak.Pointer[Watch], l listing) {
+	watches.Store(w, l)
+	scheduleReview()
 }
 
-func (l *watchList) remove(w weak.Pointer[Watch]) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.listed, w)
-}
-
-// schedule has afterCollection run. The caller holds the lock.
-func (l *watchList) schedule() {
-	l.due = true
-	ReadLimit()
+func scheduleReview() {
+	if !review.Schedule(reviewWatches) {
+		return
+	}
 	counted, total := make(map[*atomic.Int64]bool), int64(0)
-	for _, w := range l.listed {
-		if !counted[w.reserved] {
-			counted[w.reserved] = true
-			total += w.reserved.Load()
+	for _, l := range watches.Range {
+		if reserved := l.(listing).reserved; !counted[reserved] {
+			counted[reserved] = true
+			total += reserved.Load()
 		}
 	}
 	idleHeap.Store(total)
 	liveHeap.Store(ReadMetric("/gc/heap/live:bytes"))
-	AfterCollection(l.afterCollection)
+	ReadLimit()
 }
 
-func (l *watchList) afterCollection() {
-	l.mu.Lock()
-	listed := maps.Clone(l.listed)
-	l.due = false
-	if len(listed) > 0 {
-		l.schedule()
-	}
-	l.mu.Unlock()
-
+func reviewWatches() {
 	var followers []Holder
 	var total int64
-	for ref, listing := range listed {
+	for ref, l := range watches.Range {
+		scheduleReview()
 		// Looking at a dropped Watch may keep it for another collection, so that needs a reason.
-		if listing.hasTimer && limit.Load() == math.MaxInt64 {
+		if l.(listing).hasTimer && limit.Load() == math.MaxInt64 {
 			continue
 		}
-		w := ref.Value()
+		w := ref.(weak.Pointer[Watch]).Value()
 		if w == nil {
-			l.remove(ref)
+			watches.Delete(ref)
 			continue
 		}
-		if !listing.hasTimer {
-			w.rescue()
-		}
-		if w.followsLimit {
+		w.Holding() // which starts the real timer of one that has only been used in bubbles
+		if w.budget.FollowsLimit {
 			followers = append(followers, w.holder)
 			total += w.holder.Bytes()
 		}

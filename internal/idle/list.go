@@ -3,89 +3,106 @@ package idle
 import (
 	"slices"
 	"sync"
-	"sync/atomic"
 )
 
-// A Verdict is what a Budget says of something that has become idle.
-type Verdict int
+// A Stack holds idle things, so that the one most likely to be cached goes out first. The zero
+// value is empty. It is not safe for concurrent use.
+type Stack[T any] struct {
+	entries []stackEntry[T]
+	Bytes   int64 // of all the entries
+	// untouched counts the entries at the bottom that no Pop has reached since the last Sweep.
+	untouched int
+}
 
-const (
-	// Keep means that the Budget has counted it.
-	Keep Verdict = iota
-	// Spare means that the memory limit has no room for it, but it may be reused for now.
-	Spare
-	// Drop means that the Budget is full.
-	Drop
-)
+type stackEntry[T any] struct {
+	item  *T
+	bytes int64
+}
 
-// A Budget bounds the idle bytes of one or more Lists. It is safe for concurrent use.
-type Budget interface {
-	Reserve(bytes int64) Verdict
-	// Release gives back bytes that were kept.
-	Release(bytes int64)
-	// FollowsLimit reports whether what is kept gives way to the memory limit.
-	FollowsLimit() bool
-	// Reserved returns the count of what is kept, as Watch.Init takes it.
-	Reserved() *atomic.Int64
+// Push takes over an item that holds the given bytes.
+func (s *Stack[T]) Push(item *T, bytes int64) {
+	if s.entries == nil {
+		s.entries = make([]stackEntry[T], 0, 8) // a smaller array would share its cache line with another's
+	}
+	s.entries = append(s.entries, stackEntry[T]{item, bytes})
+	s.Bytes += bytes
+}
+
+// Pop returns an item, which the caller owns, or nil.
+func (s *Stack[T]) Pop() (item *T, bytes int64) {
+	top := len(s.entries) - 1
+	if top < 0 {
+		return nil, 0
+	}
+	entry := s.entries[top]
+	s.entries[top].item = nil
+	s.entries, s.untouched = s.entries[:top], min(s.untouched, top)
+	s.Bytes -= entry.bytes
+	return entry.item, entry.bytes
+}
+
+// Sweep drops what has gone unused since the last Sweep, and returns its bytes.
+func (s *Stack[T]) Sweep() (freed int64) {
+	for _, entry := range s.entries[:s.untouched] {
+		freed += entry.bytes
+	}
+	s.entries = slices.Delete(s.entries, 0, s.untouched)
+	if len(s.entries) == 0 {
+		s.entries = nil
+	}
+	s.Bytes, s.untouched = s.Bytes-freed, len(s.entries)
+	return freed
+}
+
+// Empty moves all of s to spares, which is nil to drop it. It returns the bytes that s had.
+func (s *Stack[T]) Empty(spares *Spares[T]) (freed int64) {
+	for i := 0; i < len(s.entries) && spares != nil; i++ {
+		spares.Add(s.entries[i].item)
+	}
+	freed, *s = s.Bytes, Stack[T]{}
+	return freed
 }
 
 // A List holds things between uses. Unlike a sync.Pool it has a budget, and outlasts
 // collections while the heap is far from its limit. It is safe for concurrent use.
 type List[T any] struct {
-	budget Budget
 	watch  Watch
 	spares Spares[T]
 
-	mu sync.Mutex // guards the rest
-	// entries is a stack, so the one most likely to be cached goes out first.
-	entries []listEntry[T]
-	bytes   int64
-	// untouched counts the entries at its bottom that nothing has taken since the last sweep.
-	untouched int
-}
-
-type listEntry[T any] struct {
-	item  *T
-	bytes int64
+	mu    sync.Mutex // guards stack
+	stack Stack[T]
 }
 
 // NewList returns an empty List.
-func NewList[T any](budget Budget) *List[T] {
-	l := &List[T]{budget: budget}
-	l.watch.Init(l, budget.FollowsLimit(), budget.Reserved())
+func NewList[T any](budget *Budget) *List[T] {
+	l := new(List[T])
+	l.watch.Init(l, budget)
 	return l
 }
 
 // Take returns an item, which the caller owns, or nil.
 func (l *List[T]) Take() *T {
 	l.mu.Lock()
-	top := len(l.entries) - 1
-	if top < 0 {
-		l.mu.Unlock()
+	item, bytes := l.stack.Pop()
+	l.mu.Unlock()
+	if item == nil {
 		return l.spares.Take()
 	}
-	entry := l.entries[top]
-	l.entries[top] = listEntry[T]{}
-	l.entries = l.entries[:top]
-	l.bytes -= entry.bytes
-	l.untouched = min(l.untouched, top)
-	l.mu.Unlock()
-	l.budget.Release(entry.bytes)
-	return entry.item
+	l.watch.budget.Release(bytes)
+	return item
 }
 
 // Put takes over an item that holds the given bytes.
 func (l *List[T]) Put(item *T, bytes int) {
-	switch l.budget.Reserve(int64(bytes)) {
-	case Keep:
+	budget := l.watch.budget
+	switch room := budget.Cap(); {
+	case budget.Reserve(int64(bytes), room):
 		l.mu.Lock()
-		l.entries = append(l.entries, listEntry[T]{item, int64(bytes)})
-		l.bytes += int64(bytes)
+		l.stack.Push(item, int64(bytes))
 		l.mu.Unlock()
 		l.watch.Holding()
-	case Spare:
+	case room < budget.Max: // the memory limit is the cause, so it may be reused for now
 		l.spares.Add(item)
-	case Drop:
 	}
 }
 
@@ -93,32 +110,19 @@ func (l *List[T]) Put(item *T, bytes int) {
 func (l *List[T]) Bytes() int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.bytes
+	return l.stack.Bytes
 }
 
 // Sweep implements Holder.
 func (l *List[T]) Sweep() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.discard(l.untouched)
+	l.watch.budget.Release(l.stack.Sweep())
 }
 
 // Yield implements Holder.
 func (l *List[T]) Yield() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, entry := range l.entries {
-		l.spares.Add(entry.item)
-	}
-	l.discard(len(l.entries))
-}
-
-// discard drops the oldest entries, and starts a new period. The caller holds the lock.
-func (l *List[T]) discard(count int) {
-	for _, entry := range l.entries[:count] {
-		l.bytes -= entry.bytes
-		l.budget.Release(entry.bytes)
-	}
-	l.entries = slices.Delete(l.entries, 0, count)
-	l.untouched = len(l.entries)
+	l.watch.budget.Release(l.stack.Empty(&l.spares))
 }

@@ -35,7 +35,7 @@ func benchmarkMessage(b *testing.B, m proto.Message, threshold int) {
 	frames, target := testutil.Frames(encoded), m.ProtoReflect().New().Interface()
 	ops, stock := operations(m, frames, target), encoding.GetCodecV2("proto")
 	r := newRig()
-	r.Coder = message.New(message.Config{Heap: r.heap, Threshold: threshold})
+	r.Coder = message.New(r.heap, threshold, false)
 	run := func(name string, f func()) {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
@@ -53,14 +53,14 @@ func benchmarkMessage(b *testing.B, m proto.Message, threshold int) {
 	run("op=decode/codec=rebuf", func() { decode(r) })
 	run("op=decode/codec=scoped", func() {
 		loan, _ := r.borrow(frames, target)
-		loan.Release()
+		loan.Release(false)
 	})
 
 	encode := ops["encode"]
 	run("op=encode/codec=stock", func() { encode(stock) })
 	run("op=encode/codec=rebuf", func() { encode(r) })
 	held := r.freeze(m)
-	defer held.Release()
+	defer held.Release(false)
 	defer r.heap.Wrap(home, nil).Release()
 	run("op=encode/codec=frozen", func() { encode(r) })
 }

@@ -19,48 +19,35 @@ const (
 	defaultShareThreshold = 16 << 10
 )
 
-// Config holds a Coder's settings.
-type Config struct {
-	Heap      *block.Heap
-	Threshold int  // the size from which a bytes field is a payload; 0 for the defaults
-	Bulk      bool // whether the small parts that are not lent share chunks
-}
-
-// A Coder encodes and decodes messages. It is safe for concurrent use.
+// A Coder encodes and decodes messages. It is safe for concurrent use, and its fields are constant.
 type Coder struct {
-	heap      *block.Heap
-	arenas    *table.Arenas
-	bulk      bool
-	threshold int
-	// shareThreshold is the size from which a frozen payload is sent by reference.
-	shareThreshold int
+	Arenas *table.Arenas
+	// Threshold is the size from which a scope lends a bytes field, and shareThreshold that from which
+	// a frozen one is sent by reference.
+	Threshold, shareThreshold int
+	heap                      *block.Heap
+	bulk                      bool
 }
 
-// New returns a Coder.
-func New(c Config) *Coder {
+// New returns a Coder. The threshold is 0 for the defaults. Bulk has the small parts that are not
+// lent share chunks.
+func New(heap *block.Heap, threshold int, bulk bool) *Coder {
 	return &Coder{
-		heap: c.Heap, arenas: table.NewArenas(c.Heap.Pool().Budget()), bulk: c.Bulk,
-		threshold:      cmp.Or(c.Threshold, defaultThreshold),
-		shareThreshold: max(cmp.Or(c.Threshold, defaultShareThreshold), block.MinPiece),
+		Arenas: table.NewArenas(heap.Pool.Budget()), heap: heap, bulk: bulk,
+		Threshold: cmp.Or(threshold, defaultThreshold), shareThreshold: cmp.Or(threshold, defaultShareThreshold),
 	}
 }
 
-// Threshold returns the size from which a scope lends a bytes field.
-func (c *Coder) Threshold() int { return c.threshold }
-
-// IdleArenaBytes returns the memory of the arenas that wait for reuse.
-func (c *Coder) IdleArenaBytes() int64 { return c.arenas.IdleBytes() }
-
-// NewArena returns an arena for an encoding of the given type and size. The type is nil if the arena
-// is to hold many things. If a checker follows the arena, watched is its memory, for Heap.Track, and
-// has the given room.
-func (c *Coder) NewArena(t *table.Type, size, room int) (_ *table.Arena, watched block.Handle) {
-	if c.heap.IsWatched() {
-		if watched, ok := c.heap.Watched(table.WatchedSize(room)); ok {
-			arena := table.Watched(watched.Bytes(), c.heap.Watcher() != nil)
-			watched.Annex(arena.Intact)
-			return arena, watched
-		}
+// NewArena returns an arena for an encoding of the given type and size, and the list whose handle
+// recycles it. The type is nil if the arena is to hold many things. If a checker follows the arena,
+// it has the given room.
+func (c *Coder) NewArena(t *table.Type, size, room int) (*table.Arena, block.List) {
+	watched, isWatched := c.heap.Watched(table.WatchedSize(room))
+	if !isWatched {
+		arena := c.Arenas.Get(t, size)
+		return arena, c.heap.Track(arena, watched)
 	}
-	return c.arenas.Get(t, size), block.Handle{}
+	arena := table.Watched(watched.Bytes(), c.heap.FullWatcher() != nil)
+	watched.Annex(arena.Intact)
+	return arena, c.heap.Track(arena, watched)
 }

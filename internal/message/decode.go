@@ -1,6 +1,7 @@
 package message
 
 import (
+	"slices"
 	"sync"
 
 	"google.golang.org/grpc/mem"
@@ -26,7 +27,8 @@ const (
 // It is then aligned, and can be sent on by reference.
 const OwnBlockSize = block.AlignedFrom
 
-// minArenaInput is the size from which even a flat message gains from an arena.
+// minArenaInput is the size from which even a flat message gains from an arena. Below it, an
+// allocation or two is quicker.
 const minArenaInput = 256
 
 // A Loan is what a message has borrowed.
@@ -39,108 +41,86 @@ type Loan struct {
 // Decode fills m, which is of type t, from data, to which it keeps no reference. The caller owns
 // the Loan. That is empty if the library had to decode the message.
 func (c *Coder) Decode(data mem.BufferSlice, m proto.Message, t *table.Type, lending Lending) (loan Loan, _ error) {
-	in := table.Input{Size: data.Len(), Pool: c.heap}
-	if len(data) > 0 {
-		in.First = data[0].ReadOnlyData()
+	const manyPieces, leastPiece = 2048, 256
+	if len(data) > manyPieces+data.Len()/leastPiece { // listing them would take more memory than joining them
+		data = mem.BufferSlice{data.MaterializeToBuffer(c.heap)}
+		defer data.Free()
 	}
-	if t.Decodes() && c.decodeByTable(in, data, m, t, lending, &loan) {
+	if t.Decodes() && c.decodeByTable(data, m, t, lending, &loan) {
 		return loan, nil
 	}
 	// After the table has given up too, so that the error and the message are the library's.
-	if len(in.First) == in.Size {
-		return Loan{}, proto.Unmarshal(in.First, m)
-	}
-	flat := c.heap.Get(in.Size)
-	data.CopyTo(*flat)
-	err := proto.Unmarshal(*flat, m)
-	c.heap.Put(flat)
-	return Loan{}, err
+	flat := data.MaterializeToBuffer(c.heap)
+	defer flat.Free()
+	return Loan{}, proto.Unmarshal(flat.ReadOnlyData(), m)
 }
 
 // decodeByTable reports false, and leaves nothing in loan, if the table gives up.
-func (c *Coder) decodeByTable(
-	in table.Input, data mem.BufferSlice, m proto.Message, t *table.Type, lending Lending, loan *Loan,
-) bool {
-	options := table.DecodeOptions{Bulk: c.bulk, PayloadFrom: OwnBlockSize}
-	var watched block.Handle
-	switch lending {
-	case LendWhole:
-		if in.Size < min(minArenaInput, c.threshold) && t.IsFlat() && !c.heap.IsWatched() {
-			break // an allocation or two is quicker than taking an arena
-		}
-		options.Bulk = false
-		options.Arena, watched = c.NewArena(t, in.Size, table.RoomFor(in.Size))
-	case LendPayloads:
+func (c *Coder) decodeByTable(data mem.BufferSlice, m proto.Message, t *table.Type, lending Lending, loan *Loan) bool {
+	size, isWatched := data.Len(), c.heap.Watcher != nil
+	options := table.DecodeOptions{Bulk: c.bulk, PayloadFrom: OwnBlockSize, Pool: c.heap}
+	var arenaMemory block.List
+	switch {
+	case lending == LendPayloads:
 		// To a checker, a payload would look kept for as long as a neighbour of its struct is.
-		options.Bulk, options.PayloadFrom = c.bulk && !c.heap.IsWatched(), c.threshold
-	case LendNothing:
+		options.Bulk, options.PayloadFrom = c.bulk && !isWatched, c.Threshold
+	case lending == LendWhole && (size >= min(minArenaInput, c.Threshold) || !t.IsFlat() || isWatched):
+		options.Bulk = false
+		options.Arena, arenaMemory = c.NewArena(t, size, table.RoomFor(size))
 	}
 
-	var s *source
-	if len(in.First) < in.Size || in.Size > options.PayloadFrom {
-		s = sources.Get().(*source)
-		s.heap, s.rest, s.lends = c.heap, data[1:], lending != LendNothing
-		in.Rest, options.Payloads = s, s
+	var source *payloadSource
+	if size > options.PayloadFrom {
+		source = payloadSources.Get().(*payloadSource)
+		source.heap, source.lends, options.Payloads = c.heap, lending != LendNothing, source
 	}
-	ordinary, decoded := t.Decode(in, m, &options)
-	if s != nil {
-		loan.Memory = s.payloads
-		*s = source{}
-		sources.Put(s)
+	ordinary, decoded := table.Decode(t, data, m, &options)
+	if source != nil {
+		loan.Memory, *source = source.lent, payloadSource{}
+		payloadSources.Put(source)
 	}
 
+	if options.Arena != nil {
+		used := options.Arena.Used()
+		arenaMemory.Grow(used)
+		arenaMemory.Weight = used
+		switch {
+		case used > 0 && decoded:
+			arenaMemory.MoveTo(&loan.Memory)
+		case isWatched: // nothing depends on it, so the checker need not follow it
+			arenaMemory.Abandon()
+		default:
+			arenaMemory.Release(false)
+		}
+	}
 	if !decoded {
 		proto.Reset(m)
-		loan.Memory.Release()
-	}
-	if options.Arena != nil {
-		loan.Whole = decoded
-		c.keepOrRecycleArena(options.Arena, watched, decoded, &loan.Memory)
+		loan.Memory.Release(false)
 	}
 	if !loan.Memory.Empty() {
-		loan.Memory.Charge(ordinary)
+		loan.Memory.Weight += ordinary
 	}
+	loan.Whole = decoded && options.Arena != nil
 	return decoded
 }
 
-// keepOrRecycleArena adds an arena to memory if a decoded message depends on it, and otherwise ends it.
-func (c *Coder) keepOrRecycleArena(arena *table.Arena, watched block.Handle, decoded bool, memory *block.List) {
-	if used := arena.Used(); decoded && used > 0 {
-		memory.Add(c.heap.Track(arena, used, watched), nil)
-		return
-	}
-	arena.Recycle()
-	watched.Abandon() // nothing can use it, so the checker need not follow it
+// A payloadSource gives the table the memory of one message's payloads.
+type payloadSource struct {
+	heap  *block.Heap
+	lends bool
+	lent  block.List
 }
 
-// A source gives the table one message's pieces, and the memory of its payloads.
-type source struct {
-	heap     *block.Heap
-	rest     mem.BufferSlice
-	lends    bool
-	payloads block.List
-}
-
-var sources = sync.Pool{New: func() any { return new(source) }}
-
-// Next implements table.Pieces.
-func (s *source) Next() []byte {
-	piece := s.rest[0]
-	s.rest = s.rest[1:]
-	return piece.ReadOnlyData()
-}
+var payloadSources = sync.Pool{New: func() any { return new(payloadSource) }}
 
 // Allocate implements table.Payloads.
-func (s *source) Allocate(n int) []byte {
-	if s.lends {
-		handle := s.heap.Payload(n)
-		data := handle.Bytes()
-		s.payloads.Add(handle, nil)
-		return data
+func (s *payloadSource) Allocate(n int) []byte {
+	if !s.lends {
+		array, _ := s.heap.Reclaim.Array(n)
+		return slices.Clip(array)
 	}
-	array, _ := s.heap.Reclaim().Array(n)
-	if array == nil {
-		return nil
-	}
-	return array[:n:n]
+	handle := s.heap.Payload(n)
+	data := handle.Bytes()
+	s.lent.Add(handle, nil)
+	return data
 }

@@ -18,63 +18,37 @@ import (
 // the bytes of a Wrap may go by reference.
 func (c *Coder) Encode(
 	m proto.Message, t *table.Type, encoding func(size int) (sharesWraps bool),
-) (_ mem.BufferSlice, shared int, _ error) {
+) (_ mem.BufferSlice, shared int, err error) {
 	if e := t.Encode(m, c.heap, table.EncodeOptions{}); e != nil {
 		defer e.Release()
-		pieces, shared := c.assemble(e, encoding(e.Size()))
+		pieces, shared := c.assemble(e, encoding(e.Size))
 		return pieces, shared, nil
 	}
 	size := proto.Size(m)
 	encoding(size)
-	if size < block.MinPiece {
-		data, err := appendMeasured(make([]byte, 0, size), m)
-		if err != nil {
-			return nil, 0, err
-		}
-		return Unpooled(data), 0, nil
+	pieces, err := c.Append(size, func(dst []byte) ([]byte, error) {
+		return proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(dst, m)
+	})
+	return pieces, 0, err
+}
+
+// Append has marshal append to a buffer that has the given room and is not cleared. It returns the
+// result as pieces, which the caller frees.
+func (c *Coder) Append(room int, marshal func(dst []byte) ([]byte, error)) (mem.BufferSlice, error) {
+	buf := c.heap.Get(max(room, block.MinPiece))
+	data, err := marshal((*buf)[:0:len(*buf)])
+	if err == nil && address.OfBytes(data) == address.OfBytes(*buf) && len(data) >= max(len(*buf)/2, block.MinPiece) {
+		return mem.BufferSlice{c.heap.Piece(buf, data[:len(data):len(data)])}, nil
 	}
-	buf := c.heap.Get(size)
-	data, err := appendMeasured((*buf)[:0], m)
+	// Other memory is not ours to hold on to, and short data must not pin buf while it waits to be sent.
+	defer c.heap.Put(buf)
 	if err != nil {
-		c.heap.Put(buf)
-		return nil, 0, err
+		return nil, err
 	}
-	return c.Pooled(buf, data), 0, nil
-}
-
-// appendMeasured has the library encode m, straight after proto.Size.
-func appendMeasured(dst []byte, m proto.Message) ([]byte, error) {
-	return proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(dst, m)
-}
-
-// EncodeTo appends m's encoding to dst. It only reads m, and copies each payload once.
-func (c *Coder) EncodeTo(dst *bytes.Buffer, m proto.Message, t *table.Type) error {
-	if e := t.Encode(m, c.heap, table.EncodeOptions{}); e != nil {
-		defer e.Release()
-		dst.Grow(e.Size())
-		dst.Write(e.AppendTo(dst.AvailableBuffer()))
-		return nil
+	if len(data) < block.MinPiece {
+		return Unpooled(bytes.Clone(data)), nil
 	}
-	dst.Grow(proto.Size(m))
-	data, err := appendMeasured(dst.AvailableBuffer(), m)
-	if err != nil {
-		return err
-	}
-	dst.Write(data)
-	return nil
-}
-
-// Pooled returns data, which was appended to buf, as pieces that own buf. If it
-// is elsewhere, it is copied: that memory is not ours to recycle or hold on to. So is
-// data that is much shorter than buf, which it would pin while it waits to be sent.
-func (c *Coder) Pooled(buf *[]byte, data []byte) mem.BufferSlice {
-	if address.OfBytes(data) != address.OfBytes(*buf) || max(len(data), block.MinPiece) < len(*buf)/2 {
-		moved := c.heap.Get(max(len(data), block.MinPiece))
-		copy(*moved, data)
-		c.heap.Put(buf)
-		buf = moved
-	}
-	return mem.BufferSlice{c.heap.Piece(buf, len(data))}
+	return mem.BufferSlice{c.heap.Copy(data)}, nil
 }
 
 // Unpooled returns data as pieces, with one allocation where the obvious

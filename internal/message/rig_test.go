@@ -50,7 +50,7 @@ type rig struct {
 func newRig() *rig {
 	p, _ := pool.New()
 	heap := block.NewHeap((*bufpool.Pool)(p), nil, nil)
-	return &rig{Coder: message.New(message.Config{Heap: heap}), pool: p, heap: heap}
+	return &rig{Coder: message.New(heap, 0, false), pool: p, heap: heap}
 }
 
 func (r *rig) Name() string { return "proto" }

@@ -64,7 +64,7 @@ func TestEveryShapeIsLiftedAndShared(t *testing.T) {
 				want := bytes.Count(input, payload) * payloadSize
 				m := schema.New().Interface()
 				loan, err := r.borrow(testutil.Frames(input), m)
-				defer loan.Release()
+				defer loan.Release(false)
 				if lent := r.heap.Borrowed(); err != nil || lent != int64(want) {
 					t.Fatalf("lent %d bytes (%v), want %d", lent, err, want)
 				}
@@ -72,7 +72,7 @@ func TestEveryShapeIsLiftedAndShared(t *testing.T) {
 					t.Errorf("sent %d bytes by reference that were not frozen", shared)
 				}
 				held := r.freeze(m)
-				defer held.Release()
+				defer held.Release(false)
 				if shared := r.sharedBytes(t, m); shared != want {
 					t.Errorf("sent %d bytes by reference, want %d", shared, want)
 				}
@@ -179,7 +179,7 @@ func TestManyGoroutinesEncodeOneMessage(t *testing.T) {
 			})
 		}
 		wg.Wait()
-		held.Release()
+		held.Release(false)
 	}
 }
 
@@ -313,7 +313,7 @@ func TestLargeMessagesAllocateAlmostNothing(t *testing.T) {
 	}
 	check("a scoped decode", func() {
 		loan, _ := r.borrow(frames, target)
-		loan.Release()
+		loan.Release(false)
 	})
 	check("a copying encode", encode)
 	defer r.heap.Wrap(m.Data, nil).Release()

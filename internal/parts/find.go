@@ -2,7 +2,6 @@ package parts
 
 import (
 	"reflect"
-	"sync"
 
 	"google.golang.org/protobuf/proto"
 
@@ -27,9 +26,9 @@ const (
 func Each(v any, onlyBytes bool, visit func(addr uintptr, size int)) Coverage {
 	if t := table.Of(v); t != nil { // a table is several times quicker than reflection
 		visit(address.OfObject(v), 1)
-		complete := t.EachPart(v.(proto.Message), func(addr uintptr, size int, kind table.PartKind) bool {
-			if !onlyBytes || kind != table.StructPart {
-				visit(addr, size)
+		complete := t.EachPart(v.(proto.Message), func(p table.Part) bool {
+			if !onlyBytes || p.Kind == table.BytesPart || p.Kind == table.UnknownPart {
+				visit(address.OfBytes(p.Memory), len(p.Memory))
 			}
 			return true
 		})
@@ -37,13 +36,12 @@ func Each(v any, onlyBytes bool, visit func(addr uintptr, size int)) Coverage {
 			return Exact
 		}
 	}
-	w := walker{visit: func(part reflect.Value, _ field) bool {
-		target := targetOf(part)
-		size := int(target.Type().Elem().Size())
-		if target.Kind() == reflect.Slice {
-			size *= target.Len()
+	w := walker{visit: func(part reflect.Value, _ bool) bool {
+		size := int(part.Type().Elem().Size())
+		if part.Kind() == reflect.Slice {
+			size *= part.Len()
 		}
-		visit(target.Pointer(), size)
+		visit(part.Pointer(), size)
 		return true
 	}}
 	w.walkRoot(v)
@@ -61,27 +59,12 @@ func Exceed(v any, size, maxParts int) bool {
 	if t == nil {
 		return false
 	}
-	c := byteCounters.Get().(*byteCounter)
-	defer byteCounters.Put(c)
-	c.bytes, c.partsLeft = 0, maxParts
-	t.EachPart(v.(proto.Message), c.visit)
-	return c.bytes > size
-}
-
-// A byteCounter is recycled, since its function would otherwise be garbage at every message.
-type byteCounter struct {
-	bytes, partsLeft int
-	visit            table.Visitor
-}
-
-var byteCounters = sync.Pool{New: func() any {
-	c := new(byteCounter)
-	c.visit = func(_ uintptr, size int, kind table.PartKind) bool {
-		if kind == table.BytesPart {
-			c.bytes += size
+	t.EachPart(v.(proto.Message), func(p table.Part) bool {
+		if p.Kind == table.BytesPart {
+			size -= len(p.Memory)
 		}
-		c.partsLeft--
-		return c.partsLeft > 0
-	}
-	return c
-}}
+		maxParts--
+		return maxParts > 0 && size >= 0
+	})
+	return size < 0
+}

@@ -1,33 +1,14 @@
-// Package parts goes through the memory that a message points to, by Go's reflection. That is too
-// slow for every message, and serves the work that few need: watching a sample, and finding and
-// copying borrowed memory in what is sent.
+// Package parts goes through the memory that any value points to, for the work that few messages
+// need: finding and copying borrowed memory in what is sent.
 package parts
 
 import (
 	"reflect"
-	"strings"
-	"sync"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/dynamicpb"
-
-	"github.com/rebuf/rebuf/internal/table"
 )
-
-// A field says where a walk has found a part. A part is the pointer, slice or oneof that leads to
-// some memory.
-type field struct {
-	owner reflect.Type
-	// depth tells a list from its elements.
-	index, depth int
-	// lent means that a message scope would lend what is there. It does not lend unknown fields,
-	// extensions or groups.
-	lent bool
-	// foreign means that the field is no protobuf field, and so may lead anywhere in the program.
-	foreign bool
-}
 
 const (
 	// foreignHops is how many pointers a walk follows through values that are not messages. That
@@ -37,221 +18,142 @@ const (
 	maxLevels = 5 * protowire.DefaultRecursionLimit
 )
 
-// A walker calls visit for each part, and goes on into the part if that reports true. Visit may
-// replace a part that can be set.
+// A walker uses Go's reflection to call visit for each part, which is a pointer or a slice. It goes on
+// into the part if visit reports true.
 type walker struct {
-	visit func(part reflect.Value, at field) (enter bool)
-	// copies means that visit replaces every part that it enters, so the walker must replace the maps
-	// and interfaces on the way too.
-	copies  bool
-	stopped bool // set by visit, to end the walk
+	visit func(part reflect.Value, foreign bool) (enter bool)
+	// copies means that visit replaces every part that it enters, so the walker must replace the maps,
+	// interfaces and messages on the way too.
+	copies bool
 	// cutShort means that the walk has passed by a pointer or a map of a foreign value.
 	cutShort bool
-	levels   int
+}
+
+// A position is how far a walk has come.
+type position struct {
+	levels, hops int
+	// foreign means that the value is in no protobuf field, and so may lead anywhere in the program.
+	foreign bool
 }
 
 // walkRoot walks v, which it offers to visit too. It returns v as the walk has left it.
 func (w *walker) walkRoot(v any) any {
-	root := reflect.ValueOf(&v).Elem()
-	w.walk(root, field{lent: true, foreign: true}, foreignHops)
+	w.walk(reflect.ValueOf(&v).Elem(), position{foreign: true})
 	return v
 }
 
-func (w *walker) walk(v reflect.Value, at field, hops int) {
-	if w.stopped || w.levels == maxLevels {
-		return
-	}
-	w.levels++
-	inner := at
-	inner.depth++
+// walk takes a value that can be set.
+func (w *walker) walk(v reflect.Value, at position) {
+	at.levels++
 	switch kind := v.Kind(); {
+	case isPlain(kind) || at.levels > maxLevels:
 	case kind == reflect.Struct:
-		w.walkStruct(v, at, hops)
+		w.walkStruct(v, at)
 	case kind == reflect.Array:
-		w.walkElements(v, inner, hops)
-	case isPlain(kind) || v.IsZero():
+		w.walkElements(v, at)
+	case v.IsNil():
 	case kind == reflect.Slice:
-		if v.Len() > 0 && w.visit(v, at) { // an empty one has no memory of its own
-			w.walkElements(v, inner, hops)
+		if v.Len() > 0 && w.visit(v, at.foreign) { // an empty one has no memory of its own
+			w.walkElements(v, at)
 		}
 	case kind == reflect.Map:
-		w.walkMap(v, inner, hops)
-	case targetOf(v).Kind() == reflect.Pointer:
-		w.walkPointer(v, at, hops)
+		w.walkMap(v, at)
 	case kind == reflect.Interface:
-		value := addressable(v.Elem())
-		w.walk(value, at, hops)
-		if w.copies {
-			v.Set(value)
+		if walked := w.walkCopy(v.Elem(), at); w.copies {
+			v.Set(walked)
+		}
+	default:
+		if at.foreign && !isMessage(v.Type().Elem()) {
+			at.hops++
+		}
+		w.cutShort = w.cutShort || at.hops > foreignHops
+		if at.hops <= foreignHops && w.visit(v, at.foreign) {
+			w.walk(v.Elem(), at)
 		}
 	}
-	w.levels--
 }
 
-func (w *walker) walkPointer(v reflect.Value, at field, hops int) {
-	if targetOf(v).IsNil() {
-		return
+// walkCopy walks a value that cannot be set, by way of a copy, which it returns.
+func (w *walker) walkCopy(v reflect.Value, at position) reflect.Value {
+	copied := reflect.New(v.Type()).Elem()
+	copied.Set(v)
+	w.walk(copied, at)
+	return copied
+}
+
+func (w *walker) walkElements(v reflect.Value, at position) {
+	for i := 0; i < v.Len() && !isPlain(v.Type().Elem().Kind()); i++ {
+		w.walk(v.Index(i), at)
 	}
-	if at.foreign && !isMessage(targetOf(v).Type().Elem()) {
-		hops--
-	}
-	if hops < 0 {
+}
+
+func (w *walker) walkMap(v reflect.Value, at position) {
+	switch {
+	case isPlain(v.Type().Elem().Kind()):
+	case at.foreign: // reading a map that the program is writing would end the process
 		w.cutShort = true
-		return
-	}
-	if w.visit(v, at) {
-		at.depth++
-		w.walk(targetOf(v).Elem(), at, hops)
-	}
-}
-
-func (w *walker) walkElements(v reflect.Value, at field, hops int) {
-	if isPlain(v.Type().Elem().Kind()) {
-		return
-	}
-	for i := 0; i < v.Len() && !w.stopped; i++ {
-		w.walk(v.Index(i), at, hops)
-	}
-}
-
-func (w *walker) walkMap(v reflect.Value, at field, hops int) {
-	if isPlain(v.Type().Elem().Kind()) {
-		return
-	}
-	if at.foreign { // reading a map that the program is writing would end the process
-		w.cutShort = true
-		return
-	}
-	entries := v.MapRange()
-	if w.copies {
-		entries = addressable(v).MapRange()
-		v.Set(reflect.MakeMapWithSize(v.Type(), v.Len()))
-	}
-	for !w.stopped && entries.Next() {
-		if !w.copies {
-			w.walk(entries.Value(), at, hops)
-			continue
+	case w.copies:
+		copied := reflect.MakeMapWithSize(v.Type(), v.Len())
+		for key, value := range v.Seq2() {
+			copied.SetMapIndex(key, w.walkCopy(value, at))
 		}
-		value := addressable(entries.Value())
-		w.walk(value, at, hops)
-		v.SetMapIndex(entries.Key(), value)
+		v.Set(copied)
+	default:
+		for _, value := range v.Seq2() {
+			w.walkCopy(value, at)
+		}
 	}
 }
 
-func (w *walker) walkStruct(s reflect.Value, at field, hops int) {
-	if !s.CanAddr() {
-		s = addressable(s)
-	}
+func (w *walker) walkStruct(s reflect.Value, at position) {
 	l := layoutOf(s.Type())
-	if l.needsProtoreflect(s) {
+	if l.hidesParts(s) {
 		m := s.Addr().Interface().(proto.Message)
-		if w.copies { // no pointer led here, or visit would have made this copy
+		if w.copies {
 			s.Set(reflect.ValueOf(deepCopy(m)).Elem())
 			return
 		}
-		w.walkReflected(m.ProtoReflect()) // which also decodes the lazy fields, for the loop below
+		w.walkReflected(m.ProtoReflect(), position{levels: at.levels}) // which also decodes the lazy fields
 	}
-	for _, f := range l.leading {
-		if value := s.Field(f.index); value.Kind() == reflect.Struct || !value.IsZero() {
-			f.lent = f.lent && at.lent
-			w.walk(settable(value), f, hops)
+	for _, f := range l.fields {
+		if f.leadsToParts {
+			at.foreign = f.foreign
+			w.walk(settable(s.Field(f.index)), at)
 		}
 	}
 }
 
 // walkReflected finds the parts that m's struct does not show: those of its extensions, and all those of
-// a dynamic message. They cannot be set.
-func (w *walker) walkReflected(m protoreflect.Message) {
-	_, dynamic := m.(*dynamicpb.Message)
-	var walkValue func(protoreflect.Value) bool
-	walkValue = func(value protoreflect.Value) bool {
-		switch value := value.Interface().(type) {
-		case []byte:
-			w.walk(reflect.ValueOf(value), field{}, 0)
+// a dynamic message.
+func (w *walker) walkReflected(m protoreflect.Message, at position) {
+	var walkValue func(value any)
+	walkValue = func(value any) {
+		switch value := value.(type) {
 		case protoreflect.Message:
-			w.walk(reflect.ValueOf(value.Interface()), field{}, 0)
+			w.walkCopy(reflect.ValueOf(value.Interface()), at)
 		case protoreflect.List:
 			for i := range value.Len() {
-				walkValue(value.Get(i))
+				walkValue(value.Get(i).Interface())
 			}
 		case protoreflect.Map:
-			value.Range(func(_ protoreflect.MapKey, element protoreflect.Value) bool { return walkValue(element) })
-		}
-		return !w.stopped
-	}
-	m.Range(func(desc protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		extension, isExtension := desc.(protoreflect.ExtensionTypeDescriptor)
-		if isExtension && desc.IsList() {
-			// Unless the extension is dynamic, the list is a slice that the program may have borrowed.
-			if list := reflect.ValueOf(extension.Type().InterfaceOf(value)); list.Kind() == reflect.Slice {
-				w.walk(list, field{}, 0)
-				return !w.stopped
+			for _, element := range value.Range {
+				walkValue(element.Interface())
 			}
+		default:
+			w.walkCopy(reflect.ValueOf(value), at)
 		}
-		return !dynamic && !isExtension || walkValue(value)
-	})
+	}
+	dynamic := reflect.TypeOf(m) == reflect.PointerTo(dynamicType)
+	for desc, value := range m.Range {
+		if extension, ok := desc.(protoreflect.ExtensionTypeDescriptor); ok {
+			walkValue(extension.Type().InterfaceOf(value)) // a list may be a slice that the program has borrowed
+		} else if dynamic {
+			walkValue(value.Interface())
+		}
+	}
 	if dynamic {
-		walkValue(protoreflect.ValueOfBytes(m.GetUnknown()))
+		walkValue(m.GetUnknown())
 	}
-}
-
-// A layout is what walking and copying need to know of a struct.
-type layout struct {
-	leading []field // the fields that can lead to parts
-	copied  []int   // all the fields but the library's own state
-	// hidden means that protoreflect must read the struct first: it is dynamic, or has lazy fields.
-	hidden     bool
-	extensions int // the index of the map of extensions, or 0
-	// withOriginal returns the struct that ShallowCopy allocates.
-	withOriginal func() reflect.Type
-}
-
-var (
-	layouts     sync.Map // from reflect.Type to *layout
-	dynamicType = reflect.TypeFor[dynamicpb.Message]()
-)
-
-func isMessage(t reflect.Type) bool { return t == dynamicType || table.IsGeneratedStruct(t) }
-
-func layoutOf(t reflect.Type) *layout {
-	known, found := layouts.Load(t)
-	if !found {
-		known, _ = layouts.LoadOrStore(t, newLayout(t))
-	}
-	return known.(*layout)
-}
-
-func newLayout(t reflect.Type) *layout {
-	generated := table.IsGeneratedStruct(t)
-	// A type that is defined on a generated one may have no methods.
-	reflects := reflect.PointerTo(t).Implements(reflect.TypeFor[proto.Message]())
-	l := &layout{hidden: t == dynamicType}
-	l.withOriginal = sync.OnceValue(func() reflect.Type {
-		return reflect.StructOf([]reflect.StructField{{Name: "Copy", Type: t}, {Name: "Original", Type: reflect.PointerTo(t)}})
-	})
-	for i := range t.NumField() {
-		f := t.Field(i)
-		encoding := f.Tag.Get("protobuf") + f.Tag.Get("protobuf_oneof")
-		switch {
-		case !generated || encoding != "" || f.Name == "unknownFields":
-			if !isPlain(f.Type.Kind()) && t != dynamicType {
-				lent := encoding != "" && !strings.HasPrefix(encoding, "group,")
-				l.leading = append(l.leading, field{owner: t, index: i, lent: lent, foreign: encoding == ""})
-			}
-		case i == 0 || f.Name == "sizeCache": // which the library writes while it reads a message
-			continue
-		case f.Name == "XXX_lazyUnmarshalInfo":
-			l.hidden = reflects
-		case f.Name == "extensionFields" && reflects:
-			l.extensions = i
-		}
-		l.copied = append(l.copied, i)
-	}
-	return l
-}
-
-func (l *layout) needsProtoreflect(s reflect.Value) bool {
-	return l.hidden || l.extensions != 0 && s.Field(l.extensions).Len() > 0
 }
 
 // settable returns an addressable field in a form that can be set, although it is not exported.
@@ -260,21 +162,6 @@ func settable(v reflect.Value) reflect.Value {
 		return v
 	}
 	return reflect.NewAt(v.Type(), v.Addr().UnsafePointer()).Elem()
-}
-
-// addressable returns a copy of v that can be set.
-func addressable(v reflect.Value) reflect.Value {
-	copied := reflect.New(v.Type()).Elem()
-	copied.Set(v)
-	return copied
-}
-
-// targetOf returns what an interface holds, and any other part as it is.
-func targetOf(part reflect.Value) reflect.Value {
-	if part.Kind() == reflect.Interface {
-		return part.Elem()
-	}
-	return part
 }
 
 // isPlain reports whether values of a kind lead to no part, as numbers, bools and strings do.

@@ -13,36 +13,23 @@ import (
 type Bytes struct {
 	ledger  *ledger
 	classes []class // those that fit the budget, smallest first
-	sizes   []int   // of classes
 }
 
-// NewBytes returns a pool that has at most budgetBytes armed or idle. A positive
-// heapShare also holds it to that fraction of the heap.
-func NewBytes(budgetBytes int, heapShare float64) (*Bytes, error) {
+// NewBytes returns a pool that has at most budgetBytes armed or idle. A positive heapShare also holds it
+// to that fraction of the heap. If shared, it has that fraction together with all the others of its
+// kind: libraries in one process each make a Recycler, but have one heap.
+func NewBytes(budgetBytes int, heapShare float64, shared bool) (*Bytes, error) {
 	l, err := newLedger(budgetBytes, minSize, heapShare)
 	if err != nil {
 		return nil, err
 	}
+	l.shared = shared
 	p := &Bytes{ledger: l}
 	for _, makeClass := range classMakers {
-		next := makeClass(l)
-		if next.size() > budgetBytes {
-			break
-		}
-		p.classes = append(p.classes, next)
-		p.sizes = append(p.sizes, next.size())
+		p.classes = append(p.classes, makeClass(l))
 	}
+	p.classes = slices.DeleteFunc(p.classes, func(c class) bool { return c.size > budgetBytes })
 	return p, nil
-}
-
-// NewShared is NewBytes for a pool that shares its fraction of the heap with all the
-// others of its kind. Libraries in one process each make a Recycler, but have one heap.
-func NewShared(budgetBytes int, heapShare float64) (*Bytes, error) {
-	p, err := NewBytes(budgetBytes, heapShare)
-	if err == nil {
-		p.ledger.shared = true
-	}
-	return p, err
 }
 
 // Make is make([]byte, n).
@@ -86,17 +73,14 @@ func (p *Bytes) Array(n int) (data []byte, dirty bool) {
 	if p == nil || n < minSize {
 		return nil, false
 	}
-	wanted, _ := slices.BinarySearch(p.sizes, n)
-	if wanted == len(p.sizes) {
-		return nil, false
-	}
+	wanted, _ := slices.BinarySearchFunc(p.classes, n, func(c class, n int) int { return c.size - n })
 	// Whatever stays idle is lost at the next collection, so borrow freely.
-	for i := wanted; i < len(p.sizes) && p.sizes[i] <= 2*n; i++ {
+	for i := wanted; i < len(p.classes) && p.classes[i].size <= 2*n; i++ {
 		if array := p.classes[i].reuse(); array != nil {
 			return array[:n], true
 		}
 	}
-	if !p.ledger.miss(p.sizes[wanted]) {
+	if wanted == len(p.classes) || !p.ledger.miss(p.classes[wanted].size) {
 		return nil, false
 	}
 	return p.classes[wanted].allocate()[:n], false

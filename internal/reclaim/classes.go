@@ -27,32 +27,22 @@ var classMakers = [...]func(*ledger) class{
 	newClass[[65536 << 10]byte], newClass[[65544 << 10]byte],
 }
 
-// A class is a bin of byte arrays, with their type hidden. Its methods return
-// whole arrays.
-type class interface {
-	size() int
-	allocate() []byte
-	reuse() []byte
+// A class is a bin of byte arrays, with their type hidden.
+type class struct {
+	size int
+	// These return a whole array, as the bin's methods do.
+	allocate, reuse func() []byte
 }
 
-// An arrayClass is the class for A, which is an array of bytes.
-type arrayClass[A any] struct{ bin *bin[A] }
-
+// newClass returns the class for A, which is an array of bytes.
 func newClass[A any](l *ledger) class {
-	return arrayClass[A]{newBin[A](l, reflect.TypeFor[A]().Len())}
-}
-
-func (c arrayClass[A]) size() int { return c.bin.size }
-
-func (c arrayClass[A]) allocate() []byte { return sliceOf(c.bin.allocate()) }
-
-func (c arrayClass[A]) reuse() []byte {
-	if array := c.bin.reuse(); array != nil {
-		return sliceOf(array)
+	b := newBin[A](l, reflect.TypeFor[A]().Len())
+	// No type constraint can express array[:] for arrays of any length.
+	sliceOf := func(array *A) []byte {
+		if array == nil {
+			return nil
+		}
+		return reflect.ValueOf(array).Elem().Bytes()
 	}
-	return nil
+	return class{b.size, func() []byte { return sliceOf(b.allocate()) }, func() []byte { return sliceOf(b.reuse()) }}
 }
-
-// sliceOf is array[:] for a pointer to a byte array of any length, which no type
-// constraint can express.
-func sliceOf(array any) []byte { return reflect.ValueOf(array).Elem().Bytes() }

@@ -61,7 +61,7 @@ func (l *ledger) snapshot() Stats {
 	return stats
 }
 
-// sharedBytes is what the pools from NewShared have armed or idle between them.
+// sharedBytes is what the shared pools have armed or idle between them.
 var sharedBytes atomic.Int64
 
 // count changes the bytes that are armed and idle. The caller holds mu.

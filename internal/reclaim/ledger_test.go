@@ -9,7 +9,7 @@ import (
 )
 
 func TestKeptSliceDoesNotKeepItsPool(t *testing.T) {
-	p, err := NewBytes(1<<20, 0)
+	p, err := NewBytes(1<<20, 0, false)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,10 +1,11 @@
 package scope
 
 import (
-	"math"
+	"reflect"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/message"
 	"github.com/rebuf/rebuf/internal/table"
@@ -31,13 +32,11 @@ type sharedArena struct {
 	room int
 }
 
-// lockArena returns the contents whose arena has room for the given size, with the lock held. It
+// lockArena returns the lot whose arena has room for the given size, with the lock held. It
 // returns nil, without the lock, if s does not lend.
-func (s *Scope) lockArena(size int) *contents {
-	if s.absent() || !s.mayLend() || s.heap.Off() {
-		return nil
-	}
-	if s.kind == inUnaryRun && !s.call.held.lends() { // Close would abandon the arena
+func (s *Scope) lockArena(size int) *lot {
+	// In a unary handler whose own scope has stopped lending, Close would abandon the arena.
+	if s.absent() || !s.mayLend() || s.heap.Off() || s.kind == inUnaryRun && !s.call.held.lends() {
 		return nil
 	}
 	h := s.held
@@ -48,51 +47,45 @@ func (s *Scope) lockArena(size int) *contents {
 	}
 	limit := firstArenaBytes
 	if h.building != nil {
-		c := h.building.contents()
-		if c != nil && c.arena != nil && c.arena.room > 0 && c.arena.Fits(size) {
-			return c
+		if l := h.building.lot(); l != nil && l.arena != nil && l.arena.room > 0 && l.arena.Fits(size) {
+			return l
 		}
 		limit = arenaBytes
 	}
-	arena, watched := s.owner.Coder().NewArena(nil, limit, max(size, leastWatchedRoom))
-	var memory block.List
-	memory.Add(s.heap.Track(arena, 0, watched), nil)
-	if s.method != nil {
-		memory.LendTo(&s.method.Method)
-	}
+	arena, memory := s.owner.Coder().NewArena(nil, limit, max(size, leastWatchedRoom))
+	memory.LendTo(s.borrower())
 	h.building = h.newEntry()
-	c := h.record(h.building, nil, s.pins())
-	memory.MoveTo(&c.memory)
-	c.arena = &sharedArena{Arena: arena, room: limit}
-	return c
+	l := h.building.record(nil, &memory, s.pins())
+	l.arena = &sharedArena{Arena: arena, room: limit}
+	return l
 }
 
-// grew counts what has been taken of c's arena, and the other memory that that keeps alive. The
+// grew counts what has been taken of l's arena, and the other memory that that keeps alive. The
 // caller holds the lock.
-func (h *holdings) grew(c *contents, taken, ordinary int) {
+func (h *holdings) grew(l *lot, taken, ordinary int) {
 	h.weight += taken + ordinary
-	c.memory.Charge(taken + ordinary)
-	a := c.arena
+	l.memory.Weight += taken + ordinary
+	a := l.arena
 	a.room -= taken + ordinary
 	a.uncounted += taken
 	if a.uncounted >= min(a.counted, countEvery) {
-		c.memory.Grow(a.uncounted)
+		l.memory.Grow(a.uncounted)
 		a.counted, a.uncounted = a.counted+a.uncounted, 0
 	}
 }
 
 // Make returns n zero values that s lends, or nil if it does not.
 func Make[T any](s *Scope, n int) []T {
-	size := table.SizeOf[T]()
-	if n <= 0 || size == 0 || n > math.MaxInt/size || n*size > maxBytes {
+	size := int(reflect.TypeFor[T]().Size())
+	if n <= 0 || size == 0 || n > maxBytes/size {
 		return nil
 	}
-	c := s.lockArena(n * size)
-	if c == nil {
+	l := s.lockArena(n * size)
+	if l == nil {
 		return nil
 	}
-	values := table.Make[T](c.arena.Arena, n)
-	s.held.grew(c, n*size, 0)
+	values := table.Make[T](l.arena.Arena, n)
+	s.held.grew(l, n*size, 0)
 	s.held.mu.Unlock()
 	return values
 }
@@ -104,40 +97,36 @@ func (s *Scope) Clone(m proto.Message) proto.Message {
 		return nil
 	}
 	size := 0
-	if !s.absent() && s.heap.Watcher() != nil { // a test checks all of it, whatever that costs
+	if !s.absent() && s.heap.FullWatcher() != nil { // a test checks all of it, whatever that costs
 		size = proto.Size(m)
 	}
-	c := s.lockArena(table.RoomFor(size))
-	if c == nil {
+	l := s.lockArena(table.RoomFor(size))
+	if l == nil {
 		return nil
 	}
 	defer s.held.mu.Unlock()
-	before := c.arena.Used()
-	copied, ordinary := t.Clone(m, c.arena.Arena)
-	s.held.grew(c, c.arena.Used()-before, ordinary)
+	before := l.arena.Used()
+	copied, ordinary := t.Clone(m, l.arena.Arena)
+	s.held.grew(l, l.arena.Used()-before, ordinary)
 	return copied
 }
 
 // Unmarshal is proto.Unmarshal, into memory that s lends if it can.
-func (s *Scope) Unmarshal(data []byte, m proto.Message) error {
+func (s *Scope) Unmarshal(data []byte, m proto.Message) (err error) {
 	if s.absent() {
 		return proto.Unmarshal(data, m)
 	}
-	t := table.Of(m)
-	byTable := t != nil && t.Decodes()
-	if byTable && len(data) < message.OwnBlockSize && s.unmarshalShared(data, m, t) {
-		return nil
-	}
 	var loan message.Loan
-	var err error
-	if byTable && len(data) >= message.OwnBlockSize && s.lends() && !s.heap.Off() {
+	t := table.Of(m)
+	switch byTable, isSmall := t != nil && t.Decodes(), len(data) < message.OwnBlockSize; {
+	case byTable && isSmall && s.unmarshalShared(data, m, t):
+		return nil
+	case byTable && !isSmall && s.lends() && !s.heap.Off():
 		loan, err = s.owner.Coder().Decode(message.Unpooled(data), m, t, message.LendWhole)
-	} else {
+	default:
 		err = proto.Unmarshal(data, m)
 	}
-	if s.method != nil {
-		s.method.countReceived(&loan.Memory)
-	}
+	s.method.countReceived(&loan.Memory)
 	h := s.held
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -148,24 +137,26 @@ func (s *Scope) Unmarshal(data []byte, m proto.Message) error {
 // unmarshalShared decodes a small message into the scope's arena. It reports false if s does not
 // lend, or the table gives up.
 func (s *Scope) unmarshalShared(data []byte, m proto.Message, t *table.Type) bool {
-	c := s.lockArena(table.RoomFor(len(data)))
-	if c == nil {
+	l := s.lockArena(table.RoomFor(len(data)))
+	if l == nil {
 		return false
 	}
 	h := s.held
 	defer h.mu.Unlock()
-	before := c.arena.Used()
-	ordinary, decoded := t.Decode(table.Whole(data), m, &table.DecodeOptions{Arena: c.arena.Arena})
-	taken := c.arena.Used() - before
+	before := l.arena.Used()
+	ordinary, decoded := table.Decode(t, []table.Whole{data}, m, &table.DecodeOptions{Arena: l.arena.Arena})
+	taken := l.arena.Used() - before
 	switch {
 	case !decoded:
-		h.grew(c, taken, ordinary) // the arena points to what was decoded before the table gave up
+		h.grew(l, taken, ordinary) // the arena points to what was decoded before the table gave up
 	case taken == 0: // it is recorded only for Keep to know it
-		h.record(h.newEntry(), m, false)
+		h.fill(h.newEntry(), m, new(block.List), false)
 	default:
 		const listed = 16 // what the list takes for it, which also keeps it alive
-		h.grew(c, taken, ordinary+t.StructSize()+listed)
-		h.recordShared(h.building, c, m)
+		h.grew(l, taken, ordinary+int(reflect.TypeOf(m).Elem().Size())+listed)
+		l.messages, h.building.shared = append(l.messages, m), true
+		h.index.shared++
+		h.file(h.building, address.Identify(m))
 		if s.method != nil {
 			s.method.Lifted.Add(taken)
 		}

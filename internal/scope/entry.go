@@ -1,34 +1,36 @@
 package scope
 
 import (
-	"sync"
 	"weak"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/block"
 )
 
 // An entry is one item of some holdings, whose lock guards it: a received message
-// and its memory, a stream's latest, or the memory of one Alloc or Hold.
+// and its memory, a stream's latest, an arena, or the memory of one Alloc or Hold.
 //
-// Unless it is pinned, an entry refers to its contents weakly. A collection may then
-// take them at any moment, which is as if they had been abandoned: what the program
+// Unless it is pinned, an entry refers to its lot weakly. A collection may then
+// take that at any moment, which is as if it had been abandoned: what the program
 // still uses stays valid, and the rest is freed.
 type entry struct {
-	next     *entry
-	listed   bool
+	listed bool
+	// message is the one that the entry has, if the scope can vouch for it. That outlasts the lot.
+	// Awaited is the one that is being received.
+	message, awaited address.Identity
+	// shared means that the entry has all of its lot's messages, which were decoded into one arena.
+	shared bool
+
+	pinned   *lot
+	unpinned weak.Pointer[lot]
+
+	// The rest is for a stream's entry.
 	ofStream bool
-	response responseKind // for a stream
-
-	// awaited is the address of the message that is being received, or 0.
-	awaited uintptr
-	// address is that of the recorded message, or 0. It outlasts the contents.
-	address uintptr
-
-	pinned   *contents
-	unpinned weak.Pointer[contents]
+	response responseKind
+	// leftOver means that the lot's memory is that of an earlier message.
+	leftOver bool
+	// finished means that the message is the last of a stream that is over.
+	finished bool
 }
 
 // A responseKind says whether a unary response may come to hold a stream's kept message.
@@ -42,98 +44,56 @@ const (
 	unscopedResponse
 )
 
-type contents struct {
-	message any // nil if there is none, or the scope cannot vouch for it
-	memory  block.List
-	// arena is set if the memory is one that the scope builds in.
-	arena *sharedArena
-	// decoded are the messages whose parts are in that. Its capacity is recycled with the rest.
-	decoded []proto.Message
-	// kept means that a Loan shares the memory.
-	kept bool
-	// leftOver means that the memory is that of a stream's earlier message.
-	leftOver bool
-	// finished means that the message is the last of a stream that is over.
-	finished bool
-	// pinnedUntil is the count of releases at which recent lets go of the contents.
-	pinnedUntil uint64
-
-	self weak.Pointer[contents] // slow to make, so it is recycled with the rest
-}
-
-var spareContents = sync.Pool{New: func() any {
-	c := new(contents)
-	c.self = weak.Make(c)
-	return c
-}}
-
-// releaseIfKept leaves a finished stream's last message to its Loans, if it has any. The
-// scope then no longer knows the message, as it has nothing left to share.
-func (c *contents) releaseIfKept() {
-	if c.finished && c.kept {
-		c.memory.Release()
-		c.message = nil
-	}
-}
-
-// contents returns nil if there are none, or the collector has taken them.
-func (e *entry) contents() *contents {
+// lot returns nil if e has none, or the collector has taken it.
+func (e *entry) lot() *lot {
 	if e.pinned != nil {
 		return e.pinned
 	}
 	return e.unpinned.Value()
 }
 
-// record makes message e's, and returns its contents, with any memory that they had.
-func (e *entry) record(message any, pin bool) *contents {
-	c := e.contents()
-	if c == nil {
-		c = spareContents.Get().(*contents)
-		e.unpinned = c.self
+// record makes message, which may be nil, e's. It adds memory to e's lot, which it returns.
+func (e *entry) record(message any, memory *block.List, pin bool) *lot {
+	l := e.lot()
+	if l == nil {
+		l = spareLots.Get().(*lot)
+		l.refs.Store(1)
+		e.unpinned = l.self
 	}
 	if pin {
-		e.pinned = c
+		e.pinned = l
 	}
-	c.message = message
-	e.address = address.OfObject(message)
-	return c
+	e.message, l.messages = address.Identify(message), append(l.messages[:0], message)
+	memory.MoveTo(&l.memory)
+	return l
 }
 
-// inUse reports whether the holdings still need e.
-func (e *entry) inUse() bool {
-	if e.awaited != 0 {
-		return true
-	}
-	c := e.contents()
-	return c != nil && (e.ofStream || !c.memory.Empty())
+// hasMemory reports whether e has any that may yet be recycled.
+func (e *entry) hasMemory() bool {
+	l := e.lot()
+	return l != nil && !l.memory.Empty()
 }
 
 // abandon leaves e's memory to the collector. It still knows its message.
 func (e *entry) abandon() {
-	if c := e.contents(); c != nil {
-		c.memory.Abandon()
-		c.arena = nil
+	if l := e.lot(); l != nil {
+		l.memory.Abandon()
+		l.arena, l.isRequest = nil, false
 	}
 	e.pinned = nil
 }
 
-// reset empties an entry that has left its list, and whose memory is dealt with.
-func (e *entry) reset() {
-	e.dropContents()
-	*e = entry{ofStream: e.ofStream, response: e.response}
+// release lets go of e's lot, and forgets its message. CallEnded is as for List.Release.
+func (e *entry) release(callEnded bool) {
+	if l := e.lot(); l != nil {
+		l.release(callEnded)
+	}
+	e.message, e.shared, e.pinned, e.unpinned = address.Identity{}, false, nil, weak.Pointer[lot]{}
 }
 
-// dropContents lets go of e's contents, whose memory is dealt with.
-func (e *entry) dropContents() {
-	c := e.contents()
-	if c == nil {
-		return
-	}
-	e.pinned, e.unpinned = nil, weak.Pointer[contents]{}
-	referredTo := c.kept || recent.holds(c)
-	clear(c.decoded)
-	*c = contents{self: c.self, decoded: c.decoded[:0]}
-	if !referredTo { // or else a Loan or recent would pin whatever they held next
-		spareContents.Put(c)
+// releaseIfKept leaves a finished stream's last message to its Loans, if it has any.
+func (e *entry) releaseIfKept() {
+	if l := e.lot(); l != nil && l.kept && e.finished {
+		e.release(false)
 	}
 }

@@ -1,9 +1,11 @@
 package scope
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 
+	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/block"
 )
 
@@ -17,6 +19,9 @@ const (
 // holdings lists what a Call, or a Scope from New, has lent.
 type holdings struct {
 	claims atomic.Pointer[claims] // nil until something needs them
+	// outerClaims are those of the scope around a nested one, and claimsAtStart their sum when that began.
+	outerClaims   *claims
+	claimsAtStart uint32
 
 	mu sync.Mutex // guards the rest, and the entries
 
@@ -26,28 +31,29 @@ type holdings struct {
 	// abandoned covers everything. After a mere overflow, streams go on recycling.
 	abandoned bool
 
-	newest *entry
-	count  int         // of entries
-	shared int         // how many messages have been decoded into its arenas
-	pruned int         // how many entries the last pruning left
-	weight int         // about how many bytes it has taken, apart from streams' messages
-	index  *entryIndex // nil until Keep has many entries to search
+	entries []*entry // oldest first
+	pruned  int      // how many entries the last pruning left
+	weight  int      // about how many bytes it has taken, apart from streams' messages
+	index   entryIndex
 	// building is the entry whose arena takes the next values and small messages, or nil.
 	building *entry
-	wraps    *heldWraps
-	calls    tally
+	// wraps were given to Hold. The collector cannot keep their bytes, so they are never abandoned.
+	wraps block.List
+	calls tally
 
 	// A call's request and its one Alloc then take no allocation.
 	inline     [2]entry
-	inlineUsed int
+	inlineList [2]*entry
 }
 
 // newEntry returns an empty entry, which is listed unless h has ended.
 func (h *holdings) newEntry() *entry {
 	var e *entry
-	if h.inlineUsed < len(h.inline) {
-		e = &h.inline[h.inlineUsed]
-		h.inlineUsed++
+	if h.entries == nil {
+		h.entries = h.inlineList[:0]
+	}
+	if len(h.entries) < len(h.inline) && !h.ended {
+		e = &h.inline[len(h.entries)]
 	} else {
 		e = new(entry)
 	}
@@ -60,36 +66,36 @@ func (h *holdings) list(e *entry) {
 	if e.listed || h.ended {
 		return
 	}
-	if h.count >= 2*max(h.pruned, recentEntries) {
+	if len(h.entries) >= 2*max(h.pruned, recentEntries) {
 		h.prune()
 	}
-	e.listed, e.next = true, h.newest
-	h.newest = e
-	h.count++
+	e.listed, h.entries = true, append(h.entries, e)
 }
 
 // prune drops the older entries that have no memory to release, so that a scope can
 // live through any number of calls.
 func (h *holdings) prune() {
-	h.count = 0
-	for link := &h.newest; *link != nil; {
-		e := *link
-		if h.count < recentEntries || e.inUse() {
-			h.count++
-			link = &e.next
-			continue
+	for _, e := range h.entries[:max(len(h.entries)-recentEntries, 0)] {
+		e.listed = e.awaited != address.Identity{} || e.hasMemory() || e.ofStream && e.lot() != nil
+		if !e.listed {
+			e.release(false)
 		}
-		*link = e.next
-		e.reset()
 	}
-	h.pruned = h.count
+	h.entries = slices.DeleteFunc(h.entries, func(e *entry) bool { return !e.listed })
+	h.pruned = len(h.entries)
 }
 
 // lending is asked before each loan that lasts until h ends. Holdings that are full
 // are most likely a long stream's, so they let go of everything and pin nothing.
 func (h *holdings) lending() bool {
 	if !h.stopped && h.outcome == Recycled && h.weight >= maxBytes {
-		h.overflow()
+		h.outcome = Overflowed
+		h.calls.settle(h.outcome)
+		for _, e := range h.entries {
+			if !e.ofStream {
+				e.abandon()
+			}
+		}
 	}
 	return !h.stopped && h.outcome == Recycled
 }
@@ -101,53 +107,39 @@ func (h *holdings) lends() bool {
 	return h.lending()
 }
 
-func (h *holdings) overflow() {
-	h.outcome = Overflowed
-	h.calls.settle(h.outcome)
-	for e := h.newest; e != nil; e = e.next {
-		if !e.ofStream {
-			e.abandon()
-		}
-	}
-}
-
-// add takes over memory that belongs to no message.
-func (h *holdings) add(memory *block.List, pin bool) {
-	if !h.lending() {
-		memory.Abandon()
-		return
-	}
-	h.fill(h.newEntry(), nil, memory, pin)
-}
-
-// fill has e record a message and take over its memory, which is abandoned if h has
-// stopped lending. It returns e's contents, or nil if h has ended.
-func (h *holdings) fill(e *entry, message any, memory *block.List, pin bool) *contents {
+// fill has e record a message, which may be nil, and take over its memory. That is abandoned if h
+// has stopped lending.
+func (h *holdings) fill(e *entry, message any, memory *block.List, pin bool) {
 	if !h.lending() {
 		memory.Abandon()
 	}
-	if h.ended {
-		return nil
+	if !h.ended {
+		h.weight += memory.Weight
+		e.record(message, memory, pin)
+		h.file(e, e.message)
 	}
-	h.weight += memory.Weight()
-	c := h.record(e, message, pin)
-	memory.MoveTo(&c.memory)
-	return c
 }
 
-// holdsMemory reports whether ending h could release anything that a response may hold, but Wraps.
+// adopt pins a lot in a new entry, which takes over one of its references.
+func (h *holdings) adopt(l *lot) *entry {
+	lending := h.lending()
+	e := h.newEntry()
+	e.pinned, e.unpinned = l, l.self
+	if !lending {
+		e.abandon()
+	}
+	h.weight += l.memory.Weight
+	return e
+}
+
+// holdsMemory reports whether ending h could release anything that a response may hold.
 func (h *holdings) holdsMemory() bool {
-	for e := h.newest; e != nil; e = e.next {
-		if c := e.contents(); c != nil && !c.memory.Empty() && !e.ofStream {
-			return true
-		}
-	}
-	return false
+	return !h.wraps.Empty() || slices.ContainsFunc(h.entries, func(e *entry) bool { return !e.ofStream && e.hasMemory() })
 }
 
 // abandonMemory leaves what h has now to the collector.
 func (h *holdings) abandonMemory() {
-	for e := h.newest; e != nil; e = e.next {
+	for _, e := range h.entries {
 		e.abandon()
 	}
 }
@@ -180,32 +172,15 @@ func (h *holdings) settle(heap *block.Heap) {
 	h.calls.settle(Recycled)
 }
 
-// moveTo passes h's messages and memory to other, which has not ended, but for the latest messages of streams.
-func (h *holdings) moveTo(other *holdings) {
-	for e := h.newest; e != nil; e = e.next {
-		c := e.contents()
-		if c == nil || e.ofStream {
-			continue
+// end empties h for good, and releases what it has not abandoned. CallEnded is as for List.Release.
+func (h *holdings) end(heap *block.Heap, callEnded bool) {
+	h.settle(heap)
+	for _, e := range h.entries {
+		if l := e.lot(); l != nil && e.ofStream && !l.kept {
+			l.memory.AbandonFor(block.LastOfStream)
 		}
-		if c.arena != nil { // nothing will use the rest of it
-			c.memory.Charge(c.arena.Unused())
-		}
-		to := other.newEntry()
-		moved := other.fill(to, c.message, &c.memory, true)
-		moved.kept = c.kept
-		other.recordShared(to, moved, c.decoded...)
+		e.release(callEnded)
 	}
-}
-
-// end empties h for good. Finish must empty the memory of the contents that it is given.
-func (h *holdings) end(finish func(c *contents, ofStream bool)) {
-	h.stopped, h.ended, h.index, h.building = true, true, nil, nil
-	for h.newest != nil {
-		e := h.newest
-		h.newest = e.next
-		if c := e.contents(); c != nil {
-			finish(c, e.ofStream)
-		}
-		e.reset()
-	}
+	h.wraps.Release(false)
+	h.stopped, h.ended, h.entries, h.index, h.building = true, true, nil, entryIndex{}, nil
 }

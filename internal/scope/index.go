@@ -3,8 +3,6 @@ package scope
 import (
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/rebuf/rebuf/internal/address"
 )
 
@@ -18,98 +16,61 @@ const (
 // An entryIndex finds entries by their messages. An entry stays in it after it has moved on to
 // another message, so each is checked when it is found.
 type entryIndex struct {
-	byKey map[messageKey][]*entry
-	added int
+	byMessage map[address.Identity][]*entry // nil until Keep has many messages to search
+	added     int
+	shared    int // how many messages have been decoded into arenas
 }
 
-// A messageKey with no type stands for the one message that an entry has or awaits. With a type, it
-// stands for one of the many that were decoded into an entry's arena.
-type messageKey struct{ address, goType uintptr }
-
-func ownKey(message any) messageKey { return messageKey{address: address.OfObject(message)} }
-
-func sharedKey(message any) messageKey {
-	return messageKey{address.OfObject(message), address.OfType(message)}
-}
-
-func (k messageKey) matches(e *entry) bool {
-	return e.listed && (k.goType != 0 || e.address == k.address || e.awaited == k.address)
-}
-
-// await notes that e's message is being received.
-func (h *holdings) await(e *entry, message any) {
-	e.awaited = address.OfObject(message)
-	h.addToIndex(e, ownKey(message))
-}
-
-// record is e.record, for an entry of h.
-func (h *holdings) record(e *entry, message any, pin bool) *contents {
-	c := e.record(message, pin)
-	h.addToIndex(e, ownKey(message))
-	return c
-}
-
-// recordShared notes that messages point into the arena of e, whose contents are c.
-func (h *holdings) recordShared(e *entry, c *contents, messages ...proto.Message) {
-	c.decoded = append(c.decoded, messages...)
-	h.shared += len(messages)
-	for i := 0; i < len(messages) && h.index != nil; i++ {
-		h.addToIndex(e, sharedKey(messages[i]))
-	}
-}
-
-func (h *holdings) addToIndex(e *entry, key messageKey) {
-	x := h.index
-	if x == nil || key.address == 0 {
+// file notes that e has or awaits a message.
+func (h *holdings) file(e *entry, message address.Identity) {
+	x := &h.index
+	if x.byMessage == nil || message == (address.Identity{}) {
 		return
 	}
-	if known := x.byKey[key]; len(known) == 0 || known[len(known)-1] != e {
-		x.byKey[key] = append(known, e)
+	if known := x.byMessage[message]; len(known) == 0 || known[len(known)-1] != e {
+		x.byMessage[message] = append(known, e)
 		x.added++
 	}
-	if x.added > 4*(h.count+h.shared) { // most of it is out of date, and it is cheaper to start again
-		h.index = nil
+	if x.added > 4*(len(h.entries)+x.shared) { // most of it is out of date, and it is cheaper to start again
+		x.byMessage = nil
 	}
 }
 
-func (h *holdings) buildIndex() {
-	h.index = &entryIndex{byKey: make(map[messageKey][]*entry, h.count)}
-	for e := h.newest; e != nil; e = e.next {
-		h.addToIndex(e, messageKey{address: e.address})
-		h.addToIndex(e, messageKey{address: e.awaited})
-		if c := e.contents(); c != nil {
-			for _, message := range c.decoded {
-				h.addToIndex(e, sharedKey(message))
-			}
+// fileAll files e under each of its messages.
+func (h *holdings) fileAll(e *entry) {
+	h.file(e, e.message)
+	h.file(e, e.awaited)
+	if l := e.lot(); l != nil && e.shared {
+		for _, message := range l.messages {
+			h.file(e, address.Identify(message))
 		}
 	}
 }
 
-// entriesAt returns the entries that match key. On average that takes constant time.
-func (h *holdings) entriesAt(key messageKey) (found []*entry) {
-	if h.index == nil && h.count <= maxScanned && h.shared == 0 {
-		for e := h.newest; e != nil && key.goType == 0; e = e.next {
-			if key.matches(e) {
-				found = append(found, e)
-			}
+// entriesOf returns those that have or await a message. On average that takes constant time.
+func (h *holdings) entriesOf(message address.Identity) (found []*entry) {
+	x, candidates := &h.index, h.entries
+	if x.byMessage == nil && (len(h.entries) > maxScanned || x.shared > 0) {
+		x.byMessage, x.added = make(map[address.Identity][]*entry, len(h.entries)), 0
+		for _, e := range h.entries {
+			h.fileAll(e)
 		}
-		return found
 	}
-	if h.index == nil {
-		h.buildIndex()
+	if x.byMessage != nil {
+		candidates = x.byMessage[message]
 	}
-	for _, e := range slices.Backward(h.index.byKey[key]) {
+	for _, e := range slices.Backward(candidates) {
 		switch {
-		case !key.matches(e) || slices.Contains(found, e):
-		case len(found) < maxSharing || e.awaited == key.address:
+		case !e.shared && e.message != message && e.awaited != message || slices.Contains(found, e):
+		case len(found) < maxSharing || e.awaited == message:
 			found = append(found, e)
 		default: // leaving its memory to the collector covers it as well as a Loan would
 			e.abandon()
-			e.address = 0
+			e.message = address.Identity{}
 		}
 	}
-	if len(found) > 0 {
-		h.index.byKey[key] = append(h.index.byKey[key][:0], found...)
+	if x.byMessage != nil && len(found) > 0 {
+		x.byMessage[message] = append(candidates[:0], found...)
 	}
 	return found
 }

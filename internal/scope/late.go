@@ -2,10 +2,7 @@ package scope
 
 import (
 	"context"
-	"maps"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"weak"
 
 	"github.com/rebuf/rebuf/internal/address"
@@ -23,77 +20,51 @@ import (
 func RequestExpired(ctx context.Context, request any) bool {
 	if c := CallOf(ctx); c != nil {
 		c.held.mu.Lock()
-		own, expired, kept := c.requestAddress == address.OfObject(request), c.expired, c.keptRequest != nil
+		own, expired, kept := c.requestIdentity == address.Identify(request), c.expired, c.requestWasKept
 		c.held.mu.Unlock()
-		if own && expired == nil {
+		if own && expired[0].start == 0 {
 			return false
 		}
 		// A kept request has a fate to go by. A shallow copy has none, and its Loans may end at any time.
-		if expired != nil && (!own || !kept) && pointsInto(request, expired) {
+		if expired[0].start != 0 && (!own || !kept) && pointsInto(request, expired[:]) {
 			return true
 		}
 	}
 	return decideFate(request, claimed) == recycled
 }
 
-// A span is a range of addresses. An empty one stands for any arena.
+// A span is a range of addresses.
 type span struct{ start, end uintptr }
+
+// anyArena is the span that stands for the memory of all arenas.
+var anyArena = span{1, 1}
 
 func pointsInto(request any, spans []span) (found bool) {
 	parts.Each(request, false, func(addr uintptr, _ int) {
 		found = found || slices.ContainsFunc(spans, func(s span) bool {
-			return s.start <= addr && addr < s.end || s.start == s.end && table.InArena(addr)
+			return s.start <= addr && addr < s.end || s == anyArena && table.ArenaAt(addr) != nil
 		})
 	})
 	return found
 }
 
-// ForgetRequest notes that a struct, which may have been an earlier call's request, holds a new one.
-func ForgetRequest(request any) {
-	s := fatesOf(request)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.byRequest) > 0 {
-		delete(s.byRequest, address.Weak(request))
-	}
-}
-
-// expireRequest comes before End recycles. The caller holds the lock.
+// expireRequest comes before End lets go of the request. The caller holds the lock.
 func (c *Call) expireRequest() {
-	if c.request == nil {
+	if c.request == nil || !c.request.hasMemory() {
 		return
 	}
-	held := c.request.contents()
-	if held == nil || held.memory.Empty() {
-		return
-	}
-	isLast := c.keptRequest == nil || c.keptRequest.letGo()
-	if isLast && decideFate(held.message, recycled) == claimed {
-		c.fail(Requested)
-		return
-	}
-	c.expired = c.inlineExpired[:0]
-	for data := range held.memory.Slices {
-		c.expired = append(c.expired, span{address.OfBytes(data), address.OfBytes(data) + uintptr(len(data))})
-		if len(c.expired) == len(c.inlineExpired) { // a copy shares these as much as any others
+	l, noted := c.request.lot(), 0
+	l.isRequest, c.requestWasKept = true, l.kept
+	for data := range l.memory.Slices {
+		c.expired[noted] = span{address.OfBytes(data), address.OfBytes(data) + uintptr(len(data))}
+		if len(data) == 0 {
+			c.expired[noted] = anyArena
+		}
+		noted++
+		if noted == len(c.expired) { // a copy shares these as much as any others
 			break
 		}
 	}
-}
-
-// A keptRequest is shared by a Call and its request's Loans. The last of them to end decides the fate.
-type keptRequest struct{ loans atomic.Int32 }
-
-// letGo ends the Call's part or a Loan's, and reports whether that was the last.
-func (k *keptRequest) letGo() bool { return k.loans.Add(-1) < 0 }
-
-// lendRequest notes that loan has the request. The caller holds the lock.
-func (c *Call) lendRequest(request any, loan *Loan) {
-	if c.keptRequest == nil {
-		c.keptRequest = new(keptRequest)
-	}
-	c.keptRequest.loans.Add(1)
-	loan.request, loan.keptRequest = request, c.keptRequest
 }
 
 // A fate is whichever came first for a request.
@@ -104,46 +75,35 @@ const (
 	recycled fate = true
 )
 
-const fateBits = 4
-
-var fates [1 << fateBits]fateShard
-
-type fateShard struct {
-	mu        sync.Mutex // guards the rest
-	byRequest map[weak.Pointer[byte]]fate
-	due       bool // whether prune is scheduled
-	_         [40]byte
+type decision struct {
+	request weak.Pointer[byte] // which tells it from a later one at the same address
+	fate    fate
 }
 
-func fatesOf(request any) *fateShard {
-	return &fates[address.Spread(address.OfObject(request), fateBits)]
-}
+var (
+	fates   address.Map[decision]
+	pruning idle.Chore
+)
 
 // decideFate gives a request, which is a pointer, the proposed fate unless it has one. It returns its fate.
 func decideFate(request any, proposed fate) fate {
-	s, key := fatesOf(request), address.Weak(request)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if earlier, found := s.byRequest[key]; found {
-		return earlier
-	}
-	if !s.due {
-		s.byRequest, s.due = make(map[weak.Pointer[byte]]fate), true
-		idle.AfterCollection(s.prune)
-	}
-	s.byRequest[key] = proposed
-	return proposed
+	result := decision{address.Weak(request), proposed}
+	fates.Edit(address.OfObject(request), func(earlier decision) decision {
+		if earlier.request == result.request {
+			result = earlier
+		}
+		return result
+	})
+	pruning.Schedule(pruneFates)
+	return result.fate
 }
 
-// prune forgets the requests that have been collected.
-func (s *fateShard) prune() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	maps.DeleteFunc(s.byRequest, func(key weak.Pointer[byte], _ fate) bool { return key.Value() == nil })
-	s.due = len(s.byRequest) > 0
-	if s.due {
-		idle.AfterCollection(s.prune)
-	} else {
-		s.byRequest = nil
+// pruneFates forgets the requests that have been collected.
+func pruneFates() {
+	if fates.Prune(func(d decision) bool { return d.request.Value() == nil }) {
+		pruning.Schedule(pruneFates)
 	}
 }
+
+// ForgetRequest notes that a struct, which may have been an earlier call's request, holds a new one.
+func ForgetRequest(request any) { fates.Remove(address.OfObject(request)) }

@@ -9,21 +9,19 @@ import (
 	"github.com/rebuf/rebuf/internal/table"
 )
 
-// A Loan has handles of its own to a message's memory, which is therefore recycled
+// A Loan has references of its own to a message's lots, which are therefore recycled
 // only when both the Loan and the scope have let go. A nil Loan is empty.
 type Loan struct {
 	released atomic.Bool
 	watch    block.Claim // nil unless a watcher follows the Loan
+	shares   []share     // they belong to whoever sets released
+}
 
-	// These belong to whoever sets released.
-	memory block.List
-	claims claimWatch
-	// source keeps the collector from taking the scope's own handles meanwhile, which
-	// would leave the memory with a reference that is never released.
-	source *contents
-	// These two are nil unless the message is a unary request.
-	request     any
-	keptRequest *keptRequest
+// A share is a Loan's reference to a lot, and what it needs to notice a later claim on that.
+type share struct {
+	lot          *lot
+	claims       *claims
+	claimsBefore uint32
 }
 
 // A finding is what holdings know of a message. Later ones override earlier ones.
@@ -48,86 +46,66 @@ func (s *Scope) Keep(message any) *Loan {
 		return nil
 	}
 	// The message's own struct may come from NewIn, and no entry says which arena that was.
-	table.AbandonArenaAt(address.OfObject(message))
+	table.ArenaAt(address.OfObject(message)).Abandon()
 	loan, found := new(Loan), unknown
-	var watcher block.FullWatcher
 	for around := s; around != nil; around = around.parent {
-		if watcher == nil {
-			watcher = around.heap.Watcher()
+		if watcher := around.heap.FullWatcher(); watcher != nil && loan.watch == nil {
+			loan.watch = watcher.Loan()
 		}
 		if around.parent == nil || around.parent.held != around.held { // a Call's scopes share theirs
-			found = max(found, around.share(message, loan))
+			found = max(found, around.held.share(address.Identify(message), loan))
 		}
 	}
 	switch found {
 	case unknown, arriving:
 		s.Abandon(Requested)
-	case forgotten:
-		s.abandonMemory() // a long stream can go on recycling
+	case forgotten: // a long stream can go on recycling
+		s.claim(func(h *holdings) {
+			h.abandonMemory()
+			h.prune() // or the next call would go through the same entries again
+		})
 	case known:
-	}
-	if watcher != nil {
-		loan.watch = watcher.Loan()
 	}
 	return loan
 }
 
-// share gives loan a handle to all that s's holdings have for message.
-func (s *Scope) share(message any, loan *Loan) (found finding) {
-	h, key := s.held, address.OfObject(message)
+// share gives loan a reference to all that h has for message.
+func (h *holdings) share(message address.Identity, loan *Loan) (found finding) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	matches := append(h.entriesAt(ownKey(message)), h.entriesAt(sharedKey(message))...)
-	if slices.ContainsFunc(matches, func(e *entry) bool { return e.awaited == key }) {
+	matches := h.entriesOf(message)
+	if slices.ContainsFunc(matches, func(e *entry) bool { return e.awaited == message }) {
 		return arriving
 	}
 	for _, e := range matches {
-		c := e.contents()
-		switch {
-		case c == nil:
-			found = max(found, forgotten)
-		case len(c.decoded) == 0 && address.OfType(c.message) != address.OfType(message): // such as a struct that starts with it
-		case c.leftOver || c.memory.Empty():
-			found = max(found, known)
-		default:
-			found = max(found, known)
-			loan.claims, loan.source = s.watchClaims(), c
-			h.lend(e, c, loan)
-			if s.call != nil && h == &s.call.held && e == s.call.request {
-				s.call.lendRequest(message, loan)
-			}
+		l := e.lot()
+		if l == nil {
+			found = forgotten
+			continue
+		}
+		found = max(found, known)
+		if !e.leftOver && !l.memory.Empty() {
+			h.lend(e, l, loan)
 		}
 	}
 	return found
 }
 
-// lend shares c, which e holds, with loan. The caller holds the lock.
-func (h *holdings) lend(e *entry, c *contents, loan *Loan) {
-	c.memory.ShareWith(&loan.memory)
-	if !c.kept && e.response != noResponse {
-		// The stream lets go at its next message, and the Loan perhaps as the handler
-		// returns. So the response needs handles of its own.
-		var forResponse block.List
-		c.memory.ShareWith(&forResponse)
-		if e.response == scopedResponse && h.lending() {
-			held := h.fill(h.newEntry(), nil, &forResponse, true)
-			held.kept = true
-		}
-		forResponse.Abandon()
+// lend shares l, which e holds, with loan. The caller holds the lock.
+func (h *holdings) lend(e *entry, l *lot, loan *Loan) {
+	counts := h.claimCounts()
+	loan.shares = append(loan.shares, share{l, counts, counts.all.Load() + h.claimsAtStart})
+	l.refs.Add(1)
+	// The stream lets go at its next message, and the Loan perhaps as the handler returns. So a
+	// response needs a reference of its own.
+	if !l.kept && e.response == scopedResponse && h.lending() {
+		l.refs.Add(1)
+		h.adopt(l)
+	} else if !l.kept && e.response != noResponse {
+		l.memory.Abandon()
 	}
-	c.kept = true
-	c.releaseIfKept()
-}
-
-// abandonMemory is Abandon for what has been lent so far. The scopes go on lending.
-func (s *Scope) abandonMemory() {
-	s.claim()
-	for ; s != nil; s = s.parent {
-		s.held.mu.Lock()
-		s.held.abandonMemory()
-		s.held.prune() // or the next call would go through the same entries again
-		s.held.mu.Unlock()
-	}
+	l.kept = true
+	e.releaseIfKept()
 }
 
 // Release ends the Loan. A second Release panics.
@@ -145,9 +123,11 @@ func (l *Loan) Release() {
 	if l.watch != nil {
 		l.watch.Close()
 	}
-	if l.claims.claimed() || l.request != nil && l.keptRequest.letGo() && decideFate(l.request, recycled) == claimed {
-		l.memory.Abandon()
+	for _, s := range l.shares {
+		if s.claims.all.Load()+s.claims.outer.sumDirect() != s.claimsBefore {
+			s.lot.claimed.Store(true)
+		}
+		s.lot.release(false)
 	}
-	l.memory.Release()
-	l.source, l.request = nil, nil
+	l.shares = nil
 }

@@ -39,9 +39,6 @@ const (
 	outcomeCount
 )
 
-// NewMethod returns the Method of the given full name.
-func NewMethod(name string) *Method { return &Method{Method: block.Method{Name: name}} }
-
 // Calls returns how many calls have started.
 func (m *Method) Calls() uint64 { return uint64(m.calls.Load()) }
 
@@ -66,15 +63,12 @@ func (m *Method) Admit(heap *block.Heap) bool {
 	return true
 }
 
-// CountFailure ends a client's unary call that has had no reply.
-func (m *Method) CountFailure() { m.outcomes[Failed].Add(1) }
-
 // IsOff reports whether a kill switch keeps m's calls from borrowing from heap.
 func (m *Method) IsOff(heap *block.Heap) bool { return m.Off.Load() || heap.Off() }
 
-// countReceived counts the memory of a received message as lent to a call of m.
+// countReceived counts the memory of a received message as lent to a call of m, which may be nil.
 func (m *Method) countReceived(memory *block.List) {
-	if !memory.Empty() {
+	if m != nil && !memory.Empty() {
 		m.Lifted.Add(memory.LendTo(&m.Method))
 	}
 }

@@ -1,8 +1,6 @@
 package scope
 
-import (
-	"context"
-)
+import "context"
 
 // A unary handler may return what it borrowed from a scope of its own making, and
 // a deferred Close runs before that is encoded. That must be safe whether or not
@@ -20,14 +18,14 @@ func New(ctx context.Context, owner Owner, transport Transport) (context.Context
 		s.heap = owner.UserHeap()
 	}
 	if s.parent != nil {
-		s.call = s.parent.call
+		s.call, c.held.outerClaims = s.parent.call, s.parent.held.claimCounts()
 	}
 	s.kind = nestedKind(ctx, s.parent, transport)
 	if (s.kind == inCall || s.kind == inUnaryRun) && s.parent.owner == owner {
 		s.method = s.parent.method
 	}
-	s.claimsAtStart = s.outerClaims()
-	if watcher := s.heap.Watcher(); watcher != nil {
+	c.held.claimsAtStart = c.held.outerClaims.sumDirect()
+	if watcher := s.heap.FullWatcher(); watcher != nil {
 		s.closed = watcher.Scope()
 	}
 	c.carry(ctx, s)
@@ -45,9 +43,15 @@ func nestedKind(ctx context.Context, parent *Scope, transport Transport) kind {
 		return standalone
 	case parent == nil || parent.kind == outside:
 		return inUnscopedCall
-	case served && method != parent.call.name: // a call that is tunnelled through the handler's
+	case served && method != parent.call.Name: // a call that is tunnelled through the handler's
 		return inUnscopedCall
-	case parent.kind == streamRun || parent.call.handlerSucceeded():
+	case parent.kind == streamRun:
+		return inCall
+	}
+	parent.held.mu.Lock()
+	defer parent.held.mu.Unlock()
+	// The handler of a failed call may run on, behind an interceptor that gave up on it.
+	if parent.call.running == 0 && !parent.call.failed {
 		return inCall
 	}
 	return inUnaryRun
@@ -59,32 +63,42 @@ func (s *Scope) Close() {
 		return
 	}
 	s.held.mu.Lock()
-	s.heedOuterClaims()
+	s.held.heedOuterClaims()
 	if s.kind == inUnaryRun {
 		s.passToCall()
 	}
-	s.recycle()
+	s.held.end(s.heap, false)
 	s.held.mu.Unlock()
 	if s.closed != nil {
 		s.closed()
 	}
 }
 
-// passToCall moves what s holds to its Call. The caller holds s's lock.
+// passToCall moves what s holds to its Call, but for the latest messages of streams. The caller
+// holds s's lock.
 func (s *Scope) passToCall() {
 	from, to := s.held, &s.call.held
 	to.mu.Lock()
 	defer to.mu.Unlock()
-	if to.stopped {
-		// A goroutine passed its result on first. The response may be waiting still.
+	if to.stopped { // a goroutine passed its result on first, and the response may be waiting still
+		from.wraps.MoveToHolds(&s.call.outlasting)
 		if from.holdsMemory() {
 			from.abandon(UnscopedHandler)
 		}
-		from.wraps = nil // so that their cleanup releases them, once the call is gone
 		return
 	}
-	from.moveTo(to)
-	if from.wraps != nil {
-		from.wraps.moveTo(s.call.scope.heldWraps())
+	from.wraps.MoveTo(&to.wraps)
+	to.index.shared += from.index.shared
+	for _, e := range from.entries {
+		l := e.lot()
+		if l == nil || e.ofStream {
+			continue
+		}
+		if l.arena != nil { // nothing will use the rest of it
+			l.memory.Weight += l.arena.Unused()
+		}
+		moved := to.adopt(l)
+		moved.message, moved.shared, *e = e.message, e.shared, entry{}
+		to.fileAll(moved)
 	}
 }

@@ -1,6 +1,7 @@
 package scope
 
 import (
+	"cmp"
 	"context"
 )
 
@@ -8,55 +9,58 @@ import (
 // interceptors further in are part of the handler.
 type Run struct{ own carrier }
 
-// Enter starts run, which is zero, for a handler of m that would get ctx. It reports
-// false if the handler gets no scope. Otherwise Return must follow.
-func (c *Call) Enter(ctx context.Context, run *Run, m *Method, owner Owner) bool {
+// Enter starts r, which is zero, for a handler of m that would get ctx. It reports
+// false if the handler gets no scope. Otherwise Handle must follow.
+func (r *Run) Enter(ctx context.Context, m *Method, owner Owner) bool {
+	m.Sides.Note(true)
+	c, heap := CallOf(ctx), owner.UserHeap()
+	if c == nil { // recycling was off, or an interceptor has dropped the context's values
+		return m.Admit(nil)
+	}
 	if !c.mayBeScoped {
 		return false
 	}
-	heap := owner.UserHeap()
-	s := Scope{kind: streamRun, owner: owner, heap: heap, held: &c.held, parent: Carried(ctx), call: c, method: m}
-	if c.unary {
-		s.kind = unaryRun
-	}
-	run.own.carry(ctx, s)
-
 	c.held.mu.Lock()
 	defer c.held.mu.Unlock()
-	if !c.admit(m, heap) {
+	if c.counted != m && m.Admit(heap) {
+		c.held.join(m)
+	}
+	c.counted = m
+	if m.IsOff(heap) {
 		c.held.abandon(Disabled)
 		return false
 	}
+	s := Scope{kind: streamRun, owner: owner, heap: heap, held: &c.held, parent: Carried(ctx), call: c, method: m}
+	if c.Unary {
+		s.kind = unaryRun
+	}
+	r.own.carry(ctx, s)
 	c.running++
-	if c.lender == nil {
-		c.lender = &run.own.scope
-		c.countRequest(m)
+	if c.lender == nil && c.request != nil && c.request.hasMemory() {
+		m.countReceived(&c.request.lot().memory)
 	}
+	c.lender = cmp.Or(c.lender, r.Scope())
 	return true
-}
-
-func (c *Call) countRequest(m *Method) {
-	if c.request == nil {
-		return
-	}
-	if held := c.request.contents(); held != nil {
-		m.countReceived(&held.memory)
-	}
 }
 
 // Context returns the handler's context.
 func (r *Run) Context() context.Context { return &r.own }
-
-// AddScope returns a child of ctx that carries the handler's Scope.
-func (r *Run) AddScope(ctx context.Context) context.Context {
-	return context.WithValue(ctx, scopeKey{}, r.Scope())
-}
 
 // Scope returns the handler's Scope.
 func (r *Run) Scope() *Scope { return &r.own.scope }
 
 // Call returns the Call that r is part of.
 func (r *Run) Call() *Call { return r.own.scope.call }
+
+// Handle runs the handler, and ends r however that ends. If a unary call then holds memory,
+// Call.Respond must follow, or the memory is abandoned.
+func (r *Run) Handle(handler func() error) error {
+	outcome := Failed // if the handler panics
+	defer func() { r.end(outcome) }()
+	err := handler()
+	outcome = Judge(r.Context(), err)
+	return err
+}
 
 // Judge returns the outcome of a handler that had ctx, and has returned err. After an error
 // or a cancellation, its goroutines may well be running still.
@@ -70,24 +74,17 @@ func Judge(ctx context.Context, err error) Outcome {
 	return Recycled
 }
 
-// Return ends r. It reports whether a unary call holds memory that must wait for the
-// response. If so, Call.Respond must follow, or the memory is abandoned.
-func (r *Run) Return(outcome Outcome) (waits bool) {
-	c := r.own.scope.call
+func (r *Run) end(outcome Outcome) {
+	c := r.Call()
 	c.held.mu.Lock()
 	defer c.held.mu.Unlock()
 	c.running--
 	if outcome != Recycled {
 		c.fail(outcome)
 	}
-	waits = c.unary && !c.failed && (c.held.holdsMemory() || c.held.wraps != nil)
-	if c.running > 0 {
-		return waits
-	}
-	c.held.stopped = true
-	if !waits {
+	c.held.stopped = c.held.stopped || c.running == 0
+	if c.running == 0 && !(c.Unary && c.held.holdsMemory()) {
 		// Counting the call now, and not at End, shows it to whoever has its status.
-		c.held.settle(r.own.scope.heap)
+		c.held.settle(r.Scope().heap)
 	}
-	return waits
 }

@@ -67,9 +67,7 @@ type Scope struct {
 	own *carrier
 	// method is that of the Run that it is, or is nested in. It may be nil.
 	method *Method
-	// claimsAtStart is what outerClaims returned when New made the Scope.
-	claimsAtStart uint32
-	closed        func() // tells a watcher of Close; may be nil
+	closed func() // tells a watcher of Close; may be nil
 }
 
 func (s *Scope) absent() bool { return s == nil || s.kind == zero }
@@ -119,6 +117,11 @@ func (c *carrier) carry(ctx context.Context, s Scope) {
 	c.scope.own = c
 }
 
+// AddTo returns a child of ctx that carries s.
+func (s *Scope) AddTo(ctx context.Context) context.Context {
+	return context.WithValue(ctx, scopeKey{}, s)
+}
+
 // Carried returns the innermost Scope in ctx, or nil.
 func Carried(ctx context.Context) *Scope {
 	s, _ := ctx.Value(scopeKey{}).(*Scope)
@@ -155,26 +158,24 @@ func (s *Scope) predates(ctx context.Context, transport Transport) bool {
 		return false
 	}
 	method, served := transport(ctx)
-	return served && method != s.call.name
+	return served && method != s.call.Name
 }
 
 // Alloc borrows n bytes from allocate, or makes them if s does not lend.
 func (s *Scope) Alloc(n int, allocate func(*block.Heap, int) block.Handle) []byte {
 	block.CheckSize(n)
 	// Small sizes gain nothing from the pool, but a watcher checks them all.
-	if s.absent() || n < minAlloc && s.heap.Watcher() == nil || !s.lends() {
+	if s.absent() || n < minAlloc && s.heap.FullWatcher() == nil || !s.lends() {
 		return make([]byte, n)
 	}
 	handle := allocate(s.heap, n)
 	data := handle.Bytes()
 	var memory block.List
 	memory.Add(handle, nil)
-	if s.method != nil {
-		memory.LendTo(&s.method.Method)
-	}
+	memory.LendTo(s.borrower())
 	s.held.mu.Lock()
 	defer s.held.mu.Unlock()
-	s.held.add(&memory, s.pins())
+	s.held.fill(s.held.newEntry(), nil, &memory, s.pins())
 	return data
 }
 
@@ -187,7 +188,7 @@ func (s *Scope) mayLend() bool { return s.heap != nil && s.kind != outside && s.
 // pins reports whether s holds strongly what lasts until it ends. A stream handler
 // may sit idle for hours, so its scope lets the collector take whatever it likes.
 // A watcher must see every expiry, and so overrides that.
-func (s *Scope) pins() bool { return s.kind != streamRun || s.heap.Watcher() != nil }
+func (s *Scope) pins() bool { return s.kind != streamRun || s.heap.FullWatcher() != nil }
 
 // Hold freezes a handle, takes it over, and returns its bytes or a copy of them.
 func (s *Scope) Hold(handle block.Handle) []byte {
@@ -205,21 +206,18 @@ func (s *Scope) takeOver(handle block.Handle, wrapped bool) bool {
 	h := s.held
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if s.heap == nil || s.kind == outside || h.stopped {
-		return false
-	}
-	if wrapped && (s.kind == inUnscopedCall || h.wraps.weight() >= maxBytes) {
+	if s.heap == nil || s.kind == outside || h.stopped || wrapped && (s.kind == inUnscopedCall || h.wraps.Weight >= maxBytes) {
 		return false
 	}
 	var memory block.List
 	memory.Add(handle, s.borrower())
 	switch {
 	case wrapped:
-		s.heldWraps().add(&memory)
-	case s.kind == inUnscopedCall:
+		memory.MoveTo(&h.wraps)
+	case s.kind == inUnscopedCall || !h.lending():
 		memory.Abandon()
 	default:
-		h.add(&memory, s.pins())
+		h.fill(h.newEntry(), nil, &memory, s.pins())
 	}
 	return true
 }
@@ -227,30 +225,7 @@ func (s *Scope) takeOver(handle block.Handle, wrapped bool) bool {
 // Abandon leaves to the collector all that s and the scopes around it have lent, and
 // stops them from lending. It also covers the scopes that are nested in s by now.
 func (s *Scope) Abandon(reason Outcome) {
-	if s.absent() {
-		return
+	if !s.absent() {
+		s.claim(func(h *holdings) { h.abandon(reason) })
 	}
-	s.claim()
-	for ; s != nil; s = s.parent {
-		s.held.mu.Lock()
-		s.held.abandon(reason)
-		s.held.mu.Unlock()
-	}
-}
-
-// recycle ends s, and releases what its holdings have not abandoned. The caller holds
-// their lock.
-func (s *Scope) recycle() {
-	s.held.settle(s.heap)
-	s.held.end(func(c *contents, ofStream bool) {
-		switch {
-		case ofStream && !c.kept:
-			c.memory.AbandonFor(block.LastOfStream)
-		case s.closable() || c.kept:
-			c.memory.Release()
-		default:
-			c.memory.ReleaseAfterCall()
-		}
-	})
-	s.held.releaseWraps()
 }

@@ -31,11 +31,11 @@ type world struct {
 }
 
 func newWorld(t *testing.T) *world {
-	return &world{t, block.NewHeap(bufpool.New(bufpool.Defaults()), nil, nil), NewMethod("/test/Method"), make(map[any]bool)}
+	return &world{t, block.NewHeap(bufpool.New(bufpool.Defaults()), nil, nil), &Method{Method: block.Method{Name: "/test/Method"}}, make(map[any]bool)}
 }
 
 func (w *world) UserHeap() *block.Heap { return w.heap }
-func (w *world) Coder() *message.Coder { return message.New(message.Config{Heap: w.heap}) }
+func (w *world) Coder() *message.Coder { return message.New(w.heap, 0, false) }
 
 type servedKey struct{}
 
@@ -48,7 +48,7 @@ func transport(ctx context.Context) (string, bool) {
 	return name, served
 }
 
-func (w *world) WithdrawResponse(m any) { delete(w.expected, m) }
+func (w *world) withdraw(m any) { delete(w.expected, m) }
 
 // begin returns a Call that has had no Run yet.
 func (w *world) begin(ctx context.Context, unary bool) (*Call, context.Context) {
@@ -59,7 +59,7 @@ func (w *world) begin(ctx context.Context, unary bool) (*Call, context.Context) 
 
 func (w *world) enter(ctx context.Context) *Run {
 	run := new(Run)
-	if !CallOf(ctx).Enter(ctx, run, w.method, w) {
+	if !run.Enter(ctx, w.method, w) {
 		w.Fatal("the handler got no scope")
 	}
 	return run
@@ -72,56 +72,50 @@ func (w *world) serve(unary bool) *Run {
 
 // succeed ends a unary call whose response goes out as it should.
 func (w *world) succeed(run *Run) {
-	if run.Return(Recycled) {
-		response := new(received)
-		w.expected[response] = true
-		run.Call().Respond(response, w)
-		run.Call().Encoding(size)
-		run.Call().Sent(response, size)
-	}
+	run.end(Recycled)
+	response := new(received)
+	w.expected[response] = true
+	run.Call().Respond(response, w.withdraw)
+	run.Call().Encoding(size)
+	run.Call().Sent(response, size)
 	run.Call().End(Recycled)
 }
 
 // decode returns a message of n borrowed bytes.
-func (w *world) decode(n int) (*received, Arrival) {
-	a := Arrival{Decoded: true}
+func (w *world) decode(n int) (_ *received, memory block.List) {
 	if n == 0 {
-		return new(received), a
+		return new(received), memory
 	}
 	handle := w.heap.Payload(n)
 	m := &received{handle.Bytes()}
-	a.Memory.Add(handle, nil)
-	return m, a
+	memory.Add(handle, nil)
+	return m, memory
 }
 
-func (w *world) receive(s *Stream, n int) *received {
-	m, a := w.decode(n)
-	s.Await(m)
-	s.Received(m, a)
+func (w *world) receive(r *Receiver, n int) *received {
+	m, memory := w.decode(n)
+	r.Await(m)
+	r.Received(m, memory)
 	return m
 }
 
-func (w *world) lender(ctx context.Context) Lender {
-	lender, _ := Carried(ctx).LenderFor(ctx, transport)
-	return lender
+// call returns the Receiver of a client's call.
+func (w *world) call(ctx context.Context, shape Shape) *Receiver {
+	r := Carried(ctx).Admit(ctx, w.method, shape, w.heap, transport)
+	return &r
 }
 
-func (w *world) openStream(ctx context.Context) *Stream {
-	stream := w.lender(ctx).OpenStream(w.method, true)
-	return &stream
-}
+func (w *world) openStream(ctx context.Context) *Receiver { return w.call(ctx, ManyMessages) }
 
 func (w *world) mayBorrowReply(ctx context.Context) bool {
-	reply, borrows := w.lender(ctx).AwaitReply(ctx, w.method, new(received))
-	reply.Failed(Arrival{})
-	return borrows
+	reply := w.call(ctx, Unary)
+	defer reply.Failed(block.List{})
+	return reply.Await(new(received))
 }
 
 func (w *world) tinyCalls(ctx context.Context, count int) {
 	for range count {
-		m, a := w.decode(0)
-		reply, _ := w.lender(ctx).AwaitReply(ctx, w.method, m)
-		reply.Received(m, a)
+		w.receive(w.call(ctx, Unary), 0)
 	}
 }
 
@@ -191,8 +185,8 @@ func TestEndedScopeCopiesAWrap(t *testing.T) {
 
 func TestWrapsOfACallThatDidNotEndWell(t *testing.T) {
 	for name, end := range map[string]func(*Run){
-		"an error":            func(run *Run) { run.Return(Failed) },
-		"a replaced response": func(run *Run) { run.Return(Recycled) },
+		"an error":            func(run *Run) { run.end(Failed) },
+		"a replaced response": func(run *Run) { run.end(Recycled) },
 	} {
 		w := newWorld(t)
 		run := w.serve(true)
@@ -223,11 +217,11 @@ func TestResponseThatComesAfterTheEndIsWithdrawn(t *testing.T) {
 	w := newWorld(t)
 	run := w.serve(true)
 	run.Scope().Alloc(size, (*block.Heap).Zeroed)
-	run.Return(Recycled)
+	run.end(Recycled)
 	run.Call().End(Recycled)
 	response := new(received)
 	w.expected[response] = true
-	run.Call().Respond(response, w)
+	run.Call().Respond(response, w.withdraw)
 	if len(w.expected) > 0 {
 		t.Error("the codec expects the response for good")
 	}
@@ -237,10 +231,8 @@ func TestNestedScopeClosedAfterItsHandlerIsCounted(t *testing.T) {
 	w := newWorld(t)
 	run := w.serve(true)
 	ctx, nested := New(run.Context(), w, transport)
-	m, a := w.decode(size)
-	reply, _ := w.lender(ctx).AwaitReply(ctx, w.method, m)
-	reply.Received(m, a)
-	run.Return(Recycled)
+	w.receive(w.call(ctx, Unary), size)
+	run.end(Recycled)
 	nested.Close()
 	if got := w.method.Count(UnscopedHandler); got != 1 {
 		t.Errorf("%d calls are counted as abandoned, want 1", got)
@@ -260,16 +252,16 @@ func TestRequests(t *testing.T) {
 	call, ctx := w.begin(t.Context(), true)
 	m, a := w.decode(size)
 	call.Request(m, block.List{}) // from a Recycler whose codec is not the server's
-	call.Request(m, a.Memory)
+	call.Request(m, a)
 	other, b := w.decode(size)
-	call.Request(other, b.Memory)
+	call.Request(other, b)
 	w.succeed(w.enter(ctx))
 	w.wantRecycled("a request, and a second message that no handler was given", 1)
 
 	call, _ = w.begin(t.Context(), false)
 	m, a = w.decode(size)
-	a.Memory.LendTo(&w.method.Method)
-	call.Request(m, a.Memory)
+	a.LendTo(&w.method.Method)
+	call.Request(m, a)
 	call.End(Recycled)
 	w.wantRecycled("the message of an unscoped stream", 1)
 }
@@ -278,10 +270,10 @@ func TestRunThatTheSwitchRefusedAbandonsTheCall(t *testing.T) {
 	w := newWorld(t)
 	call, ctx := w.begin(t.Context(), true)
 	m, a := w.decode(size)
-	call.Request(m, a.Memory)
+	call.Request(m, a)
 	run := w.enter(ctx)
 	w.method.Off.Store(true)
-	call.Enter(ctx, new(Run), w.method, w) // a hedged run, which the Call cannot follow
+	new(Run).Enter(ctx, w.method, w) // a hedged run, which the Call cannot follow
 	w.method.Off.Store(false)
 	w.succeed(run)
 	w.wantRecycled("with a handler that may be running", 0)
@@ -291,7 +283,7 @@ func TestStreamsMessageIsNotFrozenForAResponse(t *testing.T) {
 	w := newWorld(t)
 	run := w.serve(true)
 	last := w.receive(w.openStream(run.Context()), size)
-	run.Return(Recycled)
+	run.end(Recycled)
 	run.Call().Encoding(size)
 	if isFrozen(last.data) {
 		t.Error("a message that stays valid for good would be sent by reference")
@@ -312,13 +304,13 @@ func TestKeptStreamMessageLastsForTheResponse(t *testing.T) {
 		last := w.receive(stream, size)
 		s.Close()
 		w.wantRecycled("before the response", 0)
-		run.Return(Recycled)
+		run.end(Recycled)
 		run.Call().Encoding(size)
 		if isFrozen(first.data) {
 			t.Error("a kept message would be sent by reference")
 		}
 		w.expected[last] = true
-		run.Call().Respond(last, w)
+		run.Call().Respond(last, w.withdraw)
 		run.Call().Sent(last, size)
 		run.Call().End(Recycled)
 		w.wantRecycled("after the response, all but the last", 1)
@@ -361,9 +353,9 @@ func TestStreamThatGoesOnAfterAnError(t *testing.T) {
 func TestLateRecvRecyclesNothing(t *testing.T) {
 	w := newWorld(t)
 	run := w.serve(false)
-	stream := run.Scope().NewStream(w.method, true)
+	stream := run.NewReceiver(ManyMessages)
 	w.receive(&stream, size)
-	run.Return(Recycled)
+	run.end(Recycled)
 	w.receive(&stream, size)
 	run.Call().End(Recycled)
 	w.wantRecycled("after the handler has returned", 0)
@@ -386,7 +378,8 @@ func TestPruningLeavesWhatKeepMustKnow(t *testing.T) {
 	ctx, s := New(t.Context(), w, transport)
 	small := w.receive(w.openStream(ctx), 0)
 	slow, a := w.decode(size)
-	reply, _ := w.lender(ctx).AwaitReply(ctx, w.method, slow)
+	reply := w.call(ctx, Unary)
+	reply.Await(slow)
 	w.tinyCalls(ctx, 4*recentEntries)
 	reply.Received(slow, a)
 	s.Keep(small).Release()
@@ -398,10 +391,7 @@ func TestPruningLeavesWhatKeepMustKnow(t *testing.T) {
 func TestScopeDoesNotPinAReplyThatBorrowedNothing(t *testing.T) {
 	w := newWorld(t)
 	ctx, s := New(t.Context(), w, transport)
-	m, a := w.decode(0)
-	reply, _ := w.lender(ctx).AwaitReply(ctx, w.method, m)
-	reply.Received(m, a)
-	ref := weak.Make(m)
+	ref := weak.Make(w.receive(w.call(ctx, Unary), 0))
 	runtime.GC()
 	if ref.Value() != nil {
 		t.Error("the scope keeps the reply")
@@ -412,10 +402,10 @@ func TestScopeDoesNotPinAReplyThatBorrowedNothing(t *testing.T) {
 func TestLoanOutlastsACollectionAndDoesNotKeepItsCall(t *testing.T) {
 	w := newWorld(t)
 	run := w.serve(false)
-	stream := run.Scope().NewStream(w.method, true)
+	stream := run.NewReceiver(ManyMessages)
 	loan := run.Scope().Keep(w.receive(&stream, size))
 	runtime.GC()
-	run.Return(Recycled)
+	run.end(Recycled)
 	run.Call().End(Recycled)
 	call := weak.Make(run.Call())
 	runtime.GC()

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"unicode/utf8"
 
+	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/check/sample"
 )
 
@@ -18,84 +19,56 @@ const (
 	MaxNames = 1000
 )
 
+// A Method has the counts of one method's calls, served and made alike.
+type Method struct {
+	Name                    string
+	Sides                   block.Sides
+	Calls, ReceivedMessages atomic.Uint64
+	// PayloadSaving and MessageSaving are the bytes that each kind of scope would have recycled.
+	PayloadSaving, MessageSaving atomic.Uint64
+	Received, Sent               Flow
+	DryRun                       sample.Verdicts
+}
+
 // A Survey has the counts of one Recycler. It is safe for concurrent use.
 type Survey struct {
-	isOwn   func(name string) bool
+	// IsOwn reports whether a name is one that the program itself contains.
+	IsOwn   func(name string) bool
 	methods sync.Map // from name to *Method; it only grows
 
 	mu    sync.Mutex // held to add to methods
 	names int
 }
 
-// New returns a Survey. IsOwn reports whether a name is one that the program itself contains.
-func New(isOwn func(name string) bool) *Survey { return &Survey{isOwn: isOwn} }
-
 // Method returns where to count a call. Unless the caller vouches that the name is the
 // program's own, it may be a peer's, and is used only if it is known to be that too.
 func (s *Survey) Method(name string, vouched bool) *Method {
-	if m := s.Named(name, vouched); m != nil {
-		return m
-	}
-	if m := s.find(Other); m != nil {
-		return m
-	}
-	return s.add(Other)
-}
-
-// Named is Method, but returns nil for a name that it would not use.
-func (s *Survey) Named(name string, vouched bool) *Method {
-	if m := s.find(name); m != nil {
-		return m
+	if m, found := s.methods.Load(name); found {
+		return m.(*Method)
 	}
 	// Prometheus fails a whole scrape for one label that is not UTF-8.
-	if (vouched || s.isOwn(name)) && utf8.ValidString(name) {
-		return s.add(name)
+	if !vouched && !s.IsOwn(name) || !utf8.ValidString(name) {
+		return s.Method(Other, true)
 	}
-	return nil
-}
-
-func (s *Survey) find(name string) *Method {
-	found, _ := s.methods.Load(name)
-	m, _ := found.(*Method)
-	return m
-}
-
-func (s *Survey) add(name string) *Method {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.names == MaxNames && s.find(name) == nil {
+	m, found := s.methods.Load(name)
+	if !found && s.names == MaxNames {
 		name = Other
+		m, found = s.methods.Load(name)
 	}
-	if m := s.find(name); m != nil {
-		return m
+	if !found {
+		name = strings.Clone(name) // so as not to pin what it is part of
+		m = &Method{Name: name}
+		s.methods.Store(name, m)
 	}
-	if name != Other {
+	if !found && name != Other {
 		s.names++
 	}
-	m := newMethod(strings.Clone(name)) // so as not to pin what the name is part of
-	s.methods.Store(m.Name, m)
-	return m
+	return m.(*Method)
 }
 
 // Methods yields those that have had a call.
 func (s *Survey) Methods(yield func(*Method) bool) {
 	s.methods.Range(func(_, m any) bool { return yield(m.(*Method)) })
-}
-
-// Verdicts counts a method's samples in the dry run, by what became of them.
-type Verdicts struct{ Passed, KeptPayload, KeptPart atomic.Uint64 }
-
-// Passed implements sample.Judge.
-func (s *Survey) Passed(method string) { s.Method(method, true).DryRun.Passed.Add(1) }
-
-// Failed implements sample.Judge. An unscoped method may go on keeping its messages for
-// good, so only its first kept payload and its first kept part are news.
-func (s *Survey) Failed(method string, kind sample.Kind) (isNews bool) {
-	verdicts := s.Method(method, true).DryRun
-	count := &verdicts.KeptPayload // which a late write shows too
-	if kind == sample.KeptPart {
-		count = &verdicts.KeptPart
-	}
-	total := count.Add(1)
-	return total == 1
 }

@@ -9,7 +9,7 @@ import (
 )
 
 func TestNamesAreBounded(t *testing.T) {
-	s := New(func(string) bool { return true })
+	s := &Survey{IsOwn: func(string) bool { return true }}
 	const callers, names = 4, MaxNames + 500
 	var running sync.WaitGroup
 	for range callers {
@@ -27,13 +27,13 @@ func TestNamesAreBounded(t *testing.T) {
 	if count != MaxNames+1 {
 		t.Errorf("%d names, want %d and Other", count, MaxNames)
 	}
-	if calls := s.find(Other).Calls.Load(); calls != callers*(names-MaxNames) {
+	if calls := s.Method(Other, true).Calls.Load(); calls != callers*(names-MaxNames) {
 		t.Errorf("Other has %d calls, want all those of the last %d names", calls, names-MaxNames)
 	}
 }
 
 func TestNamesAreUTF8(t *testing.T) {
-	if name := New(nil).Method("/a.B/\xff", true).Name; name != Other {
+	if name := new(Survey).Method("/a.B/\xff", true).Name; name != Other {
 		t.Errorf("counted as %q, want %q", name, Other)
 	}
 }
@@ -55,15 +55,15 @@ func TestEstimatesAreWithinATenth(t *testing.T) {
 		},
 		"two shapes in turn": func(i int) (int, int) { return 1000, 2000 + i%2*4000 },
 	} {
-		var e Estimator
+		var f Flow
 		var estimated, actual, measured int64
 		for i := range messages {
 			size, result := next(i)
 			actual += int64(result)
-			estimated += int64(e.Estimate(size, func() int {
+			estimated += int64(f.estimate(size, func() Sizes {
 				measured++
-				return result
-			}))
+				return Sizes{Rest: result}
+			}).Rest)
 		}
 		if math.Abs(float64(estimated-actual)) > float64(actual)/10 {
 			t.Errorf("%s: estimated %d, want %d within 10%%", name, estimated, actual)

@@ -7,6 +7,7 @@ import (
 	"weak"
 
 	"github.com/rebuf/rebuf/internal/address"
+	"github.com/rebuf/rebuf/internal/idle"
 )
 
 const (
@@ -31,9 +32,8 @@ type Arena struct {
 
 	// capacity is all that the arena holds, and filled what is used of chunks that it has left.
 	capacity, filled int
-	home             *Arenas
-	class            int    // of its place in home
-	usualSize        int    // what home was asked for
+	home             *idle.List[Arena]
+	usualSize        int    // what Arenas.Get was asked for
 	watch            *watch // nil unless a checker is following the arena
 	abandoned        atomic.Bool
 
@@ -59,28 +59,26 @@ type chunk struct {
 // arenaChunks finds the arena that a part of a message is in.
 var arenaChunks address.Index[Arena]
 
-// InArena reports whether the byte at addr may be recycled with an arena.
-func InArena(addr uintptr) (found bool) {
-	arenaChunks.Find(addr, 1, func(*Arena) bool {
-		found = true
-		return false
-	})
-	return found
+// ArenaAt returns the arena that the byte at addr may be recycled with, or nil.
+func ArenaAt(addr uintptr) *Arena {
+	for a := range arenaChunks.Find(addr, 1) {
+		return a
+	}
+	return nil
 }
 
-// AbandonArenaAt leaves the arena that has the byte at addr, if any, to the collector.
-func AbandonArenaAt(addr uintptr) {
-	arenaChunks.Find(addr, 1, func(a *Arena) bool {
+// Abandon leaves a, which may be nil, to the collector.
+func (a *Arena) Abandon() {
+	if a != nil {
 		a.abandoned.Store(true)
-		return false
-	})
+	}
 }
 
-// Abandoned reports whether AbandonArenaAt has found a. If so, it must not be recycled.
+// Abandoned reports whether Abandon has been called. If so, a must not be recycled.
 func (a *Arena) Abandoned() bool { return a.abandoned.Load() }
 
-func newArena(home *Arenas, class int) *Arena {
-	a := &Arena{home: home, class: class, entries: new([]*address.Entry[Arena])}
+func newArena(home *idle.List[Arena]) *Arena {
+	a := &Arena{home: home, entries: new([]*address.Entry[Arena])}
 	a.self, a.capacity = weak.Make(a), int(unsafe.Sizeof(*a))
 	entries := a.entries
 	address.AddCleanup(a, func() {
@@ -232,5 +230,9 @@ func (a *Arena) Recycle() {
 		s.used, s.limit, list.inUse = 0, 0, 0
 	}
 	a.touched, a.filled = a.touched[:0], 0
-	a.home.put(a, used)
+	// An unusual message may have made it far larger than its traffic needs.
+	const slack = 64 << 10
+	if a.capacity <= 4*(used+a.usualSize)+slack {
+		a.home.Put(a, a.capacity)
+	}
 }

@@ -15,14 +15,7 @@ var shapesByPointer typeCache[*shape]
 // Make returns n zero values in a. N and the size of T are positive.
 func Make[T any](a *Arena, n int) []T {
 	s := shapesByPointer.get((*T)(nil), func(pointer reflect.Type) *shape { return shapeOf(pointer.Elem()) })
-	var values []T
-	return unsafe.Slice((*T)(a.take(s, uintptr(n)*unsafe.Sizeof(values[0]))), n)
-}
-
-// SizeOf returns the size of a T.
-func SizeOf[T any]() int {
-	var values []T
-	return int(unsafe.Sizeof(values[0]))
+	return unsafe.Slice((*T)(a.take(s, uintptr(n)*reflect.TypeFor[T]().Size())), n)
 }
 
 // A cloner copies one message into an arena.
@@ -40,7 +33,7 @@ func (t *Type) Clone(m proto.Message, a *Arena) (_ proto.Message, ordinary int) 
 		return nil, 0
 	}
 	c := cloner{arena: a}
-	base := c.message(t.table, addressOf(m), 0)
+	base := c.message(t.table, t.shape, addressOf(m), 0)
 	if base == nil {
 		return nil, 0
 	}
@@ -49,12 +42,12 @@ func (t *Type) Clone(m proto.Message, a *Arena) (_ proto.Message, ordinary int) 
 
 // message returns a copy of the struct at src, or nil if it gives up. As in proto.Clone, the copy
 // of a nil message is an empty one.
-func (c *cloner) message(t *Table, src unsafe.Pointer, depth int) unsafe.Pointer {
+func (c *cloner) message(t *Table, s *shape, src unsafe.Pointer, depth int) unsafe.Pointer {
 	if src != nil && !t.plain && t.hasExtensions(src) {
 		c.ordinary += int(t.size) + proto.Size(t.messageAt(src))
 		return addressOf(proto.Clone(t.messageAt(src)))
 	}
-	dst := c.arena.take(t.shape, t.size)
+	dst := c.arena.take(s, t.size)
 	if src == nil {
 		return dst
 	}
@@ -64,32 +57,31 @@ func (c *cloner) message(t *Table, src unsafe.Pointer, depth int) unsafe.Pointer
 	if unknown := *(*[]byte)(unsafe.Add(src, t.unknownOffset)); len(unknown) > 0 {
 		*(*[]byte)(unsafe.Add(dst, t.unknownOffset)) = c.bytes(unknown)
 	}
-	for i := range t.steps {
-		s := &t.steps[i]
-		if s.isUnset(src) {
+	for i := range t.fields {
+		f := &t.fields[i]
+		if f.isUnset(src) {
 			continue
 		}
-		from, to := unsafe.Add(src, s.offset), unsafe.Add(dst, s.offset)
-		if s.action == writeOneof {
-			s, from = s.member(*(*interfaceHeader)(from))
+		from, to := unsafe.Add(src, f.offset), unsafe.Add(dst, f.offset)
+		if f.kind == oneofKind {
+			f, from = f.member(*(*interfaceHeader)(from))
 			if from == nil {
 				return nil
 			}
-			wrapper := c.arena.take(s.field.shape, s.field.size)
-			*(*interfaceHeader)(to), to = interfaceHeader{s.wrapper, wrapper}, wrapper
+			wrapper := c.arena.take(f.shape, f.size)
+			*(*interfaceHeader)(to), to = interfaceHeader{f.wrapper, wrapper}, wrapper
 		}
-		f := s.field
 		if f.presenceBit != 0 {
 			*(*uint32)(unsafe.Add(dst, f.presenceOffset)) |= f.presenceBit
 		}
-		switch s.action {
+		switch f.action {
 		case writeString:
 			*(*string)(to) = *(*string)(from)
 			c.ordinary += len(*(*string)(to))
 		case writeInt64, writeFixed64:
 			*(*uint64)(to) = *(*uint64)(from)
 		case writeMessage:
-			*(*unsafe.Pointer)(to) = c.message(f.message, *(*unsafe.Pointer)(from), depth+1)
+			*(*unsafe.Pointer)(to) = c.message(f.message, f.messageShape, *(*unsafe.Pointer)(from), depth+1)
 			if *(*unsafe.Pointer)(to) == nil {
 				return nil
 			}
@@ -134,7 +126,7 @@ func (c *cloner) values(f *field, to, from unsafe.Pointer, n, depth int) bool {
 	case messageKind, groupKind:
 		copies := unsafe.Slice((*unsafe.Pointer)(to), n)
 		for i, original := range unsafe.Slice((*unsafe.Pointer)(from), n) {
-			copies[i] = c.message(f.message, original, depth+1)
+			copies[i] = c.message(f.message, f.messageShape, original, depth+1)
 			if copies[i] == nil {
 				return false
 			}
@@ -172,12 +164,11 @@ func (c *cloner) mapEntries(f *field, to, from unsafe.Pointer, depth int) bool {
 	if count == 0 {
 		return true
 	}
-	f.maps.make(to, count)
+	f.makeMap(to, count)
 	c.ordinary += mapBytes + count*entryBytes
 	e, value := new(entry), &f.message.fields[1]
-	p := unsafe.Add(unsafe.Pointer(e), value.offset)
-	return f.maps.each(from, e, func() bool {
+	return f.eachEntry(from, e, func() bool {
 		c.ordinary += len(e.keyString)
-		return c.values(value, p, p, 1, depth+1) && f.maps.put(to, e)
+		return c.values(value, e.at(value), e.at(value), 1, depth+1) && f.putEntry(to, e)
 	})
 }

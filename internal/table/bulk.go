@@ -66,7 +66,7 @@ func (d *decoder) beginBulk(size int) {
 }
 
 // leaveSpine comes before a sub-message of the spine. It reports whether that is short enough
-// for a segment. If so, returnToSpine must follow it.
+// for a segment. ReturnToSpine must follow.
 func (d *decoder) leaveSpine(size int) bool {
 	const head = 2 // the least that a tag and a length take
 	if size > d.longestInSegment {
@@ -84,7 +84,12 @@ func (d *decoder) leaveSpine(size int) bool {
 	return true
 }
 
-func (d *decoder) returnToSpine() { d.onSpine, d.slabs = true, nil }
+// returnToSpine comes after a sub-message, and is told whether that left the spine.
+func (d *decoder) returnToSpine(left bool) {
+	if left {
+		d.onSpine, d.slabs = true, nil
+	}
+}
 
 // endSegment leaves the current chunks to the collector, and learns from them.
 func (d *decoder) endSegment() {

@@ -57,8 +57,8 @@ type rig struct {
 func newRig(threshold int) *rig {
 	heap := block.NewHeap(bufpool.New(bufpool.Defaults()), nil, nil)
 	return &rig{
-		exact: message.New(message.Config{Heap: heap, Threshold: threshold}),
-		bulk:  message.New(message.Config{Heap: heap, Threshold: threshold, Bulk: true}),
+		exact: message.New(heap, threshold, false),
+		bulk:  message.New(heap, threshold, true),
 		heap:  heap,
 	}
 }
@@ -203,7 +203,7 @@ func compareDecoding[Length byte | int](t reporter, r *rig, schema protoreflect.
 		if d.err == nil && (!proto.Equal(d.got, want) || !bytes.Equal(canonical(d.got), wantBytes)) {
 			t.Fatalf("%s: decoded\n%v\nwant\n%v", d.mode.name, d.got, want)
 		}
-		d.loan.Memory.Release()
+		d.loan.Memory.Release(false)
 	}
 	if wantErr != nil {
 		return nil
@@ -228,7 +228,7 @@ func compare[Length byte | int](t reporter, r *rig, schema protoreflect.MessageT
 
 func compareClone(t reporter, r *rig, m proto.Message) {
 	t.Helper()
-	arena, _ := r.exact.NewArena(nil, 0, 0)
+	arena := r.exact.Arenas.Get(nil, 0)
 	defer arena.Recycle()
 	got, _ := table.Of(m).Clone(m, arena)
 	if got == nil {
@@ -261,7 +261,7 @@ func compareDeterministic(t reporter, r *rig, m proto.Message) {
 	}
 	defer e.Release()
 	want, err := proto.MarshalOptions{Deterministic: true, AllowPartial: true}.Marshal(m)
-	if got := e.AppendTo(nil); err != nil || !bytes.Equal(got, want) {
+	if got := bytes.Join(e.Runs, nil); err != nil || !bytes.Equal(got, want) {
 		t.Fatalf("the deterministic encoding is\n%x\nwant\n%x (%v)", got, want, err)
 	}
 }
@@ -273,7 +273,7 @@ func compareEncoding(t reporter, r *rig, m proto.Message, pick func(int) bool) {
 	wantData, wantErr := proto.Marshal(m)
 	if pick != nil {
 		held := r.freeze(m, pick)
-		defer held.Release()
+		defer held.Release(false)
 	}
 	pieces, _, err := r.exact.Encode(m, table.Of(m), func(int) bool { return true })
 	defer pieces.Free()

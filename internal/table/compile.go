@@ -14,30 +14,27 @@ import (
 
 var errLayout = errors.New("the struct is not laid out as expected")
 
-// compile returns the Table of a pointer type. The caller holds the tables' lock.
+// compile returns the Table of a pointer type. The caller holds tablesLock.
 func compile(pointer reflect.Type) (t *Table) {
-	if known := tables.byType[pointer]; known != nil {
+	if known := tables[pointer]; known != nil {
 		return known
-	}
-	if tables.byType == nil {
-		tables.byType = make(map[reflect.Type]*Table)
 	}
 	// It is listed before it is complete, since types refer to themselves.
 	t = &Table{goType: pointer.Elem()}
 	t.nilMessage, _ = reflect.Zero(pointer).Interface().(proto.Message)
-	tables.byType[pointer] = t
+	tables[pointer] = t
 	defer func() {
 		// Failed checks panic, as reflection itself may on an odd type.
 		if recover() != nil {
-			*t = Table{goType: t.goType, nilMessage: t.nilMessage, unsupported: true}
+			*t = Table{goType: t.goType, nilMessage: t.nilMessage, inner: t.inner, generated: t.generated, unsupported: true}
 		}
 	}()
-	empty := newGenerated(pointer)
-	check(empty != nil)
-	c := compiler{table: t, empty: empty}
+	c := compiler{table: t, empty: newGenerated(pointer)}
+	check(c.empty != nil)
+	c.findInnerTypes()
+	t.generated = true
 	c.findHiddenFields()
 	c.addFields()
-	t.addSteps()
 	return t
 }
 
@@ -55,6 +52,25 @@ type compiler struct {
 	presence int
 	// raceHook is the index of the field that race builds use beside those, or 0.
 	raceHook int
+}
+
+// findInnerTypes goes by the library, and so works whatever the struct's layout.
+func (c *compiler) findInnerTypes() {
+	fields := c.empty.Descriptor().Fields()
+	for i := range fields.Len() {
+		var inner protoreflect.Value
+		switch fd := fields.Get(i); {
+		case fd.Message() == nil || fd.IsMap() && fd.MapValue().Message() == nil:
+			continue
+		case fd.IsMap():
+			inner = c.empty.NewField(fd).Map().NewValue()
+		case fd.IsList():
+			inner = c.empty.NewField(fd).List().NewElement()
+		default:
+			inner = c.empty.NewField(fd)
+		}
+		c.table.inner = append(c.table.inner, compile(reflect.TypeOf(inner.Message().Interface())))
+	}
 }
 
 // findHiddenFields accounts for each of the struct's fields that is no protobuf field. It
@@ -87,26 +103,31 @@ func (c *compiler) findHiddenFields() {
 	check(t.needsLibrary == (t.extensionsOffset != 0))
 	check(!t.needsLibrary || desc.Fields().Len() > 0) // or it may be a MessageSet, which has its own format
 	t.hasRequired = desc.RequiredNumbers().Len() > 0
+	t.plain = !t.hasRequired && !t.needsLibrary
 }
 
-// addFields lists the fields in the library's order: by number, and then the oneofs.
+// addFields lists the fields in the reverse of the library's order, which is by number, and then the oneofs.
 func (c *compiler) addFields() {
 	t, desc := c.table, c.empty.Descriptor()
 	oneofs := make([]field, desc.Oneofs().Len())
 	for i := range desc.Fields().Len() {
 		fd := desc.Fields().Get(i)
 		f := c.describe(fd)
-		t.needsLibrary = t.needsLibrary || f.kind == groupKind
+		t.needsLibrary, t.inner = t.needsLibrary || f.kind == groupKind, append(t.inner, f.message)
 		if f.place != inWrapper {
 			t.fields = append(t.fields, f)
 			continue
 		}
 		oneof := &oneofs[fd.ContainingOneof().Index()]
-		oneof.kind, oneof.offset = oneofKind, f.offset
+		oneof.kind, oneof.action, oneof.offset = oneofKind, writeOneof, f.offset
 		oneof.members = append(oneof.members, f)
 	}
 	slices.SortFunc(t.fields, func(a, b field) int { return cmp.Compare(a.tag, b.tag) })
 	t.fields = append(t.fields, slices.DeleteFunc(oneofs, func(f field) bool { return f.members == nil })...)
+	slices.Reverse(t.fields)
+	for i := range t.fields {
+		t.fields[i].setTest(t.size)
+	}
 }
 
 // describe finds out where and how the struct keeps a field.
@@ -143,6 +164,7 @@ func (c *compiler) describe(fd protoreflect.FieldDescriptor) field {
 	if fd.IsPacked() {
 		f = f.packed()
 	}
+	f.action = actions[f.place][f.kind]
 	return f
 }
 
@@ -232,7 +254,7 @@ func describeValue(fd protoreflect.FieldDescriptor, goType reflect.Type) field {
 	case fd.IsMap():
 		check(goType.Kind() == reflect.Map)
 		f.kind = mapKind
-		f.message, f.maps = describeMap(fd, goType)
+		f.message, f.mapValues = describeMap(fd, goType)
 	case fd.Message() != nil:
 		check(goType.Kind() == reflect.Pointer)
 		f.kind, f.message = messageKind, compile(goType)

@@ -116,9 +116,7 @@ func (d *decoder) fields(t *Table, base unsafe.Pointer, b []byte, i, depth int) 
 			if d.fields(f.message, inner, b[:end], i, depth+1) != end {
 				return giveUp
 			}
-			if left {
-				d.returnToSpine()
-			}
+			d.returnToSpine(left)
 		case stringKind, utf8Kind:
 			text, valid := "", true
 			if v > 0 {
@@ -248,7 +246,7 @@ func (d *decoder) roomForBytes(n int) []byte {
 	if d.Payloads != nil && n >= d.PayloadFrom {
 		return d.Payloads.Allocate(n)
 	}
-	if d.Arena != nil || d.Bulk && n <= maxLeaf {
+	if d.Arena != nil || d.Bulk && n <= maxLeaf || uintptr(n) < d.MinAllocation {
 		return unsafe.Slice((*byte)(d.take(bytesShape, uintptr(n))), n)
 	}
 	return nil

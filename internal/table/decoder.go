@@ -15,6 +15,10 @@ type DecodeOptions struct {
 	// Payloads, unless it is nil, is offered each bytes field of at least PayloadFrom bytes.
 	Payloads    Payloads
 	PayloadFrom int
+	// Pool has the room to join a field that crosses pieces. It may be nil if there is only one.
+	Pool Pool
+	// MinAllocation is the least size of an exact object, for a checker that must see each one collected.
+	MinAllocation uintptr
 
 	// These are as in proto.UnmarshalOptions.
 	AllowPartial, DiscardUnknown bool
@@ -53,11 +57,11 @@ type decoder struct {
 	entries entryStack
 }
 
-// Decode resets m, which is of type t, and fills it from in, to which it keeps no reference. It
+// Decode resets m, which is of type t, and fills it from pieces, to which it keeps no reference. It
 // returns about how many bytes of the collector's memory m has taken.
 //
 // If it reports false, m is in some state in between, and the library must decode it instead.
-func (t *Type) Decode(in Input, m proto.Message, options *DecodeOptions) (ordinary int, ok bool) {
+func Decode[P Piece](t *Type, pieces []P, m proto.Message, options *DecodeOptions) (ordinary int, ok bool) {
 	base := addressOf(m)
 	if base == nil || !t.Decodes() {
 		return 0, false
@@ -67,11 +71,20 @@ func (t *Type) Decode(in Input, m proto.Message, options *DecodeOptions) (ordina
 	if d == nil {
 		d = &decoder{meter: t.source.NewMeter()}
 	}
-	d.begin(in.Size, options)
-	if len(in.First) == in.Size {
-		ok = d.fields(t.table, base, in.First, 0, 0) == in.Size
+	if len(pieces) == 1 {
+		data := pieces[0].ReadOnlyData()
+		d.begin(len(data), options)
+		ok = d.fields(t.table, base, data, 0, 0) == len(data)
 	} else {
-		ok = d.fromPieces(t.table, base, in)
+		r := &d.reader
+		for _, piece := range pieces {
+			if data := piece.ReadOnlyData(); len(data) > 0 {
+				r.pieces, r.left = append(r.pieces, data), r.left+len(data)
+			}
+		}
+		d.begin(r.left, options)
+		ok = d.acrossPieces(t.table, base, r.left, 0)
+		*r = reader{pieces: emptied(r.pieces)}
 	}
 	ordinary, mayLack := d.ordinary+d.inLeaves, d.mayLack
 	d.end()
@@ -115,5 +128,5 @@ func (d *decoder) end() {
 		d.meter.Charge(exposure, d.shared+d.inLeaves)
 		d.inLeaves, d.shared, d.largestSegment = 0, 0, 0
 	}
-	d.Arena, d.Payloads, d.slabs, d.onSpine = nil, nil, nil, false
+	d.Arena, d.Payloads, d.Pool, d.slabs, d.onSpine = nil, nil, nil, nil, false
 }

@@ -1,7 +1,6 @@
 package table
 
 import (
-	"bytes"
 	"encoding/binary"
 	"reflect"
 	"slices"
@@ -20,82 +19,49 @@ type EncodeOptions struct{ AllowPartial, Deterministic bool }
 type Encoder struct {
 	writer
 	options EncodeOptions
-	size    int
-	runs    [][]byte              // room for Bytes
+	Size    int                   // of the encoding
 	short   [minBorrowed - 1]byte // room for byLibrary
 
 	entries entryStack
-	writing mapWriting
 	sorted  []entry // those of the maps that are being written in order, one inside another
-	// These are writeEntry and listEntry, bound once.
-	visitToWrite, visitToList func() bool
 }
 
-var encoders sync.Pool
-
-func newEncoder() *Encoder {
-	e := new(Encoder)
-	e.visitToWrite, e.visitToList = e.writeEntry, e.listEntry
-	return e
-}
+var encoders = sync.Pool{New: func() any { return new(Encoder) }}
 
 // Encode returns m's encoding, which the caller releases, or nil if the library must make
 // it. M is of type t, and is only read.
 func (t *Type) Encode(m proto.Message, pool Pool, options EncodeOptions) *Encoder {
 	base := addressOf(m)
-	if base == nil || t.table == nil {
+	if base == nil || t.table.unsupported {
 		return nil
 	}
-	e, _ := encoders.Get().(*Encoder)
-	if e == nil {
-		e = newEncoder()
-	}
+	e := encoders.Get().(*Encoder)
 	e.options = options
 	at := e.fields(t.table, base, e.begin(pool, int(t.scratchSize.Load())), 0)
 	if at == giveUp {
+		e.endRun(e.runEnd, true)
 		e.Release()
 		return nil
 	}
-	e.size = e.top - at
+	e.Size = e.top - at
 	if used := e.filled + len(e.scratch) - at; e.filled > 0 && (used > e.expected+e.expected/16 || used < e.expected*3/4) {
 		t.scratchSize.Store(int64(used)) // seldom, since cores share it
 	}
-	e.endPart(at, true)
-	slices.Reverse(e.parts)
+	e.endRun(at, true)
+	slices.Reverse(e.Runs)
+	slices.Reverse(e.buffers)
 	return e
-}
-
-// Size returns the length of the encoding.
-func (e *Encoder) Size() int { return e.size }
-
-// AppendTo appends the encoding to dst.
-func (e *Encoder) AppendTo(dst []byte) []byte {
-	for _, part := range e.parts {
-		dst = append(dst, part.Data...)
-	}
-	return dst
-}
-
-// Bytes returns the encoding in an allocation of its own, which it does not zero first.
-func (e *Encoder) Bytes() []byte {
-	if len(e.parts) == 1 {
-		encoded := e.parts[0].Data
-		own := make([]byte, len(encoded))
-		copy(own, encoded) // straight after make, so that the compiler leaves out the zeroing
-		return own
-	}
-	for _, part := range e.parts {
-		e.runs = append(e.runs, part.Data)
-	}
-	own := bytes.Join(e.runs, nil)
-	e.runs = emptied(e.runs)
-	return own
 }
 
 // Release ends the caller's use of e.
 func (e *Encoder) Release() {
-	e.reset()
-	e.sorted = emptied(e.sorted)
+	for _, buf := range e.buffers {
+		if buf != nil {
+			e.pool.Put(buf)
+		}
+	}
+	e.Runs, e.buffers, e.sorted = emptied(e.Runs), emptied(e.buffers), emptied(e.sorted)
+	e.scratch, e.pool = nil, nil
 	encoders.Put(e)
 }
 
@@ -112,14 +78,14 @@ func (e *Encoder) fields(t *Table, base unsafe.Pointer, at, depth int) int {
 			return at
 		}
 	}
-	for i := range t.steps {
-		s := &t.steps[i]
-		if *(*uint64)(unsafe.Add(base, s.testOffset))&s.testMask == 0 {
+	for i := range t.fields {
+		f := &t.fields[i]
+		if f.isUnset(base) {
 			continue
 		}
-		p := unsafe.Add(base, s.offset)
-		if s.action == writeOneof {
-			s, p = s.member(*(*interfaceHeader)(p))
+		p := unsafe.Add(base, f.offset)
+		if f.action == writeOneof {
+			f, p = f.member(*(*interfaceHeader)(p))
 			if p == nil {
 				return giveUp
 			}
@@ -130,10 +96,10 @@ func (e *Encoder) fields(t *Table, base unsafe.Pointer, at, depth int) int {
 
 		// Write the field's contents, and find the number or the length that goes before them.
 		var v uint64
-		switch s.action {
+		switch f.action {
 		case writeMessage:
 			after := e.top - at
-			at = e.fields(s.message, *(*unsafe.Pointer)(p), at, depth+1)
+			at = e.fields(f.message, *(*unsafe.Pointer)(p), at, depth+1)
 			if at == giveUp {
 				return giveUp
 			}
@@ -143,15 +109,15 @@ func (e *Encoder) fields(t *Table, base unsafe.Pointer, at, depth int) int {
 			list := *(*[]unsafe.Pointer)(p)
 			for j := len(list) - 1; j >= 0; j-- {
 				after := e.top - at
-				at = e.fields(s.message, list[j], at, depth+1)
+				at = e.fields(f.message, list[j], at, depth+1)
 				if at == giveUp {
 					return giveUp
 				}
 				v = uint64(e.top - at - after)
-				if v>>7|s.tag < 0x80 && at >= maxHead {
-					at = e.shortHead(s.tag, v, at)
+				if v>>7|f.tag < 0x80 && at >= maxHead {
+					at = e.shortHead(f.tag, v, at)
 				} else {
-					at = e.head(s.tag, v, at)
+					at = e.head(f.tag, v, at)
 				}
 			}
 			continue
@@ -168,7 +134,7 @@ func (e *Encoder) fields(t *Table, base unsafe.Pointer, at, depth int) int {
 			if v-1 < shortField-maxHead && copyASCII(e.scratchAt(at-len(text)), unsafe.Pointer(unsafe.StringData(text)), len(text)) {
 				at -= len(text)
 			} else {
-				at = e.text(s.field, text, at)
+				at = e.text(f, text, at)
 			}
 			if at == giveUp {
 				return giveUp
@@ -194,19 +160,19 @@ func (e *Encoder) fields(t *Table, base unsafe.Pointer, at, depth int) int {
 			v = uint64(*(*int32)(p))
 		case writeFixed64:
 			binary.LittleEndian.PutUint64(e.scratch[at-8:], *(*uint64)(p))
-			at = e.varint(s.tag, at-8)
+			at = e.varint(f.tag, at-8)
 			continue
 		default:
-			at = e.otherField(s.field, p, at, depth)
+			at = e.otherField(f, p, at, depth)
 			if at == giveUp {
 				return giveUp
 			}
 			continue
 		}
-		if v>>7|s.tag < 0x80 {
-			at = e.shortHead(s.tag, v, at)
+		if v>>7|f.tag < 0x80 {
+			at = e.shortHead(f.tag, v, at)
 		} else {
-			at = e.head(s.tag, v, at)
+			at = e.head(f.tag, v, at)
 		}
 	}
 	return at
@@ -230,8 +196,8 @@ func (e *Encoder) beforeUnusualFields(t *Table, base unsafe.Pointer, at, depth i
 		}
 		return e.byLibrary(t.messageAt(base), at), true
 	}
-	for i := 0; needsRequired && i < len(t.steps); i++ {
-		if s := &t.steps[i]; s.field.required && s.isUnset(base) {
+	for i := 0; needsRequired && i < len(t.fields); i++ {
+		if f := &t.fields[i]; f.required && f.isUnset(base) {
 			return giveUp, true
 		}
 	}

@@ -43,7 +43,7 @@ func (d *decoder) beginEntry(f *field, p unsafe.Pointer, run []byte, size int) (
 			count, runSize, _ := countRun(run, 0)
 			room = min(count, runSize/leastEntry)
 		}
-		f.maps.make(p, room)
+		f.makeMap(p, room)
 		d.noteOrdinary(*(*unsafe.Pointer)(p), mapBytes)
 	}
 	d.noteOrdinary(*(*unsafe.Pointer)(p), entryBytes)
@@ -53,75 +53,51 @@ func (d *decoder) beginEntry(f *field, p unsafe.Pointer, run []byte, size int) (
 // endEntry adds e to the map at p, and reports false if the library must.
 func (d *decoder) endEntry(f *field, p unsafe.Pointer, e *entry, left bool) bool {
 	if value := &f.message.fields[1]; value.kind == messageKind && e.valueMessage == nil {
-		e.valueMessage = d.take(value.message.shape, value.message.size)
+		e.valueMessage = d.take(value.messageShape, value.messageShape.size)
 		d.mayLack = d.mayLack || value.message.hasRequired
 	}
-	ok := f.maps.put(p, e)
+	ok := f.putEntry(p, e)
 	d.entries.pop()
-	if left {
-		d.returnToSpine()
-	}
+	d.returnToSpine(left)
 	return ok
 }
 
-// A mapWriting is what an Encoder's visit functions need of the map that it is writing. A closure
-// that held it would be an allocation for each map.
-type mapWriting struct {
-	field     *field
-	current   *entry
-	at, depth int
-}
-
-// mapEntries writes the map f, which is at p.
+// mapEntries writes the map f, which is at p. Keys and values are sent even if they are zero.
 func (e *Encoder) mapEntries(f *field, p unsafe.Pointer, at, depth int) int {
-	outer := e.writing
-	e.writing = mapWriting{f, e.entries.push(), at, depth + 1}
-	var ok bool
-	if e.options.Deterministic {
-		ok = e.sortedEntries(p)
-	} else {
-		ok = f.maps.each(p, e.writing.current, e.visitToWrite)
+	current, key, value := e.entries.push(), &f.message.fields[0], &f.message.fields[1]
+	defer e.entries.pop()
+	write := func() bool {
+		after := e.top - at
+		at = e.value(value, current.at(value), at, depth+1)
+		if at != giveUp {
+			at = e.value(key, current.at(key), at, depth+1)
+		}
+		if at != giveUp {
+			at = e.head(f.tag, uint64(e.top-at-after), at)
+		}
+		return at != giveUp
 	}
-	at, e.writing = e.writing.at, outer
-	e.entries.pop()
-	if !ok {
+	if e.options.Deterministic && !e.eachEntryBackward(f, p, current, write) ||
+		!e.options.Deterministic && !f.eachEntry(p, current, write) {
 		return giveUp
 	}
 	return at
 }
 
-func (e *Encoder) listEntry() bool {
-	e.sorted = append(e.sorted, *e.writing.current)
-	return true
-}
-
-func (e *Encoder) sortedEntries(p unsafe.Pointer) bool {
+// eachEntryBackward is f.eachEntry, from the greatest key to the least.
+func (e *Encoder) eachEntryBackward(f *field, p unsafe.Pointer, current *entry, visit func() bool) bool {
 	start := len(e.sorted)
-	ok := e.writing.field.maps.each(p, e.writing.current, e.visitToList)
+	ok := f.eachEntry(p, current, func() bool {
+		e.sorted = append(e.sorted, *current)
+		return true
+	})
 	slices.SortFunc(e.sorted[start:], func(a, b entry) int {
 		return cmp.Or(cmp.Compare(a.rank, b.rank), strings.Compare(a.keyString, b.keyString))
 	})
 	for last := len(e.sorted) - 1; last >= start && ok; last-- {
-		*e.writing.current, e.sorted[last] = e.sorted[last], entry{} // the maps inside it may move the rest
+		*current, e.sorted[last] = e.sorted[last], entry{} // the maps inside it may move the rest
 		e.sorted = e.sorted[:last]
-		ok = e.writeEntry()
+		ok = visit()
 	}
 	return ok
-}
-
-// writeEntry writes the current entry. Its key and its value are sent even if they are zero.
-func (e *Encoder) writeEntry() bool {
-	w := e.writing
-	after := e.top - w.at
-	key, value := &w.field.message.fields[0], &w.field.message.fields[1]
-	at := e.value(value, unsafe.Add(unsafe.Pointer(w.current), value.offset), w.at, w.depth)
-	if at == giveUp {
-		return false
-	}
-	at = e.value(key, unsafe.Add(unsafe.Pointer(w.current), key.offset), at, w.depth)
-	if at == giveUp {
-		return false
-	}
-	e.writing.at = e.head(w.field.tag, uint64(e.top-at-after), at)
-	return true
 }

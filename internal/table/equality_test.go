@@ -140,7 +140,7 @@ func TestEveryPackedVarintEqualsTheLibrary(t *testing.T) {
 				input := field(fields.ByName(name).Number(), bytes.Repeat([]byte{7}, before), unusual, after)
 				got, want := new(testpb.Kinds), new(testpb.Kinds)
 				err := proto.Unmarshal(input, want)
-				_, ok := table.Of(got).Decode(table.Whole(input), got, new(table.DecodeOptions))
+				_, ok := table.Decode(table.Of(got), []table.Whole{input}, got, new(table.DecodeOptions))
 				mayDecline := err != nil || name == "list_bool"
 				if ok && (err != nil || !proto.Equal(got, want)) || !ok && !mayDecline {
 					t.Fatalf("%s, %x after %d bytes: the table gave %v (%t), and the library %v (%v)", name, unusual, before, got, ok, want, err)
@@ -178,7 +178,7 @@ func TestSignallingNaNInAMapEqualsTheLibrary(t *testing.T) {
 func TestTheTablesDoTheWork(t *testing.T) {
 	input := slices.Concat(field(data, []byte("x")), field(children, field(data, []byte("y"))), field(byName, field(key, []byte("k"))))
 	for _, m := range []proto.Message{&testpb.Proto3{}, &testpb.Proto2{}, &testpb.Open{}, &testpb.Hybrid{}, &testpb.Opaque{}} {
-		if _, ok := table.Of(m).Decode(table.Whole(input), m, new(table.DecodeOptions)); !ok {
+		if _, ok := table.Decode(table.Of(m), []table.Whole{input}, m, new(table.DecodeOptions)); !ok {
 			t.Errorf("%T was not decoded", m)
 		}
 	}

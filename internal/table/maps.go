@@ -7,8 +7,6 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/known/anypb"
-	"google.golang.org/protobuf/types/known/structpb"
 )
 
 // Maps are ordinary Go maps, since their memory cannot come from slabs. A map's entry is
@@ -20,115 +18,78 @@ type entry struct {
 	keyString, valueString string
 	valueBytes             []byte
 	valueMessage           unsafe.Pointer
-	// rank orders the keys that are numbers. Only each sets it.
+	// rank orders the keys that are numbers. Only eachEntry sets it.
 	rank uint64
 }
 
-// A mapAccess reaches the maps of one Go type. Each method is given the address of a map.
-type mapAccess interface {
-	// make creates the map, with room for so many entries.
-	make(p unsafe.Pointer, room int)
-	// put adds e, and reports false if the library must.
-	put(p unsafe.Pointer, e *entry) bool
-	// each puts each entry in e, and calls visit. It reports false if visit does, or if the library
-	// must read the map.
-	each(p unsafe.Pointer, e *entry, visit func() bool) bool
+// valueOffsets says where an entry has a value of each kind that is not a number.
+var valueOffsets = map[kind]uintptr{
+	stringKind: unsafe.Offsetof(entry{}.valueString), utf8Kind: unsafe.Offsetof(entry{}.valueString),
+	bytesKind: unsafe.Offsetof(entry{}.valueBytes), messageKind: unsafe.Offsetof(entry{}.valueMessage),
 }
 
-// describeMap returns the Table of a map's entries, and the way to reach the map.
-func describeMap(fd protoreflect.FieldDescriptor, goType reflect.Type) (*Table, mapAccess) {
+// describeMap returns the Table of a map's entries.
+//
+// Reflection takes twice as long as the compiler's code. So a map that has strings for keys, and
+// values with pointers, is handled as a map of their layout, which is all that the runtime goes by.
+// That is returned too, and is otherLayout for any other map.
+func describeMap(fd protoreflect.FieldDescriptor, goType reflect.Type) (_ *Table, values layout) {
 	key, value := describeValue(fd.MapKey(), goType.Key()), describeValue(fd.MapValue(), goType.Elem())
-	var e entry
-	key.offset = unsafe.Offsetof(e.keyString)
+	check(value.kind != groupKind)
+	check(fd.MapValue().Enum() == nil || fd.MapValue().Enum().Values().Get(0).Number() == 0)
+	key.offset, value.offset, values = unsafe.Offsetof(entry{}.keyString), valueOffsets[value.kind], layoutOf(goType.Elem())
 	if key.kind.isNumber() {
-		key.offset = unsafe.Offsetof(e.keyNumber)
+		key.offset, values = unsafe.Offsetof(entry{}.keyNumber), otherLayout
 	}
-	switch {
-	case value.kind.isNumber():
-		value.offset = unsafe.Offsetof(e.valueNumber)
-	case value.kind == bytesKind:
-		value.offset = unsafe.Offsetof(e.valueBytes)
-	case value.kind == messageKind:
-		value.offset = unsafe.Offsetof(e.valueMessage)
+	if value.kind.isNumber() {
+		value.offset, values = unsafe.Offsetof(entry{}.valueNumber), otherLayout
+	}
+	return &Table{fields: []field{key, value}, inner: []*Table{value.message}, generated: true}, values
+}
+
+// makeMap creates the map f, which is at p, with room for so many entries.
+func (f *field) makeMap(p unsafe.Pointer, room int) {
+	switch f.mapValues {
+	case likeString:
+		*(*map[string]string)(p) = make(map[string]string, room)
+	case onePointer:
+		*(*map[string]unsafe.Pointer)(p) = make(map[string]unsafe.Pointer, room)
 	default:
-		check(value.kind != groupKind)
-		value.offset = unsafe.Offsetof(e.valueString)
+		reflect.NewAt(f.stored, p).Elem().Set(reflect.MakeMapWithSize(f.stored, room))
 	}
-	check(value.kind != int32Kind || fd.MapValue().Enum() == nil || fd.MapValue().Enum().Values().Get(0).Number() == 0)
-	entries := &Table{fields: []field{key, value}}
-
-	// Reflection takes twice as long, so the commonest types have code of their own.
-	switch goType {
-	case reflect.TypeFor[map[string]string]():
-		return entries, stringKeyed[string]{value.offset}
-	case reflect.TypeFor[map[string][]byte]():
-		return entries, stringKeyed[[]byte]{value.offset}
-	case reflect.TypeFor[map[string]*structpb.Value]():
-		return entries, stringKeyed[*structpb.Value]{value.offset}
-	case reflect.TypeFor[map[string]*structpb.Struct]():
-		return entries, stringKeyed[*structpb.Struct]{value.offset}
-	case reflect.TypeFor[map[string]*anypb.Any]():
-		return entries, stringKeyed[*anypb.Any]{value.offset}
-	}
-	return entries, &anyMap{goType, key.offset, value.offset}
 }
 
-// A stringKeyed is the mapAccess of a map[string]V.
-type stringKeyed[V any] struct{ valueOffset uintptr }
-
-func (m stringKeyed[V]) value(e *entry) *V { return (*V)(unsafe.Add(unsafe.Pointer(e), m.valueOffset)) }
-
-func (stringKeyed[V]) make(p unsafe.Pointer, room int) {
-	*(*map[string]V)(p) = make(map[string]V, room)
-}
-
-func (m stringKeyed[V]) put(p unsafe.Pointer, e *entry) bool {
-	(*(*map[string]V)(p))[e.keyString] = *m.value(e)
-	return true
-}
-
-func (m stringKeyed[V]) each(p unsafe.Pointer, e *entry, visit func() bool) bool {
-	for key, value := range *(*map[string]V)(p) {
-		e.keyString, *m.value(e) = key, value
-		if !visit() {
-			return false
-		}
+// putEntry adds e to the map at p, and reports false if the library must.
+func (f *field) putEntry(p unsafe.Pointer, e *entry) bool {
+	switch f.mapValues {
+	case likeString:
+		(*(*map[string]string)(p))[e.keyString] = e.valueString
+	case likeSlice:
+		(*(*map[string][]byte)(p))[e.keyString] = e.valueBytes
+	case onePointer:
+		(*(*map[string]unsafe.Pointer)(p))[e.keyString] = e.valueMessage
+	default:
+		key, value := f.reflectEntry(e)
+		reflect.NewAt(f.stored, p).Elem().SetMapIndex(key, value)
+		return !isOddFloat(value)
 	}
 	return true
 }
 
-// An anyMap is the mapAccess of any map, by reflection.
-type anyMap struct {
-	goType                 reflect.Type
-	keyOffset, valueOffset uintptr
-}
-
-func (m *anyMap) parts(e *entry) (key, value reflect.Value) {
-	key = reflect.NewAt(m.goType.Key(), unsafe.Add(unsafe.Pointer(e), m.keyOffset)).Elem()
-	value = reflect.NewAt(m.goType.Elem(), unsafe.Add(unsafe.Pointer(e), m.valueOffset)).Elem()
-	return key, value
-}
-
-// isOddFloat reports whether the library would change value. It passes the floats of a map
-// through a float64, which alters some NaNs.
-func isOddFloat(value reflect.Value) bool {
-	return value.Kind() == reflect.Float32 && math.IsNaN(value.Float())
-}
-
-func (m *anyMap) make(p unsafe.Pointer, room int) {
-	reflect.NewAt(m.goType, p).Elem().Set(reflect.MakeMapWithSize(m.goType, room))
-}
-
-func (m *anyMap) put(p unsafe.Pointer, e *entry) bool {
-	key, value := m.parts(e)
-	reflect.NewAt(m.goType, p).Elem().SetMapIndex(key, value)
-	return !isOddFloat(value)
-}
-
-func (m *anyMap) each(p unsafe.Pointer, e *entry, visit func() bool) bool {
-	key, value := m.parts(e)
+// eachEntry puts each entry of the map at p in e, and calls visit. It reports false if visit does, or
+// if the library must read the map.
+func (f *field) eachEntry(p unsafe.Pointer, e *entry, visit func() bool) bool {
+	switch f.mapValues {
+	case likeString:
+		return eachStringKeyed(p, e, &e.valueString, visit)
+	case likeSlice:
+		return eachStringKeyed(p, e, &e.valueBytes, visit)
+	case onePointer:
+		return eachStringKeyed(p, e, &e.valueMessage, visit)
+	}
+	key, value := f.reflectEntry(e)
 	var iter reflect.MapIter
-	for iter.Reset(reflect.NewAt(m.goType, p).Elem()); iter.Next(); {
+	for iter.Reset(reflect.NewAt(f.stored, p).Elem()); iter.Next(); {
 		key.SetIterKey(&iter)
 		value.SetIterValue(&iter)
 		switch {
@@ -144,4 +105,27 @@ func (m *anyMap) each(p unsafe.Pointer, e *entry, visit func() bool) bool {
 		}
 	}
 	return true
+}
+
+func eachStringKeyed[V any](p unsafe.Pointer, e *entry, value *V, visit func() bool) bool {
+	for e.keyString, *value = range *(*map[string]V)(p) {
+		if !visit() {
+			return false
+		}
+	}
+	return true
+}
+
+func (f *field) reflectEntry(e *entry) (key, value reflect.Value) {
+	key = reflect.NewAt(f.stored.Key(), e.at(&f.message.fields[0])).Elem()
+	return key, reflect.NewAt(f.stored.Elem(), e.at(&f.message.fields[1])).Elem()
+}
+
+// at returns where e has f, which is its key or its value.
+func (e *entry) at(f *field) unsafe.Pointer { return unsafe.Add(unsafe.Pointer(e), f.offset) }
+
+// isOddFloat reports whether the library would change value. It passes the floats of a map
+// through a float64, which alters some NaNs.
+func isOddFloat(value reflect.Value) bool {
+	return value.Kind() == reflect.Float32 && math.IsNaN(value.Float())
 }

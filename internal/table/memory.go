@@ -135,7 +135,7 @@ func (d *decoder) take(s *shape, n uintptr) unsafe.Pointer {
 		return d.takeInBulk(s, n)
 	}
 	d.ordinary += int(n)
-	return s.allocate(n)
+	return s.allocate(max(n, d.MinAllocation))
 }
 
 // takeOne is take for one value, if its slab has room, and otherwise returns nil. It is short

@@ -2,6 +2,7 @@ package table
 
 import (
 	"reflect"
+	"slices"
 )
 
 // decoding is the part of a Table that only decoding and cloning need. Most types are only ever
@@ -10,31 +11,35 @@ type decoding struct {
 	// byTag has the fields whose tags are below maxListedTag, and farTags has the others.
 	byTag   []*field
 	farTags map[uint64]*field
-	shape   *shape // of the struct itself
-	flat    bool   // as Type.IsFlat says
+	flat    bool // as Type.IsFlat says
 }
 
 // maxListedTag is the first tag of field 128. Few messages have numbers beyond that.
 const maxListedTag = 128 << 3
 
-// prepare readies t and the tables that it reaches for decoding. It reports false if only the
-// library can decode one of them.
-func (t *Table) prepare() bool {
-	tables.mu.Lock()
-	defer tables.mu.Unlock()
-	reached, order := map[*Table]bool{t: true}, []*Table{t}
-	for i := 0; i < len(order); i++ {
-		if order[i].unsupported {
-			return false
-		}
-		for f := range order[i].allFields {
-			if f.message != nil && !reached[f.message] {
-				reached[f.message] = true
-				order = append(order, f.message)
+// reached returns t and all the tables inside it, at any depth. The caller holds tablesLock.
+func (t *Table) reached() []*Table {
+	all, seen := []*Table{t}, map[*Table]bool{t: true, nil: true}
+	for i := 0; i < len(all); i++ {
+		for _, inner := range all[i].inner {
+			if !seen[inner] {
+				all, seen[inner] = append(all, inner), true
 			}
 		}
 	}
-	for _, inner := range order {
+	return all
+}
+
+// prepare readies t and the tables inside it for decoding. It reports false if only the library
+// can decode one of them.
+func (t *Table) prepare() bool {
+	tablesLock.Lock()
+	defer tablesLock.Unlock()
+	all := t.reached()
+	if slices.ContainsFunc(all, func(t *Table) bool { return t.unsupported }) {
+		return false
+	}
+	for _, inner := range all {
 		if inner.byTag == nil {
 			inner.index()
 		}
@@ -60,16 +65,13 @@ func (t *Table) allFields(yield func(*field) bool) {
 // index fills in t.decoding.
 func (t *Table) index() {
 	t.byTag, t.farTags = []*field{}, make(map[uint64]*field)
-	if t.goType != nil {
-		t.shape = shapeOf(t.goType)
-	}
 	t.flat = true
 	for f := range t.allFields {
 		t.flat = t.flat && f.place == inStruct && f.kind <= bytesKind
 		if f.place != inStruct || f.kind == packedKind {
 			f.shape = shapeOf(f.stored)
 		}
-		if f.kind == messageKind {
+		if f.kind == messageKind || f.kind == groupKind {
 			f.messageShape = shapeOf(f.message.goType)
 		}
 		if f.place == inListBehindPointer {

@@ -59,30 +59,35 @@ const (
 	inListBehindPointer // the opaque API's lists of messages
 )
 
+// A field starts with what the encoder reads of most, so that that takes one cache line.
 type field struct {
-	kind    kind
-	element kind // of a packed list
-	place   place
+	// The field is unset if the eight bytes at testOffset have no bit of testMask.
+	testMask   uint64
+	testOffset uint32
+	action     action
+	kind       kind
+	place      place
 	// direct means that storing a value at offset is all that it takes to set the field.
-	direct bool
+	direct  bool
+	offset  uintptr
+	tag     uint64
+	message *Table         // of a message, a group, or a map's entry
+	wrapper unsafe.Pointer // the interface's type word, for a member of a oneof
+	members []field        // of a oneof
+
+	size uintptr // of one Go value
+	// shape is that of stored, messageShape that of a message's struct, and headerShape that of the
+	// header of a list behind a pointer. Index sets them.
+	shape, messageShape, headerShape *shape
+	// presenceBit, unless it is 0, is the opaque API's mark that the field is set.
+	presenceBit    uint32
+	presenceOffset uintptr
+
+	element   kind   // of a packed list
+	mapValues layout // as describeMap says
 	// explicit means that a zero value is sent too, and that empty bytes are not nil.
 	explicit bool
 	required bool
-	// presenceBit, unless it is 0, is the opaque API's mark that the field is set.
-	presenceBit uint32
-
-	offset  uintptr
-	size    uintptr        // of one Go value
-	message *Table         // of a message, a group, or a map's entry
-	wrapper unsafe.Pointer // the interface's type word, for a member of a oneof
-	// shape is that of stored, messageShape that of a message's struct, and headerShape that of the
-	// header of a list behind a pointer. Prepare sets them.
-	shape, messageShape, headerShape *shape
-
-	presenceOffset uintptr
-	tag            uint64
-	members        []field // of a oneof
-	maps           mapAccess
 	// stored is the type of the wrapper, the optional value, the list's elements or the map.
 	stored reflect.Type
 }
@@ -93,11 +98,11 @@ func (f *field) isList() bool {
 }
 
 // A Table describes one generated struct, or the entries of one map. It is constant, but
-// for what prepare adds before any decoding.
+// for what index adds before any decoding.
 type Table struct {
-	// fields are in the order of their encoding, and steps in the reverse.
+	// fields are in the reverse of the order of their encoding. Those of an entry are its key and its value.
 	fields []field
-	steps  []step
+	inner  []*Table     // of the messages and entries that its fields hold; some may be nil
 	goType reflect.Type // the struct; nil for a map's entry
 	size   uintptr
 	// nilMessage is a nil pointer to the struct.
@@ -106,7 +111,9 @@ type Table struct {
 	unknownOffset    uintptr
 	extensionsOffset uintptr // 0 if there is no extension range
 	extensionsType   reflect.Type
-	// unsupported means that only the library can handle the type. The rest is then unset.
+	// generated means that protoc-gen-go made the type, whatever made those inside it.
+	generated bool
+	// unsupported means that only the library can handle the type. What follows is then unset.
 	unsupported bool
 	hasRequired bool
 	// plain means that the type is supported, and has no required field or extension range.
@@ -127,21 +134,12 @@ type (
 	interfaceHeader struct{ typeWord, data unsafe.Pointer }
 )
 
-// tables has the Table of each pointer type, for the life of the process.
-var tables struct {
-	mu     sync.Mutex // guards byType, and is held while any Table changes
-	byType map[reflect.Type]*Table
-}
-
-// tableOf returns the Table of a generated pointer type, or nil if it has none.
-func tableOf(pointer reflect.Type) *Table {
-	tables.mu.Lock()
-	defer tables.mu.Unlock()
-	if t := compile(pointer); !t.unsupported {
-		return t
-	}
-	return nil
-}
+var (
+	// tables has the Table of each pointer type, for the life of the process.
+	tables = make(map[reflect.Type]*Table)
+	// tablesLock guards tables, and is held while any Table changes.
+	tablesLock sync.Mutex
+)
 
 // addressOf returns what m, which is a pointer, points to.
 func addressOf(m proto.Message) unsafe.Pointer { return (*interfaceHeader)(unsafe.Pointer(&m)).data }

@@ -2,6 +2,7 @@ package table
 
 import (
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -22,19 +23,22 @@ import (
 type Type struct {
 	name  protoreflect.FullName
 	url   string // as in an Any
-	table *Table // nil if only the library can handle the type
+	table *Table
 
 	prepareOnce sync.Once
-	decodes     bool // set by prepareOnce
-	decoders    sync.Pool
-	source      guard.Source
+	// These two are set by prepareOnce.
+	decodes bool
+	shape   *shape
+
+	decoders sync.Pool
+	source   guard.Source
 	// scratchSize is about how much scratch space its last large encoding took.
 	scratchSize atomic.Int64
 }
 
 var (
 	types       typeCache[*Type] // nil for a foreign type
-	dynamicType = new(Type)
+	dynamicType = &Type{table: &Table{unsupported: true}}
 )
 
 // Of returns the Type of v, or nil if that is foreign.
@@ -49,13 +53,18 @@ func Of(v any) *Type {
 }
 
 func newType(pointer reflect.Type) *Type {
-	// If reflection panics on a type, the library may still cope with the messages that the
-	// program really has, so the type is foreign.
-	defer func() { _ = recover() }()
-	if !isNative(pointer, make(map[reflect.Type]bool)) {
+	if pointer.Kind() != reflect.Pointer || !IsGeneratedStruct(pointer.Elem()) {
 		return nil
 	}
-	t := &Type{name: newGenerated(pointer).Descriptor().FullName(), table: tableOf(pointer)}
+	tablesLock.Lock()
+	defer tablesLock.Unlock()
+	table := compile(pointer)
+	// If reflection has panicked on a type, the library may still cope with the messages that the
+	// program really has, so the type is foreign.
+	if slices.ContainsFunc(table.reached(), func(t *Table) bool { return !t.generated }) {
+		return nil
+	}
+	t := &Type{name: newGenerated(pointer).Descriptor().FullName(), table: table}
 	t.source.Name, t.url = string(t.name), urlPrefix+string(t.name)
 	return t
 }
@@ -81,46 +90,15 @@ func (t *Type) URLOf(m proto.Message) string {
 // IsFlat reports whether a type that Decodes has only single numbers, strings and bytes.
 func (t *Type) IsFlat() bool { return t.table.flat }
 
-// StructSize returns the size of the struct of a type that Decodes.
-func (t *Type) StructSize() int { return int(t.table.size) }
-
 // Decodes reports whether Decode can take messages of type t.
 func (t *Type) Decodes() bool {
-	t.prepareOnce.Do(func() { t.decodes = t.table != nil && t.table.prepare() })
-	return t.decodes
-}
-
-// isNative reports whether protoc-gen-go generated a pointer type and all the types inside it.
-func isNative(pointer reflect.Type, seen map[reflect.Type]bool) bool {
-	if seen[pointer] {
-		return true
-	}
-	seen[pointer] = true
-	m := newGenerated(pointer)
-	if m == nil {
-		return false
-	}
-	fields := m.Descriptor().Fields()
-	for i := range fields.Len() {
-		inner := newInnerMessage(m, fields.Get(i))
-		if inner != nil && !isNative(reflect.TypeOf(inner.Interface()), seen) {
-			return false
+	t.prepareOnce.Do(func() {
+		t.decodes = t.table.prepare()
+		if t.decodes {
+			t.shape = shapeOf(t.table.goType)
 		}
-	}
-	return true
-}
-
-// newInnerMessage returns an empty message of the type that a field of m holds, or nil if it holds none.
-func newInnerMessage(m protoreflect.Message, fd protoreflect.FieldDescriptor) protoreflect.Message {
-	switch {
-	case fd.Message() == nil || fd.IsMap() && fd.MapValue().Message() == nil:
-		return nil
-	case fd.IsMap():
-		return m.NewField(fd).Map().NewValue().Message()
-	case fd.IsList():
-		return m.NewField(fd).List().NewElement().Message()
-	}
-	return m.NewField(fd).Message()
+	})
+	return t.decodes
 }
 
 var (
@@ -133,13 +111,11 @@ func IsGeneratedStruct(t reflect.Type) bool {
 	return t.Kind() == reflect.Struct && t.NumField() > 0 && t.Field(0).Type == stateType
 }
 
-// newGenerated returns an empty message of type t if protoc-gen-go generated that, and otherwise nil.
+// newGenerated returns an empty message of the pointer type t if protoc-gen-go generated that, and
+// otherwise nil.
 func newGenerated(t reflect.Type) protoreflect.Message {
-	if t.Kind() != reflect.Pointer || !IsGeneratedStruct(t.Elem()) {
-		return nil
-	}
 	m, ok := reflect.New(t.Elem()).Interface().(proto.Message)
-	if !ok {
+	if !ok || !IsGeneratedStruct(t.Elem()) {
 		return nil
 	}
 	// A type that is defined on a generated one has the same struct. But its own ProtoReflect

@@ -12,97 +12,90 @@ type PartKind uint8
 const (
 	// BytesPart is the contents of a bytes field.
 	BytesPart PartKind = iota
-	// StructPart is a sub-message, a list, a oneof's wrapper or an optional value.
+	// StructPart is a sub-message.
 	StructPart
+	// HolderPart is a list, a oneof's wrapper or an optional value.
+	HolderPart
 	// UnknownPart is a message's unknown fields.
 	UnknownPart
 )
 
-// A Visitor is shown the address and the size of a part. It reports whether to go on.
-type Visitor func(addr uintptr, size int, kind PartKind) (more bool)
-
-// EachPart shows visit the memory that m points to, apart from its strings and maps. M is of type t,
-// and is only read. EachPart reports false if it has stopped early: visit has said so, or m has
-// something that only the library can read.
-func (t *Type) EachPart(m proto.Message, visit Visitor) (complete bool) {
-	return t.table != nil && visit.message(t.table, addressOf(m), 0)
+// A Part is some memory that a message points to.
+type Part struct {
+	Memory []byte // only that of a BytesPart may be read
+	Kind   PartKind
+	Field  uintptr // the same for all the parts of one field of one type
 }
 
-func (visit Visitor) message(t *Table, base unsafe.Pointer, depth int) bool {
-	if base == nil {
+// EachPart shows visit the parts of m, apart from its strings and maps, until visit reports false. M is
+// of type t, and is only read. EachPart reports false if it has stopped early, or has passed by
+// something that only the library can read.
+func (t *Type) EachPart(m proto.Message, visit func(Part) (more bool)) (complete bool) {
+	v := visitor{visit: visit}
+	return v.message(t.table, addressOf(m), 0) && !v.skipped
+}
+
+// A visitor's methods report whether to go on.
+type visitor struct {
+	visit   func(Part) bool
+	skipped bool
+}
+
+func (v *visitor) part(f *field, start unsafe.Pointer, size uintptr, kind PartKind) bool {
+	return size == 0 || start != nil && v.visit(Part{unsafe.Slice((*byte)(start), size), kind, uintptr(unsafe.Pointer(f))})
+}
+
+func (v *visitor) message(t *Table, base unsafe.Pointer, depth int) bool {
+	if base == nil || t.unsupported || depth >= maxDepth {
+		v.skipped = v.skipped || base != nil
 		return true
 	}
-	if t.unsupported || depth >= maxDepth || t.hasExtensions(base) {
-		return false
-	}
+	v.skipped = v.skipped || t.hasExtensions(base)
 	unknown := (*sliceHeader)(unsafe.Add(base, t.unknownOffset))
-	if unknown.len > 0 && !visit(uintptr(unknown.data), unknown.len, UnknownPart) {
-		return false
-	}
-	for i := range t.steps {
-		s := &t.steps[i]
-		if s.isUnset(base) {
-			continue
-		}
-		p := unsafe.Add(base, s.offset)
-		if s.action == writeOneof {
-			s, p = s.member(*(*interfaceHeader)(p))
-			if p == nil || !visit(uintptr(p), int(s.field.size), StructPart) {
-				return false
-			}
-		}
-		isPlain := s.action == writeString || s.action == writeInt32 || s.action == writeInt64 || s.action == writeFixed64
-		if !isPlain && !visit.field(s.field, p, depth) {
-			return false
+	more := v.part(nil, unknown.data, uintptr(unknown.len), UnknownPart)
+	for i := 0; i < len(t.fields) && more; i++ {
+		// Plain numbers and strings are the commonest fields, and have no parts.
+		if f := &t.fields[i]; !f.isUnset(base) && (f.place != inStruct || f.kind >= bytesKind) {
+			more = v.field(f, unsafe.Add(base, f.offset), depth)
 		}
 	}
-	return true
+	return more
 }
 
-func (visit Visitor) field(f *field, p unsafe.Pointer, depth int) bool {
-	if f.place == behindPointer || f.place == inListBehindPointer {
+func (v *visitor) field(f *field, p unsafe.Pointer, depth int) bool {
+	switch {
+	case f.kind == oneofKind:
+		f, p = f.member(*(*interfaceHeader)(p))
+		return p != nil && v.part(f, p, f.size, HolderPart) && v.value(f, p, depth)
+	case f.place == behindPointer || f.place == inListBehindPointer:
 		p = *(*unsafe.Pointer)(p)
-		if p == nil || !visit(uintptr(p), int(f.size), StructPart) {
+		if !v.part(f, p, f.size, HolderPart) {
 			return false
 		}
 	}
 	if !f.isList() {
-		return visit.value(f, p, depth)
+		return v.value(f, p, depth)
 	}
 	list := *(*sliceHeader)(p)
-	if list.len > 0 && !visit(uintptr(list.data), list.len*int(f.size), StructPart) {
-		return false
+	more := v.part(f, list.data, uintptr(list.len)*f.size, HolderPart)
+	for i := 0; i < list.len && more && f.kind >= bytesKind && f.kind != packedKind; i++ {
+		more = v.value(f, unsafe.Add(list.data, uintptr(i)*f.size), depth)
 	}
-	for i := 0; i < list.len && f.kind >= bytesKind && f.kind != packedKind; i++ {
-		if !visit.value(f, unsafe.Add(list.data, uintptr(i)*f.size), depth) {
-			return false
-		}
+	return more
+}
+
+func (v *visitor) value(f *field, p unsafe.Pointer, depth int) bool {
+	switch {
+	case f.kind == bytesKind:
+		return v.part(f, (*sliceHeader)(p).data, uintptr((*sliceHeader)(p).len), BytesPart)
+	case f.kind == messageKind:
+		inner := *(*unsafe.Pointer)(p)
+		return inner == nil || v.part(f, inner, f.message.size, StructPart) && v.message(f.message, inner, depth+1)
+	case f.kind == groupKind: // the library decodes those, into memory of its own
+		v.skipped = true
+	case f.kind == mapKind && f.message.fields[1].kind >= bytesKind:
+		e, value := new(entry), &f.message.fields[1]
+		return f.eachEntry(p, e, func() bool { return v.value(value, e.at(value), depth+1) })
 	}
 	return true
-}
-
-func (visit Visitor) value(f *field, p unsafe.Pointer, depth int) bool {
-	switch f.kind {
-	case bytesKind:
-		b := (*sliceHeader)(p)
-		return b.len == 0 || visit(uintptr(b.data), b.len, BytesPart)
-	case messageKind, groupKind:
-		inner := *(*unsafe.Pointer)(p)
-		return inner == nil || visit(uintptr(inner), int(f.message.size), StructPart) && visit.message(f.message, inner, depth+1)
-	case mapKind:
-		return visit.mapValues(f, p, depth)
-	default:
-		return true
-	}
-}
-
-func (visit Visitor) mapValues(f *field, p unsafe.Pointer, depth int) bool {
-	value := &f.message.fields[1]
-	if value.kind < bytesKind {
-		return true
-	}
-	e := new(entry)
-	return f.maps.each(p, e, func() bool {
-		return visit.value(value, unsafe.Add(unsafe.Pointer(e), value.offset), depth+1)
-	})
 }

@@ -37,7 +37,7 @@ func RoomFor(size int) int { return size + min(8*min(size, 1<<20), size+64<<10) 
 // Watched returns an arena that uses memory, which is zeroed and of a WatchedSize.
 // If poison is set, Recycle ruins what is in it, so that using that touches memory.
 func Watched(memory []byte, poison bool) *Arena {
-	a := newArena(nil, 0)
+	a := newArena(nil)
 	a.watch = &watch{memory: memory, poisons: poison}
 	return a
 }

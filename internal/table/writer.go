@@ -29,46 +29,40 @@ type writer struct {
 	scratch []byte
 	// top is such that the encoding so far has top-at bytes.
 	top int
-	// partEnd is where the scratch space that is in no Part yet ends.
-	partEnd int
-	parts   []Part // the last of the encoding first
+	// runEnd is where the scratch space that is in no run yet ends.
+	runEnd int
+	// Runs make up the encoding, and are listed from the last until it is complete. Each is scratch space,
+	// which is valid until Release, or else the message's own memory. Nobody may write to them.
+	Runs [][]byte
+	// buffers has, for each run, the pool's buffer that it is the last to be written to, or nil.
+	buffers []*[]byte
 
 	// expected is how much scratch space the type's last large message took, and filled how much
 	// this one has, apart from the current buffer.
 	expected, filled int
 
-	pool    Pool
-	buffers []*[]byte // the scratch space after first; an entry is nil once it has been taken
-	first   [8 << 10]byte
-}
-
-// A Part is a run of an encoding. Nobody may write to it.
-type Part struct {
-	Data []byte
-	// Borrowed means that Data is the message's own memory. Otherwise it is valid until Release.
-	Borrowed bool
-	// buffer is one more than the index of the scratch buffer that only this Part uses, or 0.
-	buffer int
+	pool   Pool
+	pooled *[]byte // the scratch space, unless that is first
+	first  [8 << 10]byte
 }
 
 func (w *writer) begin(pool Pool, expected int) (at int) {
 	w.expected, w.filled = expected, 0
-	w.scratch, w.top, w.partEnd, w.pool = w.first[:], len(w.first), len(w.first), pool
+	w.scratch, w.top, w.runEnd, w.pool = w.first[:], len(w.first), len(w.first), pool
 	return len(w.first)
 }
 
-// endPart makes a Part of the scratch space that has been written since the last one. If last,
+// endRun makes a run of the scratch space that has been written since the last one. If last,
 // nothing more will be written to this scratch space.
-func (w *writer) endPart(at int, last bool) {
-	if at == w.partEnd {
-		return
+func (w *writer) endRun(at int, last bool) {
+	var done *[]byte
+	if last {
+		done, w.pooled = w.pooled, nil
 	}
-	part := Part{Data: w.scratch[at:w.partEnd:w.partEnd]}
-	if last && w.partEnd == len(w.scratch) {
-		part.buffer = len(w.buffers)
+	if at < w.runEnd || done != nil {
+		w.Runs, w.buffers = append(w.Runs, w.scratch[at:w.runEnd:w.runEnd]), append(w.buffers, done)
 	}
-	w.parts = append(w.parts, part)
-	w.partEnd = at
+	w.runEnd = at
 }
 
 // reserve makes room for n more bytes, which is far less than minScratch.
@@ -81,17 +75,16 @@ func (w *writer) reserve(n, at int) int {
 
 // nextScratch goes on in another buffer. Growing one instead would copy all that has been written.
 func (w *writer) nextScratch(at int) int {
-	w.endPart(at, true)
+	w.endRun(at, true)
 	size := min(max(2*len(w.scratch), minScratch), maxScratch)
 	if w.filled == 0 {
 		size = max(size, min(w.expected+w.expected/8, maxExpected))
 	}
 	w.filled += len(w.scratch) - at
-	next := w.pool.Get(size)
-	w.buffers = append(w.buffers, next)
-	w.top += len(*next) - at
-	w.scratch, w.partEnd = *next, len(*next)
-	return len(*next)
+	w.pooled = w.pool.Get(size)
+	w.top += len(*w.pooled) - at
+	w.scratch, w.runEnd = *w.pooled, len(*w.pooled)
+	return len(w.scratch)
 }
 
 // varint writes v, for which there is room.
@@ -135,8 +128,8 @@ func (w *writer) scratchAt(at int) unsafe.Pointer {
 // contents writes b, or borrows it if it is long, and leaves room for its head.
 func (w *writer) contents(b []byte, at int) int {
 	if len(b) >= minBorrowed {
-		w.endPart(at, false)
-		w.parts = append(w.parts, Part{Data: b, Borrowed: true})
+		w.endRun(at, false)
+		w.Runs, w.buffers = append(w.Runs, b), append(w.buffers, nil)
 		w.top += len(b)
 		return w.reserve(maxHead, at)
 	}
@@ -180,31 +173,15 @@ func copyByte(dst, src unsafe.Pointer, i int) byte {
 	return c
 }
 
-// Parts returns the encoding, which is valid until Release.
-func (w *writer) Parts() []Part { return w.parts }
-
-// TakeBuffer returns the pool's buffer that part has to itself, which the caller then owns. It
-// returns nil if there is none, or if part would pin one of more than twice its size.
-func (w *writer) TakeBuffer(part Part) *[]byte {
-	if part.buffer == 0 {
+// TakeBuffer returns the pool's buffer that the ith run is in, which the caller then owns, and does not
+// free before it has read the other runs. It returns nil unless the run fills most of one.
+func (w *writer) TakeBuffer(i int) *[]byte {
+	buf := w.buffers[i]
+	if buf == nil || len(w.Runs[i]) < len(*buf)/2 {
 		return nil
 	}
-	buf := w.buffers[part.buffer-1]
-	if len(part.Data) < len(*buf)/2 {
-		return nil
-	}
-	w.buffers[part.buffer-1] = nil
+	w.buffers[i] = nil
 	return buf
-}
-
-func (w *writer) reset() {
-	for _, buf := range w.buffers {
-		if buf != nil {
-			w.pool.Put(buf)
-		}
-	}
-	w.parts, w.buffers = emptied(w.parts), emptied(w.buffers)
-	w.scratch, w.pool = nil, nil
 }
 
 // emptied clears s for reuse, unless an unusual message has made it large.

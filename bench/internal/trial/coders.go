@@ -38,14 +38,14 @@ func onlyDecodes(w Workload, _ shapes.Shape) bool { return w != Encode }
 // scopedCoder does what a stream with a message scope does for each message.
 func scopedCoder(job coding) coder {
 	r, blank := rebuf.New(rebuf.WithMessageScopes(exportMethod)), job.blank()
-	c, state := r.Codec(), (*core.Recycler)(r)
+	c, state := r.Codec(), (*core.Handle)(r).Open()
 	return coder{decode: func(pieces mem.BufferSlice, use func(proto.Message)) error {
 		m := blank()
 		state.Expect(m, messages.LendWhole)
 		err := c.Unmarshal(pieces, m)
 		loan, _ := state.Collect(m)
 		use(m)
-		loan.Release()
+		loan.Release(false)
 		return err
 	}}
 }

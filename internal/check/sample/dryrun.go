@@ -1,76 +1,93 @@
 package sample
 
 import (
+	"maps"
 	"math/rand/v2"
-	"reflect"
 	"slices"
+	"sync/atomic"
 	"time"
 	"weak"
 
-	"github.com/rebuf/rebuf/internal/block"
+	"google.golang.org/protobuf/proto"
+
 	"github.com/rebuf/rebuf/internal/check"
+	"github.com/rebuf/rebuf/internal/table"
 )
 
-// These bound what is watched of one message.
-const (
-	maxPayloads = 32
-	MaxParts    = 32
-)
+// A dry run has a Sampler watch messages that no scope lends.
 
-// A DryRun has a Sampler watch messages that no scope lends. It is a block.Watcher that
-// never declines, so whatever is allocated through it is never reused.
-type DryRun struct {
-	sampler *Sampler
-	judge   Judge
+// maxWatched bounds both the payloads and the other parts that are watched of one message.
+const maxWatched = 32
+
+// Verdicts counts a method's samples in a dry run, by what became of them. One has passed if the
+// collector took all that was watched, and no payload had changed.
+type Verdicts struct{ Passed, KeptPayload, KeptPart atomic.Uint64 }
+
+// fail counts a fault, and reports whether it is news. An unscoped method may go on keeping its
+// messages for good, so only its first kept payload and its first kept part are.
+func (v *Verdicts) fail(kind Kind) (isNews bool) {
+	if kind == KeptPart {
+		return v.KeptPart.Add(1) == 1
+	}
+	return v.KeptPayload.Add(1) == 1 // which a late write shows too
 }
 
-// A Judge hears what became of each of a DryRun's samples, one at a time.
-type Judge interface {
-	// Passed means that the collector took all that was watched, and no payload had changed.
-	Passed(method string)
-	// Failed reports whether the fault is news, and so is to be reported too.
-	Failed(method string, kind Kind) (isNews bool)
-}
-
-// DryRun returns a DryRun that shares s's rate, bounds and reports.
-func (s *Sampler) DryRun(judge Judge) *DryRun { return &DryRun{s, judge} }
-
-// Chooses reports whether to watch the next message.
-func (d *DryRun) Chooses() bool { return d.sampler.chooses() }
-
-// Allocate returns memory for a payload, which is watched once it is in a Message.
-func (*DryRun) Allocate(n int) ([]byte, block.Watch) { return newArray(n), unwatched{} }
-
-type unwatched struct{}
-
-func (unwatched) Claim() block.Claim   { return nil }
-func (unwatched) Freeze()              {}
-func (unwatched) Release(string, bool) {}
-func (unwatched) End(bool)             {}
-
-// A Message is a DryRun's sample. Its payloads are what any scope would lend, and its parts
+// A Message is a dry run's sample. Its payloads are what any scope would lend, and its parts
 // what only a message scope would. It does not keep the parts alive.
 type Message struct{ sample sample }
 
-// NewMessage takes payloads from Allocate. It returns nil if there is nothing to watch.
-func (d *DryRun) NewMessage(payloads [][]byte, parts []weak.Pointer[byte]) *Message {
-	if len(payloads)+len(parts) == 0 {
+// NewMessage takes m, which is of type t, and whose parts are allocations of at least MinAllocation. A
+// payload has at least threshold bytes. It returns nil if there is nothing to watch.
+func (s *Sampler) NewMessage(m proto.Message, t *table.Type, threshold int) *Message {
+	type origin struct {
+		field uintptr
+		kind  table.PartKind
+	}
+	payloads, others := make(map[origin][][]byte), make(map[origin][][]byte)
+	t.EachPart(m, func(p table.Part) bool {
+		if from := (origin{p.Field, p.Kind}); p.Kind == table.BytesPart && len(p.Memory) >= threshold {
+			payloads[from] = append(payloads[from], p.Memory)
+		} else if p.Kind != table.UnknownPart {
+			others[from] = append(others[from], p.Memory)
+		}
+		return true
+	})
+	if len(payloads)+len(others) == 0 {
 		return nil
 	}
-	if len(payloads) > maxPayloads {
-		rand.Shuffle(len(payloads), reflect.Swapper(payloads))
-		payloads = slices.Clone(payloads[:maxPayloads]) // so as not to hold the others
+	p := sample{sampler: s, held: choose(payloads), history: check.History{DryRun: true, Allocated: check.Here()}}
+	for _, data := range p.held {
+		p.history.Size += len(data)
 	}
-	history := &check.History{DryRun: true, Allocated: check.Here()}
-	for _, data := range payloads {
-		history.Size += len(data)
+	for _, part := range choose(others) {
+		p.parts = append(p.parts, weak.Make(&part[0]))
 	}
-	return &Message{sample{sampler: d.sampler, arrays: payloads, parts: parts, history: history, judge: d.judge}}
+	return &Message{p}
 }
 
-// Expire starts to check m, after a delay, as a message that a call of method has finished with.
-// If callEnded, that is a served call, whose variables will be gone by then.
-func (m *Message) Expire(method string, callEnded bool, delay time.Duration) {
+// choose returns up to maxWatched parts. The choice is random, but even among their origins, so that
+// a long list cannot crowd out a header.
+func choose[Origin comparable](byOrigin map[Origin][][]byte) (chosen [][]byte) {
+	lists := slices.Collect(maps.Values(byOrigin))
+	rand.Shuffle(len(lists), func(i, j int) { lists[i], lists[j] = lists[j], lists[i] })
+	for len(lists) > 0 && len(chosen) < maxWatched {
+		list := lists[0]
+		i := rand.IntN(len(list))
+		chosen, list[i], lists = append(chosen, list[i]), list[0], lists[1:]
+		if len(list) > 1 {
+			lists = append(lists, list[1:])
+		}
+	}
+	return chosen
+}
+
+// Expire starts to check m, which may be nil, after a delay, as a message that a call of method has
+// finished with. If callEnded, that is a served call, whose variables will be gone by then.
+func (m *Message) Expire(method string, verdicts *Verdicts, callEnded bool, delay time.Duration) {
+	if m == nil {
+		return
+	}
+	m.sample.verdicts = verdicts
 	m.sample.Release(method, callEnded)
 	if delay == 0 {
 		m.sample.End(false)

@@ -26,33 +26,28 @@ const (
 	maxQuarantineBytes   = 32 << 20
 	maxQuarantineSamples = 1024
 
-	// minArray keeps a sample out of the runtime's batches of tiny objects, whose
+	// MinAllocation keeps a sample out of the runtime's batches of tiny objects, whose
 	// other members would keep it alive.
-	minArray = 16
+	MinAllocation = 16
 )
 
-// A Kind is a way of misusing memory.
-type Kind int
+// A Kind is a way of misusing memory, with the value that rebuf.FaultKind has for it.
+type Kind string
 
 // These are the kinds that a Sampler finds.
 const (
-	WriteAfterFreeze Kind = iota
-	WriteAfterRelease
-	KeptAfterRelease
-	KeptPart // of a DryRun's message, whose payloads were not kept
+	WriteAfterFreeze  Kind = "write_after_freeze"
+	WriteAfterRelease Kind = "write_after_release"
+	KeptAfterRelease  Kind = "kept_after_release"
+	KeptPart          Kind = "kept_part" // of a dry run's message, whose payloads were not kept
 )
-
-// Config holds a Sampler's settings.
-type Config struct {
-	OneIn int // positive
-	// Report is called with no lock held, and never twice at once.
-	Report func(Kind, *check.History)
-}
 
 // A Sampler is a block.Watcher. It needs no closing: its only timer holds it
 // weakly, and runs only while there are released samples.
 type Sampler struct {
-	config Config
+	OneIn int // positive
+	// Report is called with no lock held, and never twice at once.
+	Report func(Kind, *check.History)
 
 	mu              sync.Mutex // guards the rest, and the state of every sample
 	quarantine      []*sample  // oldest first
@@ -62,20 +57,18 @@ type Sampler struct {
 	watchlist watchlist // belongs to the running sweep
 }
 
-// New returns a Sampler.
-func New(c Config) *Sampler { return &Sampler{config: c} }
-
 // Allocate takes over one allocation in OneIn, at random.
 func (s *Sampler) Allocate(n int) ([]byte, block.Watch) {
-	if n == 0 || !s.chooses() {
+	if n == 0 || !s.Chooses() {
 		return nil, nil
 	}
-	data := newArray(n)
-	return data, &sample{sampler: s, arrays: [][]byte{data}, history: &check.History{Size: n, Allocated: check.Here()}}
+	data := make([]byte, n, max(n, MinAllocation))
+	return data, &sample{sampler: s, held: [][]byte{data}, history: check.History{Size: n, Allocated: check.Here()}}
 }
 
-func (s *Sampler) chooses() bool {
-	if rand.IntN(s.config.OneIn) != 0 {
+// Chooses reports whether to watch the next allocation or message.
+func (s *Sampler) Chooses() bool {
+	if rand.IntN(s.OneIn) != 0 {
 		return false
 	}
 	s.mu.Lock()
@@ -83,19 +76,18 @@ func (s *Sampler) chooses() bool {
 	return !s.full()
 }
 
-func newArray(n int) []byte { return make([]byte, n, max(n, minArray)) }
-
 func (s *Sampler) full() bool {
 	return s.quarantineBytes >= maxQuarantineBytes || len(s.quarantine) >= maxQuarantineSamples
 }
 
-// A sample follows one block, or one message of a DryRun's.
+// A sample follows one block, or one message of a dry run.
 type sample struct {
 	sampler *Sampler
-	arrays  [][]byte             // the block's bytes, or the message's payloads
-	parts   []weak.Pointer[byte] // of the message
-	history *check.History
-	judge   Judge // nil unless it is a DryRun's
+	// held has the block's bytes, or the message's payloads, until they move to arrays on the watchlist.
+	held          [][]byte
+	arrays, parts []weak.Pointer[byte]
+	history       check.History
+	verdicts      *Verdicts // nil unless it is a dry run's
 
 	frozen       bool
 	sum          uint64 // from the freeze, and then from the end
@@ -106,7 +98,7 @@ type sample struct {
 }
 
 func (p *sample) checksum() (sum uint64) {
-	for _, data := range p.arrays {
+	for _, data := range p.held {
 		sum = 31*sum + check.Sum(data)
 	}
 	return sum
@@ -154,59 +146,45 @@ func (s *Sampler) scheduleSweep() {
 	})
 }
 
-// A site stands for the code that a sample came from.
-type site struct {
+// A finding is what a sweep reports, once however many samples show it. Its method and its stack stand
+// for the code that they came from.
+type finding struct {
+	kind      Kind
 	method    string
 	allocated check.Stack
 }
 
-func siteOf(h *check.History) site { return site{h.Method, h.Allocated} }
-
-// A finding is what a sweep reports, once however many samples show it.
-type finding struct {
-	kind Kind
-	site site
+func (p *sample) finding(kind Kind) finding {
+	return finding{kind, p.history.Method, p.history.Allocated}
 }
 
 // sweep moves the samples on, and reports what they show.
 func (s *Sampler) sweep() {
 	defer s.finishSweep()
 	for f, history := range s.inspect() {
-		s.config.Report(f.kind, history)
+		s.Report(f.kind, history)
 	}
 }
 
 // inspect leaves no reference to the samples' bytes for a slow Report to prolong.
 func (s *Sampler) inspect() map[finding]*check.History {
 	findings := make(map[finding]*check.History)
-	note := func(kind Kind, h *check.History, judge Judge) {
-		isNews := true
-		if judge != nil {
-			isNews = judge.Failed(h.Method, kind)
-		}
-		if isNews {
-			findings[finding{kind, siteOf(h)}] = h
+	note := func(kind Kind, p *sample) {
+		if p.verdicts == nil || p.verdicts.fail(kind) {
+			findings[p.finding(kind)] = &p.history
 		}
 	}
 	for _, p := range s.discharge() {
 		if p.frozenBroken {
-			note(WriteAfterFreeze, p.history, p.judge)
+			note(WriteAfterFreeze, p)
 		}
 		p.written = p.checksum() != p.sum
 		if p.written {
-			note(WriteAfterRelease, p.history, p.judge)
+			note(WriteAfterRelease, p)
 		}
 		s.watchlist.add(p)
 	}
-	collected, kept := s.watchlist.review(s.config.OneIn)
-	for _, suspect := range collected {
-		if suspect.judge != nil && !suspect.written {
-			suspect.judge.Passed(suspect.history.Method)
-		}
-	}
-	for _, suspect := range kept {
-		note(suspect.kind, suspect.history, suspect.judge)
-	}
+	s.watchlist.review(s.OneIn, note)
 	return findings
 }
 

@@ -7,7 +7,6 @@ import (
 	"time"
 	"weak"
 
-	"github.com/rebuf/rebuf/internal/check"
 	"github.com/rebuf/rebuf/internal/idle"
 )
 
@@ -37,95 +36,61 @@ const (
 // Suspects are looked at once a round and no oftener, since looking through a
 // weak pointer during a collection keeps the memory alive.
 type watchlist struct {
-	newcomers []suspect // for the next round
-	round     []suspect
+	newcomers []*sample // for the next round
+	round     []*sample
 	roundEnd  int64 // a count of collections
 	// goroutines is the count at the round's start, and so includes every one
 	// that holds a suspect throughout.
 	goroutines int
 }
 
-type suspect struct {
-	arrays, parts []weak.Pointer[byte]
-	kind          Kind // of fault that its survival would be, at the latest look
-	history       *check.History
-	judge         Judge
-	ended         time.Time
-	callEnded     bool
-	written       bool
-}
-
 func (w *watchlist) empty() bool { return len(w.newcomers)+len(w.round) == 0 }
 
+// add lets go of p's bytes, and watches them if there is room.
 func (w *watchlist) add(p *sample) {
-	if len(w.newcomers) >= maxSuspects {
-		return
+	for _, data := range p.held {
+		p.arrays = append(p.arrays, weak.Make(&data[0]))
 	}
-	s := suspect{
-		parts: p.parts, history: p.history, judge: p.judge,
-		ended: p.ended, callEnded: p.callEnded, written: p.written,
+	p.held = nil
+	if len(w.newcomers) < maxSuspects {
+		w.newcomers = append(w.newcomers, p)
 	}
-	for _, data := range p.arrays {
-		s.arrays = append(s.arrays, weak.Make(&data[0]))
-	}
-	w.newcomers = append(w.newcomers, s)
 }
 
-// look returns the suspects that the collector has taken, and the others with their kind.
-func look(all []suspect) (collected, survivors []suspect) {
-	isAlive := func(p weak.Pointer[byte]) bool { return p.Value() != nil }
-	for _, s := range all {
-		switch {
-		case slices.ContainsFunc(s.arrays, isAlive):
-			s.kind = KeptAfterRelease
-		case slices.ContainsFunc(s.parts, isAlive):
-			s.kind = KeptPart
-		default:
-			collected = append(collected, s)
-			continue
-		}
-		survivors = append(survivors, s)
-	}
-	return collected, survivors
-}
-
-func (s *suspect) finding() finding { return finding{s.kind, siteOf(s.history)} }
-
-// review ends the round if it is over. It returns the suspects that the collector has
-// taken, and those of the sites that are at fault.
-func (w *watchlist) review(oneIn int) (collected, kept []suspect) {
-	expired := func(s suspect) bool { return time.Since(s.ended) > maxWatch }
+// review ends the round if it is over, and calls note for each suspect of the sites that are at fault.
+func (w *watchlist) review(oneIn int, note func(Kind, *sample)) {
+	expired := func(p *sample) bool { return time.Since(p.ended) > maxWatch }
 	w.newcomers, w.round = slices.DeleteFunc(w.newcomers, expired), slices.DeleteFunc(w.round, expired)
 	if len(w.round) > 0 && collections() < w.roundEnd {
-		return nil, nil
+		return
 	}
 
-	collected, survivors := look(w.round)
-	excusable := mostSampled(deadSlices*w.goroutines, oneIn)
-	counts, guilty := make(map[finding]int), make(map[finding]bool)
-	for _, s := range survivors {
-		f := s.finding()
-		counts[f]++
-		if counts[f] > excusable || s.callEnded {
-			guilty[f] = true
+	isAlive := func(p weak.Pointer[byte]) bool { return p.Value() != nil }
+	survivors := make(map[finding][]*sample)
+	for _, p := range w.round {
+		switch payload, part := p.finding(KeptAfterRelease), p.finding(KeptPart); {
+		case slices.ContainsFunc(p.arrays, isAlive):
+			survivors[payload] = append(survivors[payload], p)
+		case slices.ContainsFunc(p.parts, isAlive):
+			survivors[part] = append(survivors[part], p)
+		case p.verdicts != nil && !p.written:
+			p.verdicts.Passed.Add(1)
 		}
 	}
-	kept, survivors = partition(survivors, func(s suspect) bool { return guilty[s.finding()] })
-
-	w.round, w.newcomers = slices.Concat(survivors[max(len(survivors)-maxSuspects, 0):], w.newcomers), nil
+	var excused []*sample
+	for f, suspects := range survivors {
+		if len(suspects) <= mostSampled(deadSlices*w.goroutines, oneIn) &&
+			!slices.ContainsFunc(suspects, func(p *sample) bool { return p.callEnded }) {
+			excused = append(excused, suspects...)
+			continue
+		}
+		for _, p := range suspects {
+			note(f.kind, p)
+		}
+	}
+	slices.SortFunc(excused, func(a, b *sample) int { return b.ended.Compare(a.ended) }) // the newest first
+	w.round, w.newcomers = slices.Concat(excused[:min(len(excused), maxSuspects)], w.newcomers), nil
 	w.roundEnd, w.goroutines = collections()+roundCycles, runtime.NumGoroutine()
-	return collected, kept
-}
-
-func partition(all []suspect, matches func(suspect) bool) (matching, others []suspect) {
-	for _, s := range all {
-		if matches(s) {
-			matching = append(matching, s)
-		} else {
-			others = append(others, s)
-		}
-	}
-	return matching, others
 }
 
 // mostSampled returns a count that the samples among so many slices exceed less

@@ -29,21 +29,22 @@ func TestMostSampledIsRarelyExceeded(t *testing.T) {
 func TestWatchlistIsBoundedAndExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var w watchlist
-		kept := make([]byte, minArray)
+		excused := func(Kind, *sample) { t.Error("a suspect was reported") }
+		kept := make([]byte, MinAllocation)
 		for round := range 4 {
 			for i := range 2 * maxSuspects { // each from a site of its own, and so excused
-				history := &check.History{Allocated: check.Stack{uintptr(round), uintptr(i)}}
-				w.add(&sample{arrays: [][]byte{kept}, ended: time.Now(), history: history})
+				history := check.History{Allocated: check.Stack{uintptr(round), uintptr(i)}}
+				w.add(&sample{held: [][]byte{kept}, ended: time.Now(), history: history})
 			}
 			for range roundCycles {
 				runtime.GC()
 			}
-			if w.review(1); len(w.round) == 0 || len(w.round) > 2*maxSuspects {
+			if w.review(1, excused); len(w.round) == 0 || len(w.round) > 2*maxSuspects {
 				t.Fatalf("round %d has %d suspects", round, len(w.round))
 			}
 		}
 		<-time.After(maxWatch + time.Second)
-		if w.review(1); !w.empty() {
+		if w.review(1, excused); !w.empty() {
 			t.Error("suspects are watched for ever")
 		}
 		runtime.KeepAlive(kept)

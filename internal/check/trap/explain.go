@@ -23,23 +23,23 @@ func explain(crashOutput io.Reader, ledger io.ReaderAt) string {
 		return ""
 	}
 	addr, _ := strconv.ParseUint(crash[signal[2]:signal[3]], 16, 64) // the pattern admits nothing invalid
-	e := find(ledger, addr)
-	if e == nil {
+	e := find(ledger, uintptr(addr))
+	if e.Sequence == 0 {
 		return ""
 	}
-	if strings.Contains(e.history.Released.String(), "runtime.sigpanic\n") {
+	if strings.Contains(e.History.Released.String(), "runtime.sigpanic\n") {
 		// Under debug.SetPanicOnFault, a deferred Release ran after the fault.
-		e.kind, e.history.Released = Frozen, check.Stack{}
+		e.Kind, e.History.Released = Frozen, check.Stack{}
 	}
-	headline, advice := e.history.WriteAfterFreeze(), "Freeze and Hold make all of a Buffer read-only, for good. Finish writing first."
+	headline, advice := e.History.WriteAfterFreeze(), "Freeze and Hold make all of a Buffer read-only, for good. Finish writing first."
 	switch {
-	case e.kind == Frozen:
-	case e.history.Method != "":
-		headline, advice = e.history.AfterRelease("use of"), "To keep borrowed bytes, copy them with bytes.Clone, or call Scope.Keep or Scope.Abandon."
+	case e.Kind == Frozen:
+	case e.History.Method != "":
+		headline, advice = e.History.AfterRelease("use of"), "To keep borrowed bytes, copy them with bytes.Clone, or call Scope.Keep or Scope.Abandon."
 	default:
-		headline, advice = e.history.AfterRelease("use of"), "Release or Close after the last use. A unary handler returns a Buffer's bytes through Scope.Hold."
+		headline, advice = e.History.AfterRelease("use of"), "Release or Close after the last use. A unary handler returns a Buffer's bytes through Scope.Hold."
 	}
-	return "\nrebuftest: " + e.test + ": " + headline + check.Section("Accessed", firstStack(crash[signal[1]:])) + e.history.Sections() + "\n\n" + advice + "\n"
+	return "\nrebuftest: " + e.Test + ": " + headline + check.Section("Accessed", firstStack(crash[signal[1]:])) + e.History.Sections() + "\n\n" + advice + "\n"
 }
 
 // firstStack returns the first goroutine of a traceback in the form of a

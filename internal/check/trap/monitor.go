@@ -3,6 +3,7 @@
 package trap
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -51,11 +52,7 @@ func startMonitor() (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = os.Remove(ledger.Name())
-	if err == nil {
-		err = spawn(ledger)
-	}
-	if err != nil {
+	if err := errors.Join(os.Remove(ledger.Name()), spawn(ledger)); err != nil {
 		ledger.Close()
 		return nil, err
 	}

@@ -90,7 +90,7 @@ func (t *Trap) Set(kind Kind, test string, history *check.History) error {
 		return errFull
 	}
 	table.sequence++
-	e := entry{sequence: table.sequence, start: address.OfBytes(t.pages), length: uintptr(len(t.pages)), kind: kind, test: test, history: *history}
+	e := entry{Sequence: table.sequence, Start: address.OfBytes(t.pages), Length: uintptr(len(t.pages)), Kind: kind, Test: test, History: *history}
 	if err := e.write(table.ledger, t.slot); err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package parts_test
+package sample
 
 import (
 	"runtime"
@@ -8,12 +8,12 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rebuf/rebuf/internal/parts"
+	"github.com/rebuf/rebuf/internal/table"
 	"github.com/rebuf/rebuf/internal/testpb"
 	"github.com/rebuf/rebuf/internal/testutil"
 )
 
-func TestWatchFindsWhatAnArenaWouldHold(t *testing.T) {
+func TestDryRunWatchesWhatAnArenaWouldHold(t *testing.T) {
 	type kinds = testpb.Kinds
 	for name, test := range map[string]struct {
 		message proto.Message
@@ -27,8 +27,8 @@ func TestWatchFindsWhatAnArenaWouldHold(t *testing.T) {
 		"a oneof of numbers": {&kinds{First: &testpb.Kinds_FirstInt32{FirstInt32: 5}}, 1},
 		"a oneof of bytes":   {&kinds{First: &testpb.Kinds_FirstBytes{FirstBytes: []byte{1}}}, 2},
 		"a map's messages":   {&kinds{StringToKinds: map[string]*kinds{"a": {OneBytes: []byte{1}}}}, 2},
-		"a map's bytes":      {&kinds{Int64ToBytes: map[int64][]byte{1: {1}, 2: make([]byte, 16)}}, 1},
-		"too many":           {&kinds{ListBytes: slices.Repeat([][]byte{{1}}, 100)}, 8},
+		"a map's bytes":      {&kinds{Int64ToBytes: map[int64][]byte{1: {1}, 2: make([]byte, 16)}}, 2},
+		"too many":           {&kinds{ListBytes: slices.Repeat([][]byte{{1}}, 100)}, maxWatched},
 		"the opaque API": {
 			testpb.OpaqueKinds_builder{OneBytes: []byte{1}, Child: new(testpb.OpaqueKinds)}.Build(), 2,
 		},
@@ -36,11 +36,14 @@ func TestWatchFindsWhatAnArenaWouldHold(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			data, _ := proto.Marshal(test.message)
 			m := test.message.ProtoReflect().New().Interface()
-			if err := proto.Unmarshal(data, m); err != nil {
-				t.Fatal(err)
+			if _, ok := table.Decode(table.Of(m), []table.Whole{data}, m, &table.DecodeOptions{MinAllocation: MinAllocation}); !ok {
+				t.Fatal("the table gave up")
 			}
-			neighbours := []*byte{new(byte), new(byte)} // which share the batches of m's tiny parts
-			watched := parts.Watch(m, nil, 8)
+			neighbours := []*byte{new(byte), new(byte)} // which would share the batches of m's tiny parts
+			var watched []weak.Pointer[byte]
+			if message := new(Sampler).NewMessage(m, table.Of(m), 1<<10); message != nil {
+				watched = message.sample.parts
+			}
 			if len(watched) != test.parts {
 				t.Errorf("%d parts, want %d", len(watched), test.parts)
 			}
@@ -56,5 +59,12 @@ func TestWatchFindsWhatAnArenaWouldHold(t *testing.T) {
 			})
 			runtime.KeepAlive(neighbours)
 		})
+	}
+}
+
+func TestLongListDoesNotCrowdOutAHeader(t *testing.T) {
+	m := &testpb.Kinds{OneBytes: make([]byte, MinAllocation), ListBytes: slices.Repeat([][]byte{make([]byte, MinAllocation)}, 10_000)}
+	if watched := new(Sampler).NewMessage(m, table.Of(m), 1<<10).sample.parts; !slices.Contains(watched, weak.Make(&m.OneBytes[0])) {
+		t.Error("the header is not watched")
 	}
 }
