@@ -15,11 +15,11 @@ type Buffer struct{ handle block.Handle }
 
 // NewBuffer returns n zero bytes, which the caller releases. It panics if n is
 // negative.
-func (r *Recycler) NewBuffer(n int) Buffer { return Buffer{r.userHeap().Zeroed(n)} }
+func (r *Recycler) NewBuffer(n int) Buffer { return Buffer{r.userHeap().Allocate(n, true)} }
 
 // NewDirtyBuffer is NewBuffer without the zeroing, for a caller that overwrites
 // every byte. One that it skips may show another call's data.
-func (r *Recycler) NewDirtyBuffer(n int) Buffer { return Buffer{r.userHeap().Dirty(n)} }
+func (r *Recycler) NewDirtyBuffer(n int) Buffer { return Buffer{r.userHeap().Allocate(n, false)} }
 
 // Wrap returns a frozen Buffer over the caller's memory, such as a mapped file.
 // The memory must stay valid and unchanged until done is called, which is once,

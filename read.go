@@ -113,37 +113,27 @@ func multiplyUpTo(n, factor, limit int) int {
 // the length read so far, room returns the size of the next buffer, which must be more than
 // that length and at most limit. The caller releases the result, even with an error.
 func (r *Recycler) readUpTo(src io.Reader, limit int, room func(length int) int) (block.Handle, error) {
-	buf := r.allocateFor(src, room(0))
+	// Most readers may look at what they are given, or write less than they report, so they get zeros.
+	heap, zeroed := r.userHeap(), !onlyOverwrites(src)
+	buf := heap.Allocate(room(0), zeroed)
 	defer func() { buf.Release() }() // on a panic too
 	length, err := fill(src, buf.Bytes())
 	for err == nil && length < limit {
-		larger := r.userHeap().Dirty(room(length))
+		larger := heap.Allocate(room(length), zeroed)
 		copy(larger.Bytes(), buf.Bytes())
 		buf.Release()
 		buf = larger
-		if !onlyOverwrites(src) {
-			clear(buf.Bytes()[length:])
-		}
 		var n int
 		n, err = fill(src, buf.Bytes()[length:])
 		length += n
 	}
 	// Small contents must not pin a large buffer.
 	if length < buf.Len()/2 {
-		fitted := r.userHeap().Dirty(length)
+		fitted := heap.Allocate(length, false)
 		copy(fitted.Bytes(), buf.Bytes())
 		return fitted, err
 	}
 	return buf.Slice(0, length), err
-}
-
-// allocateFor returns memory for src to read into. Most readers may look at what
-// they are given, or write less than they report, so they get zeros.
-func (r *Recycler) allocateFor(src io.Reader, n int) block.Handle {
-	if onlyOverwrites(src) {
-		return r.userHeap().Dirty(n)
-	}
-	return r.userHeap().Zeroed(n)
 }
 
 func onlyOverwrites(src any) bool {

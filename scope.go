@@ -5,7 +5,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/core"
 	"github.com/rebuf/rebuf/internal/scope"
 )
@@ -63,11 +62,11 @@ func ScopeFrom(ctx context.Context) *Scope { return (*Scope)(scope.From(ctx, cor
 
 // Alloc returns n zero bytes, borrowed from the scope. It panics if n is negative.
 // A unary handler's response is sent from them as if they were frozen.
-func (s *Scope) Alloc(n int) []byte { return s.inner().Alloc(n, (*block.Heap).Zeroed) }
+func (s *Scope) Alloc(n int) []byte { return s.inner().Alloc(n, true) }
 
 // AllocDirty is Alloc without the zeroing, for a caller that overwrites every
 // byte. One that it skips may show another call's data.
-func (s *Scope) AllocDirty(n int) []byte { return s.inner().Alloc(n, (*block.Heap).Dirty) }
+func (s *Scope) AllocDirty(n int) []byte { return s.inner().Alloc(n, false) }
 
 // Hold freezes buf, takes its handle over, and returns its bytes, which are valid
 // as Alloc's are. The handle is released on every path, so the caller must not

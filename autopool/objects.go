@@ -22,7 +22,7 @@ const minObjectCost = 128
 // An object in a cycle with others is freed, but never reused. For values that end
 // with a gRPC call, such as its response, use rebuf.NewIn.
 type Objects[T any] struct {
-	pool  *reclaim.Objects[T] // nil if recycling is off
+	pool  *reclaim.Bin[T] // nil if recycling is off
 	reset func(*T)
 }
 
@@ -60,13 +60,12 @@ func NewObjectsAssumingNoEscape[T any](budgetBytes, referencedBytes int, reset f
 	if referencedBytes < 0 || referencedBytes > math.MaxInt-size {
 		return nil, fmt.Errorf("autopool: referenced size %d is out of range", referencedBytes)
 	}
-	cost := max(size+referencedBytes, minObjectCost)
-	pool, err := reclaim.NewObjects[T](budgetBytes, cost)
+	pool, err := reclaim.NewBin[T](budgetBytes, max(size+referencedBytes, minObjectCost))
 	if err != nil {
 		return nil, err
 	}
 	if budgetBytes == 0 {
-		return &Objects[T]{}, nil
+		pool = nil
 	}
 	return &Objects[T]{pool: pool, reset: reset}, nil
 }
@@ -77,11 +76,7 @@ func (p *Objects[T]) Get() *T {
 	if p == nil || p.pool == nil {
 		return new(T)
 	}
-	object, reused := p.pool.Get()
-	if reused {
-		p.reset(object)
-	}
-	return object
+	return p.pool.Get(p.reset)
 }
 
 // Stats returns a consistent snapshot.

@@ -9,6 +9,7 @@ package pool
 
 import (
 	"github.com/rebuf/rebuf/internal/bufpool"
+	"github.com/rebuf/rebuf/internal/idle"
 )
 
 // A Pool is a set of idle buffers, sorted into size classes. Create one with
@@ -77,13 +78,13 @@ type ClassStats struct {
 
 // Stats returns a consistent snapshot, for which it pauses the pool briefly.
 func (p *Pool) Stats() Stats {
-	inner := p.inner().Stats()
-	stats := Stats{
-		Classes:   make([]ClassStats, len(inner.Classes)),
-		IdleBytes: inner.IdleBytes, MaxIdleBytes: inner.MaxIdleBytes, Unpooled: inner.Unpooled,
+	idle.ReadLimit()
+	classes := p.inner().ClassStats()
+	stats := Stats{Classes: make([]ClassStats, len(classes)), Unpooled: p.inner().Unpooled()}
+	for i, class := range classes {
+		stats.Classes[i], stats.IdleBytes = ClassStats(class), stats.IdleBytes+class.IdleBytes
 	}
-	for i, class := range inner.Classes {
-		stats.Classes[i] = ClassStats(class)
-	}
+	// A cap that has just been lowered takes effect at the next collection.
+	stats.MaxIdleBytes = max(int(p.inner().Budget().Cap()), stats.IdleBytes)
 	return stats
 }

@@ -36,7 +36,7 @@ func detach(msg any, s *scope.Scope) any {
 	if table.Of(msg) == nil { // the search cannot follow every way that a foreign value may have to its bytes
 		s.Abandon(scope.OtherCodec)
 	}
-	return parts.Detach(msg, func(addr uintptr) bool { return block.Lent(addr) || table.ArenaAt(addr) != nil })
+	return parts.Detach(msg, parts.IsLent)
 }
 
 type cloningServerStream struct {

@@ -51,12 +51,12 @@ func (x *Index[T]) Add(e *Entry[T], start uintptr, size int) {
 	}
 	e.start, e.end = start, start+uintptr(size)
 	e.cell = cellKey(level, start>>(level*levelBits))
-	x.cells.Edit(e.cell, func(first *Entry[T]) *Entry[T] {
-		e.next = first
-		if first != nil {
-			first.prev = e
+	x.cells.Edit(e.cell, func(first **Entry[T]) bool {
+		e.next, *first = *first, e
+		if e.next != nil {
+			e.next.prev = e
 		}
-		return e
+		return true
 	})
 }
 
@@ -65,15 +65,16 @@ func (x *Index[T]) Remove(e *Entry[T]) {
 	if e.cell == 0 {
 		return
 	}
-	x.cells.Edit(e.cell, func(first *Entry[T]) *Entry[T] {
+	x.cells.Update(e.cell, func(first **Entry[T]) bool {
 		if e.next != nil {
 			e.next.prev = e.prev
 		}
-		if e == first {
-			return e.next
+		if e.prev != nil {
+			e.prev.next = e.next
+		} else {
+			*first = e.next
 		}
-		e.prev.next = e.next
-		return first
+		return *first != nil
 	})
 	e.cell, e.prev, e.next = 0, nil, nil
 }
@@ -86,14 +87,14 @@ func (x *Index[T]) Find(start uintptr, size int) iter.Seq[*T] {
 
 func (x *Index[T]) find(start uintptr, size int, yield func(*T) bool) {
 	more := true
-	search := func(first *Entry[T]) *Entry[T] {
-		for e := first; e != nil && more; e = e.next {
+	search := func(first **Entry[T]) bool {
+		for e := *first; e != nil && more; e = e.next {
 			if e.start <= start && start+uintptr(size) <= e.end {
 				owner := e.Owner.Value() // a live owner keeps its memory alive, so the address is still its own
 				more = owner == nil || yield(owner)
 			}
 		}
-		return first
+		return true
 	}
 	for levels := x.levels.Load() &^ (1<<levelOf(size) - 1); levels != 0; levels &= levels - 1 {
 		level := bits.TrailingZeros32(levels)

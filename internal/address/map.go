@@ -1,102 +1,122 @@
 package address
 
 import (
-	"cmp"
 	"maps"
 	"sync"
 	"sync/atomic"
 )
 
+// A Map has values for some addresses. It does not know when the memory at an address is collected, so its
+// users must remove each value. The zero Map is empty, and it is safe for concurrent use.
+//
+// Its methods call their functions under a lock, so those must not use the Map.
+type Map[T any] [1 << mapBits]bucket[T]
+
 const mapBits = 8
 
-// A Map has a value for each address, which is zero until it is set. It does not know when the memory at
-// an address is collected, so its users must set each value to zero again. It is safe for concurrent use.
-type Map[T comparable] [1 << mapBits]bucket[T]
-
 // A bucket holds one value in place, which is as far as most programs get.
-type bucket[T comparable] struct {
+type bucket[T any] struct {
 	stocked atomic.Bool // written under mu; spares a search of an empty bucket the lock
 
 	mu     sync.Mutex // guards the rest
-	key    uintptr    // of value; never one of others'
+	used   bool       // whether value is key's, and not just zero
+	key    uintptr
 	value  T
 	others map[uintptr]T
 }
 
-// Edit replaces key's value with what change makes of it, and returns the old one. Change runs
-// under a lock, so it must not use the Map.
-func (m *Map[T]) Edit(key uintptr, change func(T) T) (old T) {
-	var zero T
+// lock locks key's bucket, and puts key's value in place, or else a zero one if create is true.
+// Otherwise it returns nil, with no lock held.
+func (m *Map[T]) lock(key uintptr, create bool) (_ *bucket[T], found bool) {
 	b := &m[Spread(key, mapBits)]
-	b.mu.Lock()
-	old = b.others[key]
-	if b.key == key || b.value == zero && old == zero {
-		old = b.value
-		b.key, b.value = key, change(old)
-	} else {
-		b.setOther(key, change(old))
+	if !create && !b.stocked.Load() {
+		return nil, false
 	}
-	if stocked := b.value != zero || len(b.others) > 0; stocked != b.stocked.Load() {
+	b.mu.Lock()
+	found = b.used && b.key == key
+	if !found && (b.used || len(b.others) > 0) {
+		found = b.bringIntoPlace(key, create)
+	}
+	if !found && !create {
+		b.mu.Unlock()
+		return nil, false
+	}
+	b.key, b.used = key, true
+	return b, found
+}
+
+func (b *bucket[T]) bringIntoPlace(key uintptr, create bool) (found bool) {
+	value, found := b.others[key]
+	if !found && !create {
+		return false
+	}
+	if b.used && b.others == nil {
+		b.others = make(map[uintptr]T)
+	}
+	if b.used {
+		b.others[b.key] = b.value
+	}
+	delete(b.others, key)
+	b.value = value
+	return found
+}
+
+// unlock removes the value that is in place, unless keep is true.
+func (b *bucket[T]) unlock(keep bool) {
+	if !keep {
+		var zero T
+		b.used, b.value = false, zero
+	}
+	if stocked := keep || len(b.others) > 0; stocked != b.stocked.Load() {
 		b.stocked.Store(stocked)
 	}
 	b.mu.Unlock()
-	return old
 }
 
-func (b *bucket[T]) setOther(key uintptr, value T) {
-	var zero T
-	switch {
-	case value == zero:
-		delete(b.others, key)
-	case b.others == nil:
-		b.others = map[uintptr]T{key: value}
-	default:
-		b.others[key] = value
-	}
+// Edit calls change with key's value, which is zero if it had none. It reports whether there was one.
+func (m *Map[T]) Edit(key uintptr, change func(value *T) (keep bool)) (found bool) {
+	b, found := m.lock(key, true)
+	b.unlock(change(&b.value))
+	return found
 }
 
-// Update is Edit for a value that is not zero. It does nothing to one that is.
-func (m *Map[T]) Update(key uintptr, change func(T) T) (old T) {
-	var zero T
-	if !m[Spread(key, mapBits)].stocked.Load() {
-		return zero
+// Update is Edit, but does nothing if key has no value.
+func (m *Map[T]) Update(key uintptr, change func(value *T) (keep bool)) {
+	if b, found := m.lock(key, false); found {
+		b.unlock(change(&b.value))
 	}
-	return m.Edit(key, func(value T) T {
-		if value == zero {
-			return zero
-		}
-		return change(value)
-	})
 }
 
 // Insert gives key a value, and reports false if it has one already.
 func (m *Map[T]) Insert(key uintptr, value T) bool {
-	var zero T
-	return m.Edit(key, func(old T) T { return cmp.Or(old, value) }) == zero
+	b, found := m.lock(key, true)
+	if !found {
+		b.value = value
+	}
+	b.unlock(true)
+	return !found
 }
 
-// Get returns key's value.
-func (m *Map[T]) Get(key uintptr) T { return m.Update(key, func(value T) T { return value }) }
-
-// Remove returns key's value, and sets it to zero.
-func (m *Map[T]) Remove(key uintptr) T { return m.Update(key, func(T) (zero T) { return zero }) }
+// Remove removes and returns key's value, which is zero if it had none.
+func (m *Map[T]) Remove(key uintptr) (value T) {
+	if b, found := m.lock(key, false); found {
+		value = b.value
+		b.unlock(false)
+	}
+	return value
+}
 
 // Prune removes the values for which expired reports true, and reports whether any others are left.
 func (m *Map[T]) Prune(expired func(T) bool) (anyLeft bool) {
-	var zero T
 	for i := range m {
 		b := &m[i]
 		b.mu.Lock()
-		if b.value != zero && expired(b.value) {
-			b.value = zero
-		}
 		maps.DeleteFunc(b.others, func(_ uintptr, value T) bool { return expired(value) })
 		if len(b.others) == 0 {
 			b.others = nil // a map never shrinks
 		}
-		b.stocked.Store(b.value != zero || b.others != nil)
+		b.unlock(b.used && !expired(b.value))
 		anyLeft = anyLeft || b.stocked.Load()
-		b.mu.Unlock()
 	}
 	return anyLeft
 }

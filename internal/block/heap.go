@@ -62,15 +62,7 @@ func (h *Heap) Get(n int) *[]byte {
 	return h.Pool.GetDirty(n)
 }
 
-// GetZeroed is Get for other parties' code.
-func (h *Heap) GetZeroed(n int) *[]byte {
-	if h.off.Load() {
-		return stock.Pool.Get(n)
-	}
-	return h.Pool.Get(n)
-}
-
-// Put takes back a buffer from Get or GetZeroed.
+// Put takes back a buffer from Get.
 func (h *Heap) Put(buf *[]byte) {
 	if h.off.Load() {
 		stock.Pool.Put(buf)
@@ -82,32 +74,20 @@ func (h *Heap) Put(buf *[]byte) {
 // unwritten fills dirty memory under a FullWatcher, so that a test cannot get by on zeros.
 const unwritten = 0xCD
 
-// Dirty returns a handle to n bytes that the caller must overwrite in full.
-func (h *Heap) Dirty(n int) Handle {
-	handle, _ := h.allocate(n)
-	if h.FullWatcher() != nil {
-		for i := range handle.slot.data {
-			handle.slot.data[i] = unwritten
-		}
+// Allocate returns a handle to n bytes. Unless they are zeroed, the caller must overwrite them in full.
+func (h *Heap) Allocate(n int, zeroed bool) Handle {
+	CheckSize(n)
+	handle, fresh := h.allocateOutsidePool(n)
+	if !fresh {
+		handle = h.pooledHandle(h.Pool.GetDirty(n), false)
 	}
-	return handle
-}
-
-// Zeroed returns a handle to n zero bytes.
-func (h *Heap) Zeroed(n int) Handle {
-	handle, dirty := h.allocate(n)
-	if dirty {
+	if zeroed && !fresh {
 		clear(handle.slot.data)
 	}
-	return handle
-}
-
-func (h *Heap) allocate(n int) (_ Handle, dirty bool) {
-	CheckSize(n)
-	if handle, ok := h.allocateOutsidePool(n); ok {
-		return handle, false
+	for i := 0; !zeroed && h.FullWatcher() != nil && i < n; i++ {
+		handle.slot.data[i] = unwritten
 	}
-	return h.pooledHandle(h.Pool.GetDirty(n), false), true
+	return handle
 }
 
 // allocateOutsidePool returns n zero bytes if h is off, or its watcher wants them.

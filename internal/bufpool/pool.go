@@ -76,8 +76,10 @@ func New(c Config) *Pool {
 	return p
 }
 
-// Get returns a buffer of length n, zeroed up to its capacity. The caller owns
-// it until Put. Get panics if n is negative.
+// Unpooled counts the Gets that were larger than every class.
+func (p *Pool) Unpooled() uint64 { return p.unpooled.Load() }
+
+// Get returns a zeroed buffer, which the caller owns until Put.
 func (p *Pool) Get(n int) *[]byte {
 	buf, used := p.get(n)
 	if used {
@@ -86,8 +88,7 @@ func (p *Pool) Get(n int) *[]byte {
 	return buf
 }
 
-// GetDirty is Get without the zeroing: the buffer's length and capacity may
-// show what its last owner wrote.
+// GetDirty is Get without the zeroing.
 func (p *Pool) GetDirty(n int) *[]byte {
 	buf, _ := p.get(n)
 	return buf

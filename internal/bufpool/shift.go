@@ -43,7 +43,7 @@ func (p *Pool) noteMiss(gets uint64) {
 		return
 	}
 	defer w.mu.Unlock()
-	classes, unreviewed := p.classStats(), uint64(0) // a shard may report Gets from before the last review
+	classes, unreviewed := p.ClassStats(), uint64(0) // a shard may report Gets from before the last review
 	for class, stats := range classes {
 		unreviewed += stats.gets() - w.demands[class].gets
 	}

@@ -1,14 +1,5 @@
 package bufpool
 
-import "github.com/rebuf/rebuf/internal/idle"
-
-// Stats has the fields of pool.Stats, which describes them.
-type Stats struct {
-	Classes                 []ClassStats
-	IdleBytes, MaxIdleBytes int
-	Unpooled                uint64
-}
-
 // ClassStats has the fields of pool.ClassStats.
 type ClassStats struct {
 	Size                         int
@@ -18,19 +9,8 @@ type ClassStats struct {
 
 func (c ClassStats) gets() uint64 { return c.Hits + c.Borrows + c.Misses }
 
-// Stats returns a consistent snapshot, for which it pauses the pool briefly.
-func (p *Pool) Stats() Stats {
-	idle.ReadLimit()
-	stats := Stats{Classes: p.classStats(), Unpooled: p.unpooled.Load()}
-	for _, class := range stats.Classes {
-		stats.IdleBytes += class.IdleBytes
-	}
-	// A cap that has just been lowered takes effect at the next collection.
-	stats.MaxIdleBytes = max(int(p.budget.Cap()), stats.IdleBytes)
-	return stats
-}
-
-func (p *Pool) classStats() []ClassStats {
+// ClassStats returns a consistent snapshot, for which it pauses the pool briefly.
+func (p *Pool) ClassStats() []ClassStats {
 	classes := make([]ClassStats, p.classes.count)
 	// Nothing else holds two of these locks, so taking all cannot deadlock.
 	for i := range p.shards {

@@ -34,21 +34,20 @@ func (h *handoff[T]) put(m any, value T) {
 		t.self = weak.Make(t)
 	}
 	t.message, t.value = m, value
-	h.slots.Edit(slotOf(m), func(weak.Pointer[ticket[T]]) weak.Pointer[ticket[T]] { return t.self })
+	h.slots.Remove(slotOf(m))
+	h.slots.Insert(slotOf(m), t.self)
 }
 
 // take removes and returns m's value. M may be of any type.
 func (h *handoff[T]) take(m any) (value T) {
-	h.slots.Update(slotOf(m), func(ref weak.Pointer[ticket[T]]) (none weak.Pointer[ticket[T]]) {
+	h.slots.Update(slotOf(m), func(ref *weak.Pointer[ticket[T]]) (keep bool) {
 		t := ref.Value()
-		if t != nil && t.message != m {
-			return ref
+		if t == nil || t.message != m {
+			return t != nil
 		}
-		if t != nil {
-			value, *t = t.value, ticket[T]{self: t.self}
-			h.tickets.Put(t)
-		}
-		return none
+		value, *t = t.value, ticket[T]{self: t.self}
+		h.tickets.Put(t)
+		return false
 	})
 	return value
 }

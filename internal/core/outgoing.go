@@ -20,8 +20,7 @@ type Sending struct {
 	Reply       uintptr       // the address of a unary call's reply, or 0
 	SharesWraps bool          // whether the bytes of a Wrap may go by reference
 
-	watched bool        // by WatchSend
-	call    *scope.Call // whose unary response it is, or nil
+	call *scope.Call // whose unary response it is, or nil
 	// shared means that another sender has had the same message meanwhile, perhaps with another codec.
 	shared, encoded bool
 	size            int
@@ -46,11 +45,13 @@ func (r *Recycler) Encode(m proto.Message, t *table.Type, sharesWraps bool) (mem
 }
 
 // NoteEncoding tells v's sender, if one is watching, that a codec of rebuf's answers for v's memory.
-func NoteEncoding(v any, size int) Sending {
-	return outgoing.Update(address.OfObject(v), func(s Sending) Sending {
+func NoteEncoding(v any, size int) (sending Sending) {
+	outgoing.Update(address.OfObject(v), func(s *Sending) bool {
 		s.encoded, s.size = true, size
-		return s
+		sending = *s
+		return true
 	})
+	return sending
 }
 
 // WatchSend has send pass v, or a shallow copy, to a transport. It reports whether a codec of rebuf's has
@@ -60,7 +61,6 @@ func NoteEncoding(v any, size int) Sending {
 // response, is copied: the interceptor that sends a response on may yet write to it.
 func WatchSend(v any, s Sending, send func(any) error) (size int, encoded bool, err error) {
 	key := address.OfObject(v)
-	s.watched = true
 	if outgoing.Insert(key, s) {
 		defer func() { // on a panic too, or the entry would be that of the next message at this address
 			s := outgoing.Remove(key)
@@ -71,16 +71,20 @@ func WatchSend(v any, s Sending, send func(any) error) (size int, encoded bool, 
 	if table.Of(v) != nil && key != 0 {
 		return WatchSend(parts.ShallowCopy(v.(proto.Message)), s, send)
 	}
-	outgoing.Update(key, func(first Sending) Sending {
+	outgoing.Update(key, func(first *Sending) bool {
 		first.shared, first.SharesWraps = true, first.SharesWraps && s.SharesWraps
-		return first
+		return true
 	})
 	return 0, false, send(v)
 }
 
 // IsWatched reports whether WatchSend has v already for the unary call whose reply is at the given address.
-func IsWatched(v any, reply uintptr) bool {
-	return reply != 0 && outgoing.Get(address.OfObject(v)).Reply == reply
+func IsWatched(v any, reply uintptr) (watched bool) {
+	outgoing.Update(address.OfObject(v), func(s *Sending) bool {
+		watched = reply != 0 && s.Reply == reply
+		return true
+	})
+	return watched
 }
 
 // CountSend has send pass v to a transport, and its encoding counted for method, which may be nil.
@@ -88,11 +92,11 @@ func CountSend(v any, method *scope.Method, send func(any) error) error {
 	if method == nil {
 		return send(v)
 	}
-	earlier := outgoing.Edit(address.OfObject(v), func(s Sending) Sending {
+	found := outgoing.Edit(address.OfObject(v), func(s *Sending) bool {
 		s.Method = method
-		return s
+		return true
 	})
-	if earlier == (Sending{}) {
+	if !found {
 		defer withdraw(v)
 	}
 	return send(v)

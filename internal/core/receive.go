@@ -16,7 +16,7 @@ import (
 // A receiver is an interceptor that waits for a message.
 type receiver struct {
 	lending message.Lending
-	// One of these is set, so that no receiver is zero. Unscoped means that it came from ExpectUnscoped.
+	// Scoped means that it came from Expect, and unscoped that it came from ExpectUnscoped.
 	scoped, unscoped bool
 	decoded          bool
 	memory           block.List
@@ -93,9 +93,9 @@ func (r *Recycler) Decode(data mem.BufferSlice, m proto.Message, t *table.Type, 
 	var request *requestType
 	if r.receivers != nil {
 		r.ForgetRequest(m)
-		waiting = r.receivers.Update(address.OfObject(m), func(w receiver) receiver {
-			w.decoded = true
-			return w
+		r.receivers.Update(address.OfObject(m), func(w *receiver) bool {
+			w.decoded, waiting = true, *w
+			return true
 		})
 	}
 	if mayBeRequest && !waiting.scoped && !waiting.unscoped {
@@ -109,9 +109,9 @@ func (r *Recycler) Decode(data mem.BufferSlice, m proto.Message, t *table.Type, 
 	}
 	loan, err := r.coder.Decode(data, m, t, waiting.lending)
 	if !loan.Memory.Empty() {
-		r.receivers.Update(address.OfObject(m), func(w receiver) receiver {
+		r.receivers.Update(address.OfObject(m), func(w *receiver) bool {
 			loan.Memory.MoveTo(&w.memory)
-			return w
+			return true
 		})
 		loan.Memory.Abandon() // if an interceptor has given up on the call meanwhile
 	}

@@ -54,50 +54,32 @@ func (c *callChoice) note(opt grpc.CallOption) {
 		c.retryBuffer = opt.MaxRetryRPCBufferSize
 	case grpc.StaticMethodCallOption:
 		c.static = true
+	case nil:
+		c.unclear = true
 	default:
-		c.noteWrapped(reflect.ValueOf(opt))
-	}
-}
-
-var (
-	optionType  = reflect.TypeFor[grpc.CallOption]()
-	grpcPackage = optionType.PkgPath()
-)
-
-// noteWrapped looks for one of gRPC's options behind v. Only gRPC can implement a
-// CallOption, so every other one is a pointer to one of those, or embeds it.
-func (c *callChoice) noteWrapped(v reflect.Value) {
-	wrapped := false
-	for {
-		switch {
-		case v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface:
-			v = v.Elem()
-		case v.Kind() != reflect.Struct: // nil, or an embedding that is ambiguous
-			c.unclear = true
-			return
-		case v.Type().PkgPath() != grpcPackage:
-			v = embeddedOption(v)
-		case !wrapped || !choosesEncoding(v.Type()):
-			return
-		case v.CanInterface():
-			c.note(v.Interface().(grpc.CallOption))
-			return
-		default:
-			c.unclear = true
-			return
+		if inner := unwrap(opt); reflect.TypeOf(inner) != reflect.TypeOf(opt) {
+			c.note(inner)
 		}
-		wrapped = true
 	}
 }
 
-func choosesEncoding(t reflect.Type) bool {
-	switch t {
-	case reflect.TypeFor[grpc.ContentSubtypeCallOption](), reflect.TypeFor[grpc.ForceCodecV2CallOption](),
-		reflect.TypeFor[grpc.ForceCodecCallOption](), reflect.TypeFor[grpc.CustomCodecCallOption](),
-		reflect.TypeFor[grpc.CompressorCallOption](), reflect.TypeFor[grpc.MaxRetryRPCBufferSizeCallOption]():
-		return true
+var optionType = reflect.TypeFor[grpc.CallOption]()
+
+// unwrap returns the option of gRPC's behind opt, or nil if it cannot read that. Only gRPC can
+// implement a CallOption, so every other one is a pointer to one of those, or embeds it.
+func unwrap(opt grpc.CallOption) (inner grpc.CallOption) {
+	v := reflect.ValueOf(opt)
+	for v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface || v.Kind() == reflect.Struct && v.Type().PkgPath() != optionType.PkgPath() {
+		if v.Kind() == reflect.Struct {
+			v = embeddedOption(v)
+		} else {
+			v = v.Elem()
+		}
 	}
-	return false
+	if v.IsValid() && v.CanInterface() {
+		inner, _ = v.Interface().(grpc.CallOption)
+	}
+	return inner
 }
 
 // embeddedOption returns the one CallOption that the struct v embeds, or else an invalid Value.

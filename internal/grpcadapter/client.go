@@ -32,18 +32,14 @@ func (c *client) prepare(ctx context.Context, name string, opts []grpc.CallOptio
 		s.otherCodec = !s.expectsOurs
 		return opts
 	}
-	s.expectsOurs = c.forceCodec != nil || installed.Load() != nil && isOursRegistered()
 	if c.forceCodec == nil {
+		_, s.expectsOurs = Registered().(*codec)
 		return opts
 	}
+	s.expectsOurs = true
 	// As a default call option, the codec would override a content subtype, and contradict the header.
 	// Each call has its own slice, as a later interceptor may edit it in place.
 	return append(append(make([]grpc.CallOption, 0, len(opts)+1), opts...), c.forceCodec)
-}
-
-func isOursRegistered() bool {
-	_, ours := Registered().(*codec)
-	return ours
 }
 
 func (c *client) interceptUnary(

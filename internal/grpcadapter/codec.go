@@ -2,6 +2,7 @@ package grpcadapter
 
 import (
 	"log/slog"
+	"sync"
 
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
@@ -29,14 +30,19 @@ const (
 type codec struct {
 	recycler *core.Recycler
 	role     role
-	delegate delegate
+	earlier  encoding.CodecV2 // what was registered when this codec was made
+
+	// delegate is the application's codec. It is chosen at the first message that needs it, by when
+	// every init has run.
+	delegate   encoding.CodecV2
+	chooseOnce sync.Once
 }
 
 // NewCodec returns a codec for the application to plug in where it likes.
 func NewCodec(r *core.Recycler) encoding.CodecV2 { return newCodec(r, anywhereRole) }
 
 func newCodec(r *core.Recycler, role role) *codec {
-	return &codec{recycler: r, role: role, delegate: delegate{earlier: Registered()}}
+	return &codec{recycler: r, role: role, earlier: Registered()}
 }
 
 // Name returns the content subtype.

@@ -1,8 +1,6 @@
 package grpcadapter
 
 import (
-	"sync"
-
 	"google.golang.org/grpc/encoding"
 	grpcproto "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
@@ -11,7 +9,7 @@ import (
 	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/core"
-	"github.com/rebuf/rebuf/internal/table"
+	"github.com/rebuf/rebuf/internal/parts"
 )
 
 // This file hands values to the application's codec: foreign ones, and all others while the kill
@@ -44,33 +42,23 @@ func (b bridge) Unmarshal(data mem.BufferSlice, v any) error {
 	return b.Codec.Unmarshal(data.Materialize(), v)
 }
 
-// A delegate is the application's codec.
-type delegate struct {
-	earlier encoding.CodecV2 // what was registered when rebuf's codec was made
-
-	// The rest is set at the first message that needs it, by when every init has run.
-	chooseOnce sync.Once
-	chosen     encoding.CodecV2
-}
-
 // foreign returns the registered codec. If that is c, or hands what it does not know on
 // to c, it returns the earlier one instead.
 func (c *codec) foreign() encoding.CodecV2 {
 	c.recycler.Delegated.Add(1)
-	d := &c.delegate
-	d.chooseOnce.Do(func() {
-		d.chosen = Registered()
-		if c.role == installedRole || c.role == anywhereRole && c.isBehind(d.chosen) {
-			d.chosen = d.earlier
+	c.chooseOnce.Do(func() {
+		c.delegate = Registered()
+		if c.role == installedRole || c.role == anywhereRole && c.isBehind(c.delegate) {
+			c.delegate = c.earlier
 		}
 	})
-	return d.chosen
+	return c.delegate
 }
 
 func (c *codec) marshalForeign(v any) (mem.BufferSlice, error) {
 	if p, isProbe := v.(probe); isProbe {
 		if p.reach(c) {
-			return c.delegate.earlier.Marshal(v)
+			return c.earlier.Marshal(v)
 		}
 		return nil, nil
 	}
@@ -90,14 +78,11 @@ func (c *codec) marshalForeign(v any) (mem.BufferSlice, error) {
 // codec returns the caller's own bytes, uncounted, which may be recycled as soon as Send returns.
 func (c *codec) countPiece(piece mem.Buffer, sharesWraps bool) mem.Buffer {
 	data := piece.ReadOnlyData()
-	if len(data) == 0 {
+	if len(data) == 0 || !parts.IsLent(address.OfBytes(data)) {
 		return piece
 	}
 	counted := block.Share(data, sharesWraps)
 	if counted == nil {
-		if !block.Lent(address.OfBytes(data)) && table.ArenaAt(address.OfBytes(data)) == nil {
-			return piece
-		}
 		counted = c.recycler.Heap.Copy(data)
 	}
 	piece.Free()

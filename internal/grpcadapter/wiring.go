@@ -43,19 +43,20 @@ func Install(r *core.Recycler) {
 	}
 	replaced := Registered()
 	if ours, ok := replaced.(*codec); ok && ours.role == installedRole && !ours.recycler.Settings.AsksForCodec() {
-		replaced = ours.delegate.earlier // an earlier Install that asked for nothing gives way
+		replaced = ours.earlier // an earlier Install that asked for nothing gives way
 	}
-	if !isStock(replaced) && !r.Settings.AsksForCodec() {
+	switch {
+	case isStock(replaced):
+	case !r.Settings.AsksForCodec():
 		r.LogOnce(`Install has left the registered "proto" codec in place; to replace it, use rebuf.WithForcedCodec`,
 			slog.String("codec", typeName(replaced)))
 		return
-	}
-	if !isStock(replaced) {
+	default:
 		r.LogOnce(`Install has replaced the registered "proto" codec for generated messages`,
 			slog.String("replaced", typeName(replaced)))
 	}
 	if maySetPool() {
-		experimental.SetDefaultBufferPool(defaultPool{r.Heap})
+		experimental.SetDefaultBufferPool(pool{Heap: r.Heap})
 	}
 	encoding.RegisterCodecV2(newCodec(r, installedRole))
 	installed.Store(r)
@@ -65,7 +66,7 @@ func Install(r *core.Recycler) {
 // That codec may rely on what the pool does with its buffers, as one that aliases them does.
 func maySetPool() bool {
 	current := mem.DefaultBufferPool()
-	_, isRebufs := current.(defaultPool)
+	_, isRebufs := current.(pool)
 	// Comparing interfaces would panic if both held the same type of func or map.
 	isStockPool := reflect.ValueOf(current).Comparable() && current == stock.Pool
 	registered := Registered()
@@ -74,7 +75,7 @@ func maySetPool() bool {
 		if !ok {
 			return (isRebufs || isStockPool) && isStock(registered)
 		}
-		registered = ours.delegate.earlier
+		registered = ours.earlier
 	}
 }
 
@@ -107,7 +108,7 @@ func ServerOptions(r *core.Recycler) (opts []grpc.ServerOption) {
 		opts = append(opts, grpc.ForceServerCodecV2(newCodec(r, serverRole)))
 	}
 	if forced && maySetPool() {
-		opts = append(opts, experimental.BufferPool(transportPool{r.Heap}))
+		opts = append(opts, experimental.BufferPool(pool{r.Heap, true}))
 	}
 	if r.Settings.BulkTransport {
 		opts = append(opts, grpc.ReadBufferSize(bulkBufferSize), grpc.WriteBufferSize(bulkBufferSize))
@@ -129,7 +130,7 @@ func DialOptions(r *core.Recycler) (opts []grpc.DialOption) {
 		c.forceCodec = grpc.ForceCodecV2(newCodec(r, clientRole))
 	}
 	if c.forceCodec != nil && maySetPool() {
-		opts = append(opts, experimental.WithBufferPool(transportPool{r.Heap}))
+		opts = append(opts, experimental.WithBufferPool(pool{r.Heap, true}))
 	}
 	if r.Settings.BulkTransport {
 		opts = append(opts, grpc.WithReadBufferSize(bulkBufferSize), grpc.WithWriteBufferSize(bulkBufferSize))
@@ -140,22 +141,21 @@ func DialOptions(r *core.Recycler) (opts []grpc.DialOption) {
 	return append(opts, grpc.WithChainUnaryInterceptor(c.interceptUnary), grpc.WithChainStreamInterceptor(c.interceptStream))
 }
 
-// A defaultPool is a heap as the whole process sees it. Any code may use it, so it clears.
-type defaultPool struct{ *block.Heap }
+// A pool is a heap as gRPC sees it. Any code may use the default one, so that clears every buffer.
+type pool struct {
+	*block.Heap
+	// forced means that only its Recycler's own servers and connections use it.
+	forced bool
+}
 
-func (p defaultPool) Get(n int) *[]byte { return p.GetZeroed(n) }
-
-// A transportPool is a heap as its Recycler's own servers and connections see it.
-type transportPool struct{ *block.Heap }
-
-// Get leaves a buffer for a frame uncleared, since gRPC overwrites it. The larger ones that gRPC
-// takes are for decompressors to fill, and those are other parties' code.
-func (p transportPool) Get(n int) *[]byte {
+// Get leaves a forced pool's buffer for a frame uncleared, since gRPC overwrites it. The larger ones
+// that gRPC takes are for decompressors to fill, and those are other parties' code.
+func (p pool) Get(n int) *[]byte {
 	const maxFrame = 16 << 10
-	if n > maxFrame {
-		return p.GetZeroed(n)
+	if p.Off() || p.forced && n <= maxFrame {
+		return p.Heap.Get(n)
 	}
-	return p.Heap.Get(n)
+	return p.Pool.Get(n)
 }
 
 // isStock reports whether c is gRPC's own protobuf codec.

@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rebuf/rebuf/internal/address"
+	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/table"
 )
 
@@ -50,6 +51,9 @@ func Each(v any, onlyBytes bool, visit func(addr uintptr, size int)) Coverage {
 	}
 	return Full
 }
+
+// IsLent reports whether the byte at addr is in memory that may be recycled.
+func IsLent(addr uintptr) bool { return block.Lent(addr) || table.ArenaAt(addr) != nil }
 
 // Exceed reports whether the bytes fields of v come to more than size. If that is the size of its
 // encoding, a codec has taken some out meanwhile, to send them itself. It looks at up to

@@ -12,13 +12,13 @@ import (
 // loan began, and memory that an armed object points to takes one more.
 const loanTerm = 3
 
-// A bin recycles allocations of one type. Each is in one of three states:
+// A Bin recycles allocations of one type. Each is in one of three states:
 //
 //   - Armed: handed out with a finalizer, and listed in loans.
 //   - Idle: returned by its finalizer, and listed in idle. Nothing else points to
 //     it, so the next collection frees it.
 //   - Ordinary memory, which the bin has forgotten.
-type bin[T any] struct {
+type Bin[T any] struct {
 	ledger    *ledger
 	size      int      // what each allocation costs the budget
 	finalizer func(*T) // b.receive, bound once
@@ -31,15 +31,39 @@ type bin[T any] struct {
 	loans    [loanTerm][]weak.Pointer[T] // by age; an entry is cleared when its loan ends
 }
 
-func newBin[T any](l *ledger, size int) *bin[T] {
-	b := &bin[T]{ledger: l, size: size}
+func newBin[T any](l *ledger, size int) *Bin[T] {
+	b := &Bin[T]{ledger: l, size: size}
 	b.finalizer = b.receive
 	l.bins = append(l.bins, b)
 	return b
 }
 
+// NewBin returns a pool of objects, which charges cost bytes of its budget for each.
+func NewBin[T any](budgetBytes, cost int) (*Bin[T], error) {
+	l, err := newLedger(budgetBytes, cost, 0)
+	if err != nil {
+		return nil, err
+	}
+	return newBin[T](l, cost), nil
+}
+
+// Get returns an object. It calls reset for one that is reused.
+func (b *Bin[T]) Get(reset func(*T)) *T {
+	if object := b.reuse(); object != nil {
+		reset(object)
+		return object
+	}
+	if b.ledger.miss(b.size) {
+		return b.allocate()
+	}
+	return new(T)
+}
+
+// Stats returns a consistent snapshot of b's ledger.
+func (b *Bin[T]) Stats() Stats { return b.ledger.snapshot() }
+
 // allocate returns a new armed T, for which the ledger has been charged.
-func (b *bin[T]) allocate() *T {
+func (b *Bin[T]) allocate() *T {
 	object := new(T)
 	ref := weak.Make(object)
 	b.ledger.mu.Lock()
@@ -49,13 +73,13 @@ func (b *bin[T]) allocate() *T {
 }
 
 // arm starts a loan. The caller holds ledger.mu.
-func (b *bin[T]) arm(object *T, ref weak.Pointer[T]) {
+func (b *Bin[T]) arm(object *T, ref weak.Pointer[T]) {
 	runtime.SetFinalizer(object, b.finalizer)
 	b.loans[0] = append(b.loans[0], ref)
 }
 
 // reuse returns a T as its last owner left it, or nil if none is idle.
-func (b *bin[T]) reuse() *T {
+func (b *Bin[T]) reuse() *T {
 	if !b.stocked.Load() {
 		return nil
 	}
@@ -82,7 +106,7 @@ func (b *bin[T]) reuse() *T {
 }
 
 // receive is the finalizer: nothing else points into object.
-func (b *bin[T]) receive(object *T) {
+func (b *Bin[T]) receive(object *T) {
 	ref := weak.Make(object) // the collector has cleared the loan's
 	l := b.ledger
 	l.mu.Lock()
@@ -93,7 +117,7 @@ func (b *bin[T]) receive(object *T) {
 }
 
 // setIdle replaces b.idle. The caller holds ledger.mu.
-func (b *bin[T]) setIdle(idle []weak.Pointer[T]) {
+func (b *Bin[T]) setIdle(idle []weak.Pointer[T]) {
 	b.ledger.count(0, (len(idle)-len(b.idle))*b.size)
 	b.idle = idle
 	b.stocked.Store(len(idle) > 0)
@@ -101,7 +125,7 @@ func (b *bin[T]) setIdle(idle []weak.Pointer[T]) {
 
 // expire runs after a collection. It takes off the budget the idle memory which
 // that has freed, and the loans that have reached their term.
-func (b *bin[T]) expire() {
+func (b *Bin[T]) expire() {
 	l := b.ledger
 	l.mu.Lock()
 	// The oldest die first. The search stops at the first survivor, because a
@@ -129,29 +153,3 @@ func (b *bin[T]) expire() {
 		}
 	}
 }
-
-// Objects is a pool of values of one type.
-type Objects[T any] struct{ bin *bin[T] }
-
-// NewObjects returns a pool that charges cost bytes of its budget for each object.
-func NewObjects[T any](budgetBytes, cost int) (*Objects[T], error) {
-	l, err := newLedger(budgetBytes, cost, 0)
-	if err != nil {
-		return nil, err
-	}
-	return &Objects[T]{newBin[T](l, cost)}, nil
-}
-
-// Get returns an object. A reused one is as its last owner left it.
-func (p *Objects[T]) Get() (object *T, reused bool) {
-	if object := p.bin.reuse(); object != nil {
-		return object, true
-	}
-	if p.bin.ledger.miss(p.bin.size) {
-		return p.bin.allocate(), false
-	}
-	return new(T), false
-}
-
-// Stats returns a consistent snapshot.
-func (p *Objects[T]) Stats() Stats { return p.bin.ledger.snapshot() }

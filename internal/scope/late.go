@@ -88,11 +88,12 @@ var (
 // decideFate gives a request, which is a pointer, the proposed fate unless it has one. It returns its fate.
 func decideFate(request any, proposed fate) fate {
 	result := decision{address.Weak(request), proposed}
-	fates.Edit(address.OfObject(request), func(earlier decision) decision {
-		if earlier.request == result.request {
-			result = earlier
+	fates.Edit(address.OfObject(request), func(earlier *decision) bool {
+		if earlier.request != result.request {
+			*earlier = result
 		}
-		return result
+		result = *earlier
+		return true
 	})
 	pruning.Schedule(pruneFates)
 	return result.fate

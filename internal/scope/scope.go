@@ -161,14 +161,14 @@ func (s *Scope) predates(ctx context.Context, transport Transport) bool {
 	return served && method != s.call.Name
 }
 
-// Alloc borrows n bytes from allocate, or makes them if s does not lend.
-func (s *Scope) Alloc(n int, allocate func(*block.Heap, int) block.Handle) []byte {
+// Alloc borrows n bytes, or makes them if s does not lend. Unless they are zeroed, they may show earlier ones.
+func (s *Scope) Alloc(n int, zeroed bool) []byte {
 	block.CheckSize(n)
 	// Small sizes gain nothing from the pool, but a watcher checks them all.
 	if s.absent() || n < minAlloc && s.heap.FullWatcher() == nil || !s.lends() {
 		return make([]byte, n)
 	}
-	handle := allocate(s.heap, n)
+	handle := s.heap.Allocate(n, zeroed)
 	data := handle.Bytes()
 	var memory block.List
 	memory.Add(handle, nil)

@@ -151,7 +151,7 @@ func TestScopeFromBeforeAServedCallLendsNothingLasting(t *testing.T) {
 		} else {
 			ctx = w.served(ctx)
 		}
-		From(ctx, transport).Alloc(size, (*block.Heap).Zeroed)
+		From(ctx, transport).Alloc(size, true)
 		if w.mayBorrowReply(ctx) || w.heap.Borrowed() != 0 {
 			t.Errorf("with a Call: %v: the handler borrowed from the middleware", withCall)
 		}
@@ -166,7 +166,7 @@ func TestScopeFromBeforeAServedCallLendsNothingLasting(t *testing.T) {
 func TestScopeInACallOfAServerWithoutScopes(t *testing.T) {
 	w := newWorld(t)
 	_, s := New(w.served(t.Context()), w, transport)
-	s.Alloc(size, (*block.Heap).Zeroed)
+	s.Alloc(size, true)
 	if w.heap.Borrowed() != 0 {
 		t.Error("the scope lent memory that Close would take from under the response")
 	}
@@ -216,7 +216,7 @@ func TestWrapAloneMakesACallWaitForItsResponse(t *testing.T) {
 func TestResponseThatComesAfterTheEndIsWithdrawn(t *testing.T) {
 	w := newWorld(t)
 	run := w.serve(true)
-	run.Scope().Alloc(size, (*block.Heap).Zeroed)
+	run.Scope().Alloc(size, true)
 	run.end(Recycled)
 	run.Call().End(Recycled)
 	response := new(received)
@@ -364,10 +364,10 @@ func TestLateRecvRecyclesNothing(t *testing.T) {
 func TestStreamsGoOnRecyclingAfterAnOverflow(t *testing.T) {
 	w := newWorld(t)
 	ctx, s := New(t.Context(), w, transport)
-	s.Alloc(maxBytes, (*block.Heap).Dirty)
+	s.Alloc(maxBytes, false)
 	stream := w.openStream(ctx)
 	m := w.receive(stream, size)
-	s.Alloc(size, (*block.Heap).Dirty)
+	s.Alloc(size, false)
 	s.Keep(m).Release()
 	w.receive(stream, size)
 	w.wantRecycled("after the next message", 1)
