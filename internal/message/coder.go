@@ -42,7 +42,7 @@ func New(heap *block.Heap, threshold int, bulk bool) *Coder {
 // recycles it. The type is nil if the arena is to hold many things. If a checker follows the arena,
 // it has the given room.
 func (c *Coder) NewArena(t *table.Type, size, room int) (*table.Arena, block.List) {
-	watched, isWatched := c.heap.Watched(table.WatchedSize(room))
+	watched, isWatched := c.heap.Watched(table.PoisonTarget + room)
 	if !isWatched {
 		arena := c.Arenas.Get(t, size)
 		return arena, c.heap.Track(arena, watched)

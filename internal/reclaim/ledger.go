@@ -30,11 +30,10 @@ type ledger struct {
 
 	// mu guards what follows, and the bins' lists. One lock is enough: setting a
 	// finalizer or allocating a large array takes a global one in the runtime.
-	mu        sync.Mutex
-	stats     Stats
-	share     int64 // what all the shared pools may use for now
-	allowance int   // the part of the budget that may be used for now
-	watching  bool  // whether afterCollection is due
+	mu       sync.Mutex
+	stats    Stats
+	share    int64 // the last result of currentShare, which all the shared pools have between them
+	watching bool  // whether afterCollection is due
 }
 
 // newLedger returns a ledger for allocations that cost at least smallest.
@@ -45,19 +44,17 @@ func newLedger(budget, smallest int, heapShare float64) (*ledger, error) {
 	if budget > 0 && budget < smallest {
 		return nil, fmt.Errorf("autopool: a budget of %d bytes has no room for one allocation of %d; 0 turns recycling off", budget, smallest)
 	}
-	l := &ledger{budget: budget, heapShare: heapShare}
-	l.follow(currentShare(heapShare))
-	return l, nil
+	return &ledger{budget: budget, heapShare: heapShare, share: currentShare(heapShare)}, nil
 }
 
 func (l *ledger) snapshot() Stats {
 	share := currentShare(l.heapShare)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.follow(share)
+	l.share = share
 	stats := l.stats
 	// What was handed out before the allowance shrank takes a collection or two to go.
-	stats.BudgetBytes = max(l.allowance, stats.ArmedBytes+stats.IdleBytes)
+	stats.BudgetBytes = max(l.allowance(), stats.ArmedBytes+stats.IdleBytes)
 	return stats
 }
 
@@ -75,7 +72,7 @@ func (l *ledger) count(armed, idle int) {
 
 // charge counts size more bytes as armed, if there is room. The caller holds mu.
 func (l *ledger) charge(size int) bool {
-	if size > l.allowance-l.stats.ArmedBytes-l.stats.IdleBytes {
+	if size > l.allowance()-l.stats.ArmedBytes-l.stats.IdleBytes {
 		return false
 	}
 	if l.shared && sharedBytes.Load()+int64(size) > l.share {
@@ -92,7 +89,7 @@ func (l *ledger) miss(size int) bool {
 	defer l.mu.Unlock()
 	l.stats.Misses++
 	if !l.watching {
-		l.follow(currentShare(l.heapShare))
+		l.share = currentShare(l.heapShare)
 		l.watch() // even if there is no room, since the allowance may grow
 	}
 	return l.charge(size)
@@ -117,7 +114,7 @@ func (l *ledger) afterCollection() {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.follow(share)
+	l.share = share
 	l.watching = false
 	if l.stats.ArmedBytes+l.stats.IdleBytes > 0 {
 		l.watch()
@@ -140,7 +137,5 @@ func currentShare(fraction float64) int64 {
 	return int64(max(share, 0))
 }
 
-// follow applies a result of currentShare. The caller holds mu.
-func (l *ledger) follow(share int64) {
-	l.share, l.allowance = share, int(min(share, int64(l.budget)))
-}
+// allowance returns the part of the budget that may be used for now. The caller holds mu.
+func (l *ledger) allowance() int { return int(min(l.share, int64(l.budget))) }

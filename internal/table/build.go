@@ -33,21 +33,21 @@ func (t *Type) Clone(m proto.Message, a *Arena) (_ proto.Message, ordinary int) 
 		return nil, 0
 	}
 	c := cloner{arena: a}
-	base := c.message(t.table, t.shape, addressOf(m), 0)
+	base := c.message(t, addressOf(m), 0)
 	if base == nil {
 		return nil, 0
 	}
-	return t.table.messageAt(base), c.ordinary
+	return t.messageAt(base), c.ordinary
 }
 
 // message returns a copy of the struct at src, or nil if it gives up. As in proto.Clone, the copy
 // of a nil message is an empty one.
-func (c *cloner) message(t *Table, s *shape, src unsafe.Pointer, depth int) unsafe.Pointer {
+func (c *cloner) message(t *Type, src unsafe.Pointer, depth int) unsafe.Pointer {
 	if src != nil && !t.plain && t.hasExtensions(src) {
 		c.ordinary += int(t.size) + proto.Size(t.messageAt(src))
 		return addressOf(proto.Clone(t.messageAt(src)))
 	}
-	dst := c.arena.take(s, t.size)
+	dst := c.arena.take(t.shape, t.size)
 	if src == nil {
 		return dst
 	}
@@ -81,7 +81,7 @@ func (c *cloner) message(t *Table, s *shape, src unsafe.Pointer, depth int) unsa
 		case writeInt64, writeFixed64:
 			*(*uint64)(to) = *(*uint64)(from)
 		case writeMessage:
-			*(*unsafe.Pointer)(to) = c.message(f.message, f.messageShape, *(*unsafe.Pointer)(from), depth+1)
+			*(*unsafe.Pointer)(to) = c.message(f.message, *(*unsafe.Pointer)(from), depth+1)
 			if *(*unsafe.Pointer)(to) == nil {
 				return nil
 			}
@@ -126,7 +126,7 @@ func (c *cloner) values(f *field, to, from unsafe.Pointer, n, depth int) bool {
 	case messageKind, groupKind:
 		copies := unsafe.Slice((*unsafe.Pointer)(to), n)
 		for i, original := range unsafe.Slice((*unsafe.Pointer)(from), n) {
-			copies[i] = c.message(f.message, f.messageShape, original, depth+1)
+			copies[i] = c.message(f.message, original, depth+1)
 			if copies[i] == nil {
 				return false
 			}

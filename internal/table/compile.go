@@ -14,25 +14,26 @@ import (
 
 var errLayout = errors.New("the struct is not laid out as expected")
 
-// compile returns the Table of a pointer type. The caller holds tablesLock.
-func compile(pointer reflect.Type) (t *Table) {
+// compile returns the Type of a pointer type. The caller holds tablesLock.
+func compile(pointer reflect.Type) (t *Type) {
 	if known := tables[pointer]; known != nil {
 		return known
 	}
 	// It is listed before it is complete, since types refer to themselves.
-	t = &Table{goType: pointer.Elem()}
+	t = &Type{goType: pointer.Elem()}
 	t.nilMessage, _ = reflect.Zero(pointer).Interface().(proto.Message)
 	tables[pointer] = t
 	defer func() {
 		// Failed checks panic, as reflection itself may on an odd type.
 		if recover() != nil {
-			*t = Table{goType: t.goType, nilMessage: t.nilMessage, inner: t.inner, generated: t.generated, unsupported: true}
+			t.fields, t.plain, t.unsupported = nil, false, true
 		}
 	}()
 	c := compiler{table: t, empty: newGenerated(pointer)}
 	check(c.empty != nil)
 	c.findInnerTypes()
-	t.generated = true
+	t.source.Name = string(c.empty.Descriptor().FullName())
+	t.url = urlPrefix + t.source.Name
 	c.findHiddenFields()
 	c.addFields()
 	return t
@@ -44,9 +45,9 @@ func check(ok bool) {
 	}
 }
 
-// A compiler fills in one Table.
+// A compiler fills in one Type.
 type compiler struct {
-	table *Table
+	table *Type
 	empty protoreflect.Message
 	// presence is the index of the opaque API's array of presence bits, or 0.
 	presence int

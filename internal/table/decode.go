@@ -20,7 +20,7 @@ const giveUp = -1
 // sub-message is a prefix of b, so that one index serves them all.
 //
 // It is one long function because it is the inner loop, where a call costs as much as a field.
-func (d *decoder) fields(t *Table, base unsafe.Pointer, b []byte, i, depth int) (next int) {
+func (d *decoder) fields(t *Type, base unsafe.Pointer, b []byte, i, depth int) (next int) {
 	if depth >= maxDepth {
 		return giveUp
 	}
@@ -253,7 +253,7 @@ func (d *decoder) roomForBytes(n int) []byte {
 }
 
 // otherFields is fields for the run at b[i:] that t has no entries for.
-func (d *decoder) otherFields(t *Table, base unsafe.Pointer, b []byte, i, depth int) (next int) {
+func (d *decoder) otherFields(t *Type, base unsafe.Pointer, b []byte, i, depth int) (next int) {
 	start := i
 	keeps := !t.needsLibrary && !d.DiscardUnknown && t.goType != nil // a map's entry drops them
 	for i < len(b) {
@@ -282,7 +282,7 @@ func (d *decoder) otherFields(t *Table, base unsafe.Pointer, b []byte, i, depth 
 }
 
 // mergeByLibrary decodes fields that may be groups or extensions into the struct at base.
-func (d *decoder) mergeByLibrary(t *Table, base unsafe.Pointer, b []byte, depth int) bool {
+func (d *decoder) mergeByLibrary(t *Type, base unsafe.Pointer, b []byte, depth int) bool {
 	// The library does not say what it allocates. A map of extensions takes about perRun, and OTLP's many
 	// small messages usualPerByte. The guard must allow for empty ones, which have two bytes and a whole struct.
 	const perRun, usualPerByte, mostPerByte = 512, 8, 128

@@ -74,7 +74,7 @@ func Decode[P Piece](t *Type, pieces []P, m proto.Message, options *DecodeOption
 	if len(pieces) == 1 {
 		data := pieces[0].ReadOnlyData()
 		d.begin(len(data), options)
-		ok = d.fields(t.table, base, data, 0, 0) == len(data)
+		ok = d.fields(t, base, data, 0, 0) == len(data)
 	} else {
 		r := &d.reader
 		for _, piece := range pieces {
@@ -83,7 +83,7 @@ func Decode[P Piece](t *Type, pieces []P, m proto.Message, options *DecodeOption
 			}
 		}
 		d.begin(r.left, options)
-		ok = d.acrossPieces(t.table, base, r.left, 0)
+		ok = d.acrossPieces(t, base, r.left, 0)
 		*r = reader{pieces: emptied(r.pieces)}
 	}
 	ordinary, mayLack := d.ordinary+d.inLeaves, d.mayLack

@@ -32,12 +32,12 @@ var encoders = sync.Pool{New: func() any { return new(Encoder) }}
 // it. M is of type t, and is only read.
 func (t *Type) Encode(m proto.Message, pool Pool, options EncodeOptions) *Encoder {
 	base := addressOf(m)
-	if base == nil || t.table.unsupported {
+	if base == nil || t.unsupported {
 		return nil
 	}
 	e := encoders.Get().(*Encoder)
 	e.options = options
-	at := e.fields(t.table, base, e.begin(pool, int(t.scratchSize.Load())), 0)
+	at := e.fields(t, base, e.begin(pool, int(t.scratchSize.Load())), 0)
 	if at == giveUp {
 		e.endRun(e.runEnd, true)
 		e.Release()
@@ -70,7 +70,7 @@ func (e *Encoder) Release() {
 //
 // It reads each pointer and slice header once. So if another goroutine changes the message,
 // which is the program's fault, the result is still some valid encoding.
-func (e *Encoder) fields(t *Table, base unsafe.Pointer, at, depth int) int {
+func (e *Encoder) fields(t *Type, base unsafe.Pointer, at, depth int) int {
 	if !t.plain || base == nil || depth >= maxDepth || len(*(*[]byte)(unsafe.Add(base, t.unknownOffset))) > 0 {
 		var done bool
 		at, done = e.beforeUnusualFields(t, base, at, depth)
@@ -183,7 +183,7 @@ const shortField = 128
 
 // beforeUnusualFields deals with what most messages lack: unknown fields, required fields and
 // extensions. Base may be nil. It reports whether that leaves nothing to write.
-func (e *Encoder) beforeUnusualFields(t *Table, base unsafe.Pointer, at, depth int) (_ int, done bool) {
+func (e *Encoder) beforeUnusualFields(t *Type, base unsafe.Pointer, at, depth int) (_ int, done bool) {
 	needsRequired := t.hasRequired && !e.options.AllowPartial
 	switch {
 	case depth >= maxDepth || base == nil && (needsRequired || t.unsupported):
@@ -215,7 +215,7 @@ func (e *Encoder) byLibrary(m proto.Message, at int) int {
 	return e.contents(encoded, at)
 }
 
-func (t *Table) hasExtensions(base unsafe.Pointer) bool {
+func (t *Type) hasExtensions(base unsafe.Pointer) bool {
 	if t.extensionsOffset == 0 || *(*unsafe.Pointer)(unsafe.Add(base, t.extensionsOffset)) == nil {
 		return false
 	}

@@ -28,12 +28,12 @@ var valueOffsets = map[kind]uintptr{
 	bytesKind: unsafe.Offsetof(entry{}.valueBytes), messageKind: unsafe.Offsetof(entry{}.valueMessage),
 }
 
-// describeMap returns the Table of a map's entries.
+// describeMap returns the Type of a map's entries.
 //
 // Reflection takes twice as long as the compiler's code. So a map that has strings for keys, and
 // values with pointers, is handled as a map of their layout, which is all that the runtime goes by.
 // That is returned too, and is otherLayout for any other map.
-func describeMap(fd protoreflect.FieldDescriptor, goType reflect.Type) (_ *Table, values layout) {
+func describeMap(fd protoreflect.FieldDescriptor, goType reflect.Type) (_ *Type, values layout) {
 	key, value := describeValue(fd.MapKey(), goType.Key()), describeValue(fd.MapValue(), goType.Elem())
 	check(value.kind != groupKind)
 	check(fd.MapValue().Enum() == nil || fd.MapValue().Enum().Values().Get(0).Number() == 0)
@@ -44,7 +44,7 @@ func describeMap(fd protoreflect.FieldDescriptor, goType reflect.Type) (_ *Table
 	if value.kind.isNumber() {
 		value.offset, values = unsafe.Offsetof(entry{}.valueNumber), otherLayout
 	}
-	return &Table{fields: []field{key, value}, inner: []*Table{value.message}, generated: true}, values
+	return &Type{fields: []field{key, value}, inner: []*Type{value.message}}, values
 }
 
 // makeMap creates the map f, which is at p, with room for so many entries.

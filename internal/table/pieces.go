@@ -87,7 +87,7 @@ func (r *reader) head(limit int) (tag uint64, size, length int, ok bool) {
 }
 
 // acrossPieces merges the next size bytes into the struct at base.
-func (d *decoder) acrossPieces(t *Table, base unsafe.Pointer, size, depth int) bool {
+func (d *decoder) acrossPieces(t *Type, base unsafe.Pointer, size, depth int) bool {
 	r := &d.reader
 	d.mayLack = d.mayLack || t.hasRequired
 	for floor := r.left - size; r.left > floor; {
@@ -107,7 +107,7 @@ func (d *decoder) acrossPieces(t *Table, base unsafe.Pointer, size, depth int) b
 }
 
 // crossingField decodes a field that does not end in the current piece, but must within limit bytes.
-func (d *decoder) crossingField(t *Table, base unsafe.Pointer, limit, depth int) bool {
+func (d *decoder) crossingField(t *Type, base unsafe.Pointer, limit, depth int) bool {
 	r := &d.reader
 	tag, headSize, length, ok := r.head(limit)
 	if !ok {

@@ -5,21 +5,12 @@ import (
 	"slices"
 )
 
-// decoding is the part of a Table that only decoding and cloning need. Most types are only ever
-// encoded, so it is added at first need.
-type decoding struct {
-	// byTag has the fields whose tags are below maxListedTag, and farTags has the others.
-	byTag   []*field
-	farTags map[uint64]*field
-	flat    bool // as Type.IsFlat says
-}
-
 // maxListedTag is the first tag of field 128. Few messages have numbers beyond that.
 const maxListedTag = 128 << 3
 
 // reached returns t and all the tables inside it, at any depth. The caller holds tablesLock.
-func (t *Table) reached() []*Table {
-	all, seen := []*Table{t}, map[*Table]bool{t: true, nil: true}
+func (t *Type) reached() []*Type {
+	all, seen := []*Type{t}, map[*Type]bool{t: true, nil: true}
 	for i := 0; i < len(all); i++ {
 		for _, inner := range all[i].inner {
 			if !seen[inner] {
@@ -30,25 +21,28 @@ func (t *Table) reached() []*Table {
 	return all
 }
 
-// prepare readies t and the tables inside it for decoding. It reports false if only the library
-// can decode one of them.
-func (t *Table) prepare() bool {
-	tablesLock.Lock()
-	defer tablesLock.Unlock()
-	all := t.reached()
-	if slices.ContainsFunc(all, func(t *Table) bool { return t.unsupported }) {
-		return false
-	}
-	for _, inner := range all {
-		if inner.byTag == nil {
-			inner.index()
+// Decodes reports whether Decode can take messages of type t. That needs the tables of all the types
+// inside it, which it readies.
+func (t *Type) Decodes() bool {
+	t.prepareOnce.Do(func() {
+		tablesLock.Lock()
+		defer tablesLock.Unlock()
+		all := t.reached()
+		t.decodes = !slices.ContainsFunc(all, func(t *Type) bool { return t.unsupported })
+		for _, inner := range all {
+			if t.decodes && inner.byTag == nil {
+				inner.index()
+			}
 		}
-	}
-	return true
+	})
+	return t.decodes
 }
 
+// IsFlat reports whether a type that Decodes has only single numbers, strings and bytes.
+func (t *Type) IsFlat() bool { return t.flat }
+
 // allFields yields each field, with each oneof's members in its place.
-func (t *Table) allFields(yield func(*field) bool) {
+func (t *Type) allFields(yield func(*field) bool) {
 	for i := range t.fields {
 		members := t.fields[i].members
 		if members == nil {
@@ -62,16 +56,19 @@ func (t *Table) allFields(yield func(*field) bool) {
 	}
 }
 
-// index fills in t.decoding.
-func (t *Table) index() {
+// index adds what decoding and cloning need.
+func (t *Type) index() {
 	t.byTag, t.farTags = []*field{}, make(map[uint64]*field)
 	t.flat = true
+	if t.goType != nil {
+		t.shape = shapeOf(t.goType)
+	}
 	for f := range t.allFields {
 		t.flat = t.flat && f.place == inStruct && f.kind <= bytesKind
 		if f.place != inStruct || f.kind == packedKind {
 			f.shape = shapeOf(f.stored)
 		}
-		if f.kind == messageKind || f.kind == groupKind {
+		if f.kind == messageKind {
 			f.messageShape = shapeOf(f.message.goType)
 		}
 		if f.place == inListBehindPointer {
@@ -90,7 +87,7 @@ func (t *Table) index() {
 	}
 }
 
-func (t *Table) addTag(f field) {
+func (t *Type) addTag(f field) {
 	if f.tag >= maxListedTag {
 		t.farTags[f.tag] = &f
 		return
@@ -100,7 +97,7 @@ func (t *Table) addTag(f field) {
 }
 
 // find returns the field of a tag, or nil.
-func (t *Table) find(tag uint64) *field {
+func (t *Type) find(tag uint64) *field {
 	if tag < uint64(len(t.byTag)) {
 		return t.byTag[tag]
 	}

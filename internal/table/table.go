@@ -19,9 +19,12 @@ package table
 import (
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"google.golang.org/protobuf/proto"
+
+	"github.com/rebuf/rebuf/internal/guard"
 )
 
 // A kind is how one value is encoded, and what Go type holds it.
@@ -71,7 +74,7 @@ type field struct {
 	direct  bool
 	offset  uintptr
 	tag     uint64
-	message *Table         // of a message, a group, or a map's entry
+	message *Type          // of a message, a group, or a map's entry
 	wrapper unsafe.Pointer // the interface's type word, for a member of a oneof
 	members []field        // of a oneof
 
@@ -97,31 +100,43 @@ func (f *field) isList() bool {
 	return f.place == inList || f.place == inListBehindPointer || f.kind == packedKind
 }
 
-// A Table describes one generated struct, or the entries of one map. It is constant, but
-// for what index adds before any decoding.
-type Table struct {
+// A Type is the table of one generated struct, or of the entries of one map. It lasts as long as the
+// program, and is safe for concurrent use.
+type Type struct {
 	// fields are in the reverse of the order of their encoding. Those of an entry are its key and its value.
 	fields []field
-	inner  []*Table     // of the messages and entries that its fields hold; some may be nil
-	goType reflect.Type // the struct; nil for a map's entry
-	size   uintptr
-	// nilMessage is a nil pointer to the struct.
-	nilMessage proto.Message
+	// byTag has the fields whose tags are below maxListedTag, and farTags has the others. Most types are
+	// only ever encoded, so index adds these, with shape and flat, at first need.
+	byTag   []*field
+	farTags map[uint64]*field
+	shape   *shape // of the struct itself
+	flat    bool   // as IsFlat says
 
-	unknownOffset    uintptr
-	extensionsOffset uintptr // 0 if there is no extension range
-	extensionsType   reflect.Type
-	// generated means that protoc-gen-go made the type, whatever made those inside it.
-	generated bool
-	// unsupported means that only the library can handle the type. What follows is then unset.
+	// unsupported means that only the library can handle the type. It then has no fields.
 	unsupported bool
 	hasRequired bool
 	// plain means that the type is supported, and has no required field or extension range.
 	plain bool
 	// needsLibrary means that a field which has no entry may be a group or an extension.
-	needsLibrary bool
+	needsLibrary     bool
+	unknownOffset    uintptr
+	extensionsOffset uintptr // 0 if there is no extension range
+	extensionsType   reflect.Type
 
-	decoding
+	goType     reflect.Type // the struct; nil for a map's entry
+	size       uintptr
+	nilMessage proto.Message // a nil pointer to the struct
+	inner      []*Type       // of the messages and entries that its fields hold; some may be nil
+	// url is as in an Any. It is empty if protoc-gen-go did not make the struct, and so is foreign.
+	url string
+
+	// The rest is for messages that are decoded or encoded whole, and not as part of another.
+	prepareOnce sync.Once
+	decodes     bool // set by prepareOnce
+	decoders    sync.Pool
+	source      guard.Source
+	// scratchSize is about how much scratch space its last large encoding took.
+	scratchSize atomic.Int64
 }
 
 // These mirror the runtime's layout of slices and interfaces. A pointer in them is always
@@ -135,9 +150,9 @@ type (
 )
 
 var (
-	// tables has the Table of each pointer type, for the life of the process.
-	tables = make(map[reflect.Type]*Table)
-	// tablesLock guards tables, and is held while any Table changes.
+	// tables has the Type of each pointer type, for the life of the process.
+	tables = make(map[reflect.Type]*Type)
+	// tablesLock guards tables, and is held while any Type changes.
 	tablesLock sync.Mutex
 )
 
@@ -145,7 +160,7 @@ var (
 func addressOf(m proto.Message) unsafe.Pointer { return (*interfaceHeader)(unsafe.Pointer(&m)).data }
 
 // messageAt returns the struct at p as a message.
-func (t *Table) messageAt(p unsafe.Pointer) proto.Message {
+func (t *Type) messageAt(p unsafe.Pointer) proto.Message {
 	m := t.nilMessage
 	(*interfaceHeader)(unsafe.Pointer(&m)).data = p
 	return m

@@ -12,36 +12,16 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rebuf/rebuf/internal/address"
-	"github.com/rebuf/rebuf/internal/guard"
 )
-
-// A Type is a Go type that is protobuf-go's own throughout: protoc-gen-go generated it and every
-// type inside it, or it is dynamicpb's. Any other type is foreign. Its methods may keep their
-// input, or give bytes a meaning, so rebuf leaves it alone.
-//
-// A Type lasts as long as the program, and is safe for concurrent use.
-type Type struct {
-	name  protoreflect.FullName
-	url   string // as in an Any
-	table *Table
-
-	prepareOnce sync.Once
-	// These two are set by prepareOnce.
-	decodes bool
-	shape   *shape
-
-	decoders sync.Pool
-	source   guard.Source
-	// scratchSize is about how much scratch space its last large encoding took.
-	scratchSize atomic.Int64
-}
 
 var (
 	types       typeCache[*Type] // nil for a foreign type
-	dynamicType = &Type{table: &Table{unsupported: true}}
+	dynamicType = &Type{unsupported: true}
 )
 
-// Of returns the Type of v, or nil if that is foreign.
+// Of returns the Type of v if that is protobuf-go's own throughout: protoc-gen-go generated it and every
+// type inside it, or it is dynamicpb's. Any other type is foreign, and Of returns nil. Its methods may keep
+// their input, or give bytes a meaning, so rebuf leaves it alone.
 func Of(v any) *Type {
 	if m, isDynamic := v.(*dynamicpb.Message); isDynamic || v == nil {
 		if m == nil || m.Descriptor() == nil {
@@ -58,14 +38,12 @@ func newType(pointer reflect.Type) *Type {
 	}
 	tablesLock.Lock()
 	defer tablesLock.Unlock()
-	table := compile(pointer)
+	t := compile(pointer)
 	// If reflection has panicked on a type, the library may still cope with the messages that the
 	// program really has, so the type is foreign.
-	if slices.ContainsFunc(table.reached(), func(t *Table) bool { return !t.generated }) {
+	if slices.ContainsFunc(t.reached(), func(t *Type) bool { return t.unsupported && t.url == "" }) {
 		return nil
 	}
-	t := &Type{name: newGenerated(pointer).Descriptor().FullName(), table: table}
-	t.source.Name, t.url = string(t.name), urlPrefix+string(t.name)
 	return t
 }
 
@@ -74,7 +52,7 @@ func (t *Type) NameOf(m proto.Message) protoreflect.FullName {
 	if t == dynamicType {
 		return m.ProtoReflect().Descriptor().FullName()
 	}
-	return t.name
+	return protoreflect.FullName(t.source.Name)
 }
 
 const urlPrefix = "type.googleapis.com/"
@@ -85,20 +63,6 @@ func (t *Type) URLOf(m proto.Message) string {
 		return urlPrefix + string(t.NameOf(m))
 	}
 	return t.url
-}
-
-// IsFlat reports whether a type that Decodes has only single numbers, strings and bytes.
-func (t *Type) IsFlat() bool { return t.table.flat }
-
-// Decodes reports whether Decode can take messages of type t.
-func (t *Type) Decodes() bool {
-	t.prepareOnce.Do(func() {
-		t.decodes = t.table.prepare()
-		if t.decodes {
-			t.shape = shapeOf(t.table.goType)
-		}
-	})
-	return t.decodes
 }
 
 var (

@@ -32,7 +32,7 @@ type Part struct {
 // something that only the library can read.
 func (t *Type) EachPart(m proto.Message, visit func(Part) (more bool)) (complete bool) {
 	v := visitor{visit: visit}
-	return v.message(t.table, addressOf(m), 0) && !v.skipped
+	return v.message(t, addressOf(m), 0) && !v.skipped
 }
 
 // A visitor's methods report whether to go on.
@@ -45,7 +45,7 @@ func (v *visitor) part(f *field, start unsafe.Pointer, size uintptr, kind PartKi
 	return size == 0 || start != nil && v.visit(Part{unsafe.Slice((*byte)(start), size), kind, uintptr(unsafe.Pointer(f))})
 }
 
-func (v *visitor) message(t *Table, base unsafe.Pointer, depth int) bool {
+func (v *visitor) message(t *Type, base unsafe.Pointer, depth int) bool {
 	if base == nil || t.unsupported || depth >= maxDepth {
 		v.skipped = v.skipped || base != nil
 		return true

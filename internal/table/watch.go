@@ -15,26 +15,23 @@ import (
 // And to catch a late use, expired values can be made to point there too.
 type watch struct {
 	memory  []byte
-	used    int // of memory, after the poisonTarget
+	used    int // of memory, after the PoisonTarget
 	poisons bool
 	// sum is that of the poisoned values, or 0 until there are any.
 	sum atomic.Uint64
 }
 
 const (
-	// poisonTarget is room at the start of watched memory for a poisoned pointer's struct.
-	poisonTarget = 4 << 10
+	// PoisonTarget is room at the start of watched memory for a poisoned pointer's struct.
+	PoisonTarget = 4 << 10
 	poisonByte   = 0xDB
 )
-
-// WatchedSize returns how much memory Watched needs to have the given room.
-func WatchedSize(room int) int { return poisonTarget + room }
 
 // RoomFor returns how much watched memory a message may take, given the size of its encoding. Numbers
 // take up to eight times their encoding, and any beyond this go unwatched.
 func RoomFor(size int) int { return size + min(8*min(size, 1<<20), size+64<<10) }
 
-// Watched returns an arena that uses memory, which is zeroed and of a WatchedSize.
+// Watched returns an arena that uses memory, which is zeroed, and has PoisonTarget bytes beside its room.
 // If poison is set, Recycle ruins what is in it, so that using that touches memory.
 func Watched(memory []byte, poison bool) *Arena {
 	a := newArena(nil)
@@ -48,10 +45,10 @@ func (w *watch) take(n uintptr) unsafe.Pointer {
 		return nil
 	}
 	w.used += int(n)
-	return unsafe.Pointer(&w.memory[poisonTarget+w.used-int(n)])
+	return unsafe.Pointer(&w.memory[PoisonTarget+w.used-int(n)])
 }
 
-func (w *watch) room() int { return len(w.memory) - poisonTarget - w.used }
+func (w *watch) room() int { return len(w.memory) - PoisonTarget - w.used }
 
 func (w *watch) target() unsafe.Pointer { return unsafe.Pointer(&w.memory[0]) }
 
