@@ -84,7 +84,8 @@ func (s server) lend(next connect.ServerFunc) connect.ServerFunc {
 			return next(ctx, spec, stream)
 		}
 		scoped.receiver = scoped.run.NewReceiver(shapeOf(spec, streamsRequests(spec)))
-		return scoped.run.Handle(func() error { return next(scoped.run.Context(), spec, scoped) })
+		_, err := scoped.run.Handle(func() error { return next(scoped.run.Context(), spec, scoped) })
+		return err
 	}
 }
 

@@ -104,16 +104,19 @@ func CountSend(v any, method *scope.Method, send func(any) error) error {
 
 func withdraw(v any) { outgoing.Remove(address.OfObject(v)) }
 
-// Respond returns the response to pass on in place of m, which a handler of method has returned, and
-// has call told of its encoding.
-func Respond(call *scope.Call, method *scope.Method, m proto.Message) proto.Message {
+// Respond returns the response to pass on in place of m, which a handler of method has returned. If call's
+// memory waits for that, it is told of its encoding.
+func Respond(call *scope.Call, waits bool, method *scope.Method, m proto.Message) proto.Message {
 	switch {
 	case address.OfObject(m) == 0: // a copy would not be nil, and no codec can find memory in it
 		call.Respond(m, nil)
 		call.Encoding(0)
-	case !call.IsResponse(m): // or else an interceptor of ours further in has seen to it
+	case call.IsResponse(m): // an interceptor of ours further in has seen to it
+	case waits:
 		m = parts.ShallowCopy(m) // other calls may be returning the same one
 		outgoing.Insert(address.OfObject(m), Sending{Method: method, SharesWraps: true, call: call})
+		call.Respond(m, withdraw)
+	case outgoing.Insert(address.OfObject(m), Sending{Method: method}): // only to be counted
 		call.Respond(m, withdraw)
 	}
 	return m

@@ -68,18 +68,23 @@ var optionType = reflect.TypeFor[grpc.CallOption]()
 // unwrap returns the option of gRPC's behind opt, or nil if it cannot read that. Only gRPC can
 // implement a CallOption, so every other one is a pointer to one of those, or embeds it.
 func unwrap(opt grpc.CallOption) (inner grpc.CallOption) {
-	v := reflect.ValueOf(opt)
-	for v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface || v.Kind() == reflect.Struct && v.Type().PkgPath() != optionType.PkgPath() {
-		if v.Kind() == reflect.Struct {
-			v = embeddedOption(v)
-		} else {
+	for v := reflect.ValueOf(opt); ; {
+		switch {
+		case v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface:
 			v = v.Elem()
+		case v.Kind() != reflect.Struct: // nil, or an embedding that is ambiguous
+			return nil
+		case v.Type().PkgPath() != optionType.PkgPath():
+			v = embeddedOption(v)
+		case v.CanInterface():
+			inner, _ = v.Interface().(grpc.CallOption)
+			return inner
+		case v.IsZero(): // an unexported field hides its value, but that of an EmptyCallOption is known
+			v = reflect.Zero(v.Type())
+		default:
+			return nil
 		}
 	}
-	if v.IsValid() && v.CanInterface() {
-		inner, _ = v.Interface().(grpc.CallOption)
-	}
-	return inner
 }
 
 // embeddedOption returns the one CallOption that the struct v embeds, or else an invalid Value.

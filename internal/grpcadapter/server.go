@@ -39,12 +39,12 @@ func (s server) interceptUnary(
 	if !scoped {
 		return handler(ctx, req)
 	}
-	err := run.Handle(func() (err error) {
+	waits, err := run.Handle(func() (err error) {
 		resp, err = handler(run.Context(), req)
 		return err
 	})
 	if err == nil && table.Of(resp) != nil {
-		resp = core.Respond(run.Call(), m, resp.(proto.Message))
+		resp = core.Respond(run.Call(), waits, m, resp.(proto.Message))
 	}
 	return resp, err
 }
@@ -70,7 +70,8 @@ func (s server) interceptStream(
 	}
 	stream.ctx, stream.sender.scope, stream.sender.method = run.Context(), run.Scope(), m
 	stream.receiver = run.NewReceiver(scope.StreamShape(info.IsClientStream))
-	return run.Handle(func() error { return handler(srv, stream) })
+	_, err := run.Handle(func() error { return handler(srv, stream) })
+	return err
 }
 
 // A serverStream is any served stream. One that is not scoped may still send borrowed memory.

@@ -75,6 +75,9 @@ func (l *layout) copyFields(dst, src reflect.Value) {
 		}
 	}
 	for _, f := range l.fields {
-		settable(dst.Field(f.index)).Set(settable(src.Field(f.index)))
+		// Unexported fields are slow to set. Reflection takes a float of -0 for zero, but protobuf sends it.
+		if value := src.Field(f.index); value.CanSet() || value.CanFloat() || !value.IsZero() {
+			settable(dst.Field(f.index)).Set(settable(value))
+		}
 	}
 }

@@ -76,7 +76,7 @@ func (h *holdings) grew(l *lot, taken, ordinary int) {
 
 // Make returns n zero values that s lends, or nil if it does not.
 func Make[T any](s *Scope, n int) []T {
-	size := int(reflect.TypeFor[T]().Size())
+	size := table.SizeOf[T]()
 	if n <= 0 || size == 0 || n > maxBytes/size {
 		return nil
 	}

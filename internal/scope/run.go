@@ -52,14 +52,14 @@ func (r *Run) Scope() *Scope { return &r.own.scope }
 // Call returns the Call that r is part of.
 func (r *Run) Call() *Call { return r.own.scope.call }
 
-// Handle runs the handler, and ends r however that ends. If a unary call then holds memory,
-// Call.Respond must follow, or the memory is abandoned.
-func (r *Run) Handle(handler func() error) error {
+// Handle runs the handler, and ends r however that ends. It reports whether a unary call holds memory
+// that must wait for the response. If so, Call.Respond must follow, or the memory is abandoned.
+func (r *Run) Handle(handler func() error) (waits bool, err error) {
 	outcome := Failed // if the handler panics
-	defer func() { r.end(outcome) }()
-	err := handler()
+	defer func() { waits = r.end(outcome) }()
+	err = handler()
 	outcome = Judge(r.Context(), err)
-	return err
+	return false, err
 }
 
 // Judge returns the outcome of a handler that had ctx, and has returned err. After an error
@@ -74,7 +74,7 @@ func Judge(ctx context.Context, err error) Outcome {
 	return Recycled
 }
 
-func (r *Run) end(outcome Outcome) {
+func (r *Run) end(outcome Outcome) (waits bool) {
 	c := r.Call()
 	c.held.mu.Lock()
 	defer c.held.mu.Unlock()
@@ -83,8 +83,10 @@ func (r *Run) end(outcome Outcome) {
 		c.fail(outcome)
 	}
 	c.held.stopped = c.held.stopped || c.running == 0
-	if c.running == 0 && !(c.Unary && c.held.holdsMemory()) {
+	waits = c.Unary && c.held.holdsMemory()
+	if c.running == 0 && !waits {
 		// Counting the call now, and not at End, shows it to whoever has its status.
 		c.held.settle(r.Scope().heap)
 	}
+	return waits
 }

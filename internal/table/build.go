@@ -15,7 +15,13 @@ var shapesByPointer typeCache[*shape]
 // Make returns n zero values in a. N and the size of T are positive.
 func Make[T any](a *Arena, n int) []T {
 	s := shapesByPointer.get((*T)(nil), func(pointer reflect.Type) *shape { return shapeOf(pointer.Elem()) })
-	return unsafe.Slice((*T)(a.take(s, uintptr(n)*reflect.TypeFor[T]().Size())), n)
+	return unsafe.Slice((*T)(a.take(s, uintptr(n*SizeOf[T]()))), n)
+}
+
+// SizeOf returns the size of a T, and is quicker than reflection.
+func SizeOf[T any]() int {
+	var values []T
+	return int(unsafe.Sizeof(values[0]))
 }
 
 // A cloner copies one message into an arena.
