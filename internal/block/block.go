@@ -53,9 +53,10 @@ type record struct {
 }
 
 var blocks = sync.Pool{New: func() any {
-	b := &block{record: new(record)}
-	b.entry.Owner = weak.Make(b)
-	address.AddCleanup(b, b.record.blockCollected)
+	r := new(record)
+	b := &block{record: r}
+	r.entry.Owner = weak.Make(b)
+	address.AddCleanup(b, r.blockCollected)
 	return b
 }}
 

@@ -57,9 +57,6 @@ func (r *retries) mayKeep(size int) bool {
 	return r != nil && !r.committed.Load() && (r.compressed || size <= r.room-messageHeader)
 }
 
-// needsCopy reports whether a Wrap in a message that gRPC keeps must be replaced, and not just be copied by the codec.
-func (r *retries) needsCopy() bool { return r.shape == manyRequests }
-
 // beforeSend returns what to send for v. Only a collection can show that a compressed stream has
 // filled its retry buffer, by freeing a message that gRPC kept.
 func (r *retries) beforeSend(v any) any {

@@ -139,7 +139,8 @@ func (s *sender) prepareWraps(v any, likelyOurs bool) (_ any, sharesWraps bool) 
 	})
 	// A count that is not exact may be too high, and so cannot show that the retry buffer will be full.
 	kept := s.retries.mayKeep(wrapped) || coverage != parts.Exact && s.retries.mayRead() && s.retries.mayKeep(0)
-	if wrapped > 0 && (!ours || grpc.EnableTracing || kept && s.retries.needsCopy()) {
+	// A retry of a stream shows the message itself again, so a copy by the codec is not enough.
+	if wrapped > 0 && (!ours || grpc.EnableTracing || kept && s.retries.shape == manyRequests) {
 		return parts.Detach(v, block.Wrapped), false
 	}
 	return v, !kept
