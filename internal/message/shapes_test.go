@@ -363,3 +363,17 @@ func TestLargeListingTakesAboutItsSize(t *testing.T) {
 		t.Errorf("encoding %d bytes allocated %d, and gave %d (%v)", size, allocated, pieces.Len(), err)
 	}
 }
+
+// Most of a long encoding is sent from the encoder's own buffers, which must then stay out of the pool.
+func TestLongEncodingOutlastsItsEncoder(t *testing.T) {
+	r, m := newRig(), new(testpb.Proto3)
+	for id := range 2000 {
+		m.List = append(m.List, testutil.Pattern(id, 500))
+	}
+	pieces, err := r.Marshal(m)
+	defer pieces.Free()
+	testutil.Churn(r.pool)
+	if want, _ := proto.Marshal(m); err != nil || len(pieces) < 3 || !bytes.Equal(pieces.Materialize(), want) {
+		t.Errorf("%d pieces (%v) differ from the library's encoding", len(pieces), err)
+	}
+}

@@ -428,3 +428,26 @@ func TestReplyUnderADerivedDeadlineIsNotBorrowed(t *testing.T) {
 		t.Error("want only the handler's own context to borrow")
 	}
 }
+
+// The oldest entry has the struct's latest memory, and is past the number that a Loan shares.
+func TestKeepOfAReusedStructCoversEveryEntry(t *testing.T) {
+	w := newWorld(t)
+	ctx, s := New(t.Context(), w, transport)
+	stream, reused := w.openStream(ctx), new(received)
+	receive := func(r *Receiver) {
+		_, memory := w.decode(size)
+		r.Await(reused)
+		r.Received(reused, memory)
+	}
+	w.receive(stream, 0)
+	for range maxSharing {
+		receive(w.call(ctx, Unary))
+	}
+	receive(stream)
+	loan := s.Keep(reused)
+	w.receive(stream, size)
+	s.Close()
+	w.wantRecycled("under the Loan", 0)
+	loan.Release()
+	w.wantRecycled("after the Loan", maxSharing)
+}
