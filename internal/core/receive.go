@@ -33,11 +33,11 @@ func (r *Recycler) Admit(ctx context.Context, s *scope.Scope, name string, shape
 
 // Receive runs recv, which has the transport fill v for a scoped call, and tells its Receiver how that went.
 func (r *Recycler) Receive(call *scope.Receiver, v any, recv func(any) error) error {
-	lending := message.LendNothing
-	if call.Await(v) {
-		lending = message.LendPayloads
-	}
-	if lending != message.LendNothing && call.Method.WholeMessages {
+	lending := message.LendPayloads
+	switch {
+	case !call.Await(v):
+		lending = message.LendNothing
+	case call.Method.WholeMessages:
 		lending = message.LendWhole
 	}
 	expected, succeeded := r.Expect(v, lending), false

@@ -77,8 +77,13 @@ func (e *Encoder) mapEntries(f *field, p unsafe.Pointer, at, depth int) int {
 		}
 		return at != giveUp
 	}
-	if e.options.Deterministic && !e.eachEntryBackward(f, p, current, write) ||
-		!e.options.Deterministic && !f.eachEntry(p, current, write) {
+	var ok bool
+	if e.options.Deterministic {
+		ok = e.eachEntryBackward(f, p, current, write)
+	} else {
+		ok = f.eachEntry(p, current, write)
+	}
+	if !ok {
 		return giveUp
 	}
 	return at
