@@ -1,0 +1,194 @@
+package rebuf_test
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/stats"
+
+	"github.com/rebuf/rebuf"
+	"github.com/rebuf/rebuf/internal/testutil"
+)
+
+// A sentHook is a stats handler that is given each message once gRPC has sent it.
+type sentHook struct {
+	inspector
+	sent func(*blob)
+}
+
+func (h sentHook) HandleRPC(_ context.Context, event stats.RPCStats) {
+	if out, ok := event.(*stats.OutPayload); ok {
+		h.sent(out.Payload.(*blob))
+	}
+}
+
+// A service may pool its own responses, and take each back at OutPayload.
+func TestFreshResponseIsNotReadOnceItHasBeenSent(t *testing.T) {
+	if !testutil.Race {
+		t.Skip("only the race detector sees the read")
+	}
+	g := newRig(t)
+	var nextOwner sync.WaitGroup
+	g.before = append(g.before, grpc.StatsHandler(sentHook{sent: func(b *blob) {
+		nextOwner.Go(func() { b.Data, b.Parts = nil, nil })
+	}}))
+	g.start(handlers{call: func(context.Context, *blob) (*blob, error) {
+		return &blob{Parts: []*blob{{Id: 1}}}, nil
+	}})
+	for range 20 {
+		g.call(t.Context(), new(blob))
+	}
+	g.awaitEnded(20)
+	nextOwner.Wait()
+}
+
+func TestFreshMemoryBorrowedBetweenTwoSetsOfOptionsIsRecycled(t *testing.T) {
+	g := newRig(t)
+	g.pauseCollector()
+	g.before = append(g.before, g.r.ServerOptions()...)
+	g.outside(func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) {
+		resp, err := next(ctx, req)
+		resp.(*blob).Data = filled(0, rebuf.ScopeFrom(ctx).Alloc(payloadSize)).GetData()
+		return resp, err
+	})
+	g.start(handlers{call: func(context.Context, *blob) (*blob, error) { return new(blob), nil }})
+	g.check("the reply", g.call(t.Context(), new(blob)))
+	g.awaitEnded(1)
+	if s := g.stats(callMethod); s.Recycled != 1 || s.RecycledBytes != payloadSize {
+		t.Errorf("the call was not recycled: %+v", s)
+	}
+}
+
+func TestFreshStreamBehindAnotherRecyclerCountsWhatItSends(t *testing.T) {
+	g := newRig(t)
+	g.before = append(g.before, rebuf.New().ServerOptions()...)
+	g.r.NewBuffer(payloadSize).Release() // the process has lent something
+	g.start(handlers{download: sendBlobs(3)})
+	g.download(t.Context(), nil)
+	g.awaitEnded(1)
+	if s := g.stats(downloadMethod); s.CopiedBytes < 3*payloadSize {
+		t.Errorf("CopiedBytes = %d, want at least %d", s.CopiedBytes, 3*payloadSize)
+	}
+}
+
+func TestFreshStreamWithOptionsTwiceSendsTheMessageItself(t *testing.T) {
+	g := newRig(t)
+	g.r.NewBuffer(payloadSize).Release() // the process has lent something
+	sent, seen := newBlob(1, 10), make(chan *blob, 1)
+	g.before = append(g.r.ServerOptions(), grpc.StatsHandler(sentHook{sent: func(b *blob) { seen <- b }}))
+	g.start(handlers{download: func(_ *blob, stream downloadStream) error { return stream.Send(sent) }})
+	g.download(t.Context(), nil)
+	if <-seen != sent {
+		t.Error("gRPC was given a copy of a message that nothing else was sending")
+	}
+}
+
+func TestFreshRepeatedHandlerUnderTwoRecyclersCountsOnce(t *testing.T) {
+	g := newRig(t)
+	g.outside(func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) {
+		_, _ = next(ctx, req)
+		return next(ctx, req)
+	})
+	g.before = append(g.before, rebuf.New(rebuf.WithScopes(callMethod)).ServerOptions()...)
+	g.start(handlers{call: echo})
+	g.call(t.Context(), new(blob))
+	g.awaitEnded(1)
+	if s := g.stats(callMethod); s.Calls != 1 {
+		t.Errorf("one call was counted as %d", s.Calls)
+	}
+}
+
+func TestFreshWrapEndsAtReleaseLongAfterAFailedCall(t *testing.T) {
+	g := newRig(t)
+	var ended, collected atomic.Bool
+	file := g.r.Wrap(make([]byte, payloadSize), func() { ended.Store(true) })
+	type markKey struct{}
+	g.outside(func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) {
+		mark := new(*byte)
+		runtime.AddCleanup(mark, func(bool) { collected.Store(true) }, true)
+		return next(context.WithValue(ctx, markKey{}, mark), req)
+	})
+	g.start(handlers{call: func(ctx context.Context, _ *blob) (*blob, error) {
+		rebuf.ScopeFrom(ctx).Hold(file.Ref())
+		return nil, errBroken
+	}})
+	_, _ = g.Call(t.Context(), new(blob))
+	g.awaitEnded(1)
+	testutil.CollectUntil(t, "the failed call has been collected", collected.Load)
+	testutil.RunFinalizers(t)
+	g.pauseCollector()
+	file.Release()
+	testutil.Eventually(t, "the callback has run", ended.Load)
+}
+
+func TestFreshMessageThatIsAResponseAndGoesThroughAPassingCodecAtOnce(t *testing.T) {
+	g := newRig(t)
+	g.pauseCollector()
+	buf := g.r.NewBuffer(stallSize)
+	shared, sent := frozenBlob(1, buf), make(chan struct{})
+	other := g.sibling().start(handlers{call: func(context.Context, *blob) (*blob, error) { return shared, nil }})
+	g.after = append(g.after, grpc.ForceServerCodecV2(editingCodec{g.r.Codec(), func(_ encoding.CodecV2, v any) (mem.BufferSlice, error) {
+		if _, err := other.Other(t.Context(), new(blob)); err != nil { // this stands for another goroutine
+			return nil, err
+		}
+		return passingCodec{}.Marshal(v)
+	}}))
+	g.start(handlers{download: func(_ *blob, stream downloadStream) error {
+		defer close(sent)
+		defer testutil.Churn(g.pool)
+		defer buf.Release()
+		return stream.Send(shared)
+	}})
+	stream, err := g.Download(t.Context(), new(blob))
+	g.must(err)
+	<-sent
+	g.check("a shared message", &blob{Id: 1, Data: g.recv(stream).GetData()})
+}
+
+func TestFreshNestedScopeBehindAnInterceptorThatDropsValues(t *testing.T) {
+	g := newRig(t)
+	g.pauseCollector()
+	g.outside(func(_ context.Context, req any, next grpc.UnaryHandler) (any, error) {
+		defer testutil.Churn(g.pool)
+		return next(context.Background(), req)
+	})
+	g.start(handlers{call: func(ctx context.Context, _ *blob) (*blob, error) {
+		_, scope := g.r.NewScope(ctx)
+		defer scope.Close()
+		return filled(1, scope.Alloc(payloadSize)), nil
+	}})
+	g.check("the reply", g.call(t.Context(), new(blob)))
+}
+
+func TestFreshSharedResponseIsCountedOnlyForItsOwnCall(t *testing.T) {
+	g := newRig(t)
+	shared := newBlob(1, payloadSize)
+	g.outside(func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) {
+		resp, err := next(ctx, req)
+		if method, _ := grpc.Method(ctx); method == callMethod { // this stands for another client
+			_, err = g.Other(t.Context(), new(blob))
+		}
+		return resp, err
+	})
+	g.start(handlers{call: func(context.Context, *blob) (*blob, error) { return shared, nil }})
+	g.call(t.Context(), new(blob))
+	if got, want := g.stats(callMethod).CopiedBytes, len(mustMarshal(g, shared)); got != uint64(want) {
+		t.Errorf("CopiedBytes = %d, want %d", got, want)
+	}
+}
+
+func TestFreshResponseIsCountedUnderTwoRecyclers(t *testing.T) {
+	g := newRig(t)
+	g.after = rebuf.New(rebuf.WithScopes(callMethod)).ServerOptions()
+	g.start(handlers{call: echo})
+	g.call(t.Context(), newBlob(1, payloadSize))
+	if s := g.stats(callMethod); s.CopiedBytes+s.ReferencedBytes < payloadSize {
+		t.Errorf("the response was not counted: %+v", s)
+	}
+}
