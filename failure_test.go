@@ -6,6 +6,7 @@ import (
 	"io"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -247,4 +248,27 @@ func TestFailedReplyIsNotBorrowed(t *testing.T) {
 	}
 	scope.Close()
 	g.check("a reply that came with an error", reply)
+}
+
+func TestWrapEndsAtReleaseLongAfterAFailedCall(t *testing.T) {
+	g := newRig(t)
+	var ended, collected atomic.Bool
+	file := g.r.Wrap(make([]byte, payloadSize), func() { ended.Store(true) })
+	type markKey struct{}
+	g.outside(func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) {
+		mark := new(*byte)
+		runtime.AddCleanup(mark, func(bool) { collected.Store(true) }, true)
+		return next(context.WithValue(ctx, markKey{}, mark), req)
+	})
+	g.start(handlers{call: func(ctx context.Context, _ *blob) (*blob, error) {
+		rebuf.ScopeFrom(ctx).Hold(file.Ref())
+		return nil, errBroken
+	}})
+	_, _ = g.Call(t.Context(), new(blob))
+	g.awaitEnded(1)
+	testutil.CollectUntil(t, "the failed call has been collected", collected.Load)
+	testutil.RunFinalizers(t)
+	g.pauseCollector()
+	file.Release()
+	testutil.Eventually(t, "the callback has run", ended.Load)
 }

@@ -300,3 +300,18 @@ func TestLifetimeOuterAbandonUnderHTTPMiddleware(t *testing.T) {
 	g.awaitBorrowed(0)
 	g.check("kept", <-kept, <-kept)
 }
+
+func TestLifetimeNestedScopeBehindAnInterceptorThatDropsValues(t *testing.T) {
+	g := newRig(t)
+	g.pauseCollector()
+	g.outside(func(_ context.Context, req any, next grpc.UnaryHandler) (any, error) {
+		defer testutil.Churn(g.pool)
+		return next(context.Background(), req)
+	})
+	g.start(handlers{call: func(ctx context.Context, _ *blob) (*blob, error) {
+		_, scope := g.r.NewScope(ctx)
+		defer scope.Close()
+		return filled(1, scope.Alloc(payloadSize)), nil
+	}})
+	g.check("the reply", g.call(t.Context(), new(blob)))
+}

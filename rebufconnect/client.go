@@ -54,7 +54,8 @@ type scopedCall struct {
 }
 
 func (c *scopedCall) Send(msg any) error {
-	return core.CountSend(msg, c.receiver.Method, c.ClientStream.Send)
+	c.client.CountNextEncoding(msg, c.receiver.Method)
+	return c.ClientStream.Send(msg)
 }
 
 func (c *scopedCall) Receive(msg any) error {

@@ -56,9 +56,7 @@ func (c binaryCodec) MarshalWrite(ctx context.Context, dst io.Writer, msg any) e
 	for _, run := range e.Runs {
 		buffer.Write(run)
 	}
-	if method := core.NoteEncoding(msg, e.Size).Method; method != nil {
-		method.Copied.Add(e.Size)
-	}
+	c.recycler.CountEncoding(msg, e.Size, 0)
 	return nil
 }
 

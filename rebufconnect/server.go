@@ -105,5 +105,6 @@ func (s *serverStream) Send(msg any) error {
 	if call := s.run.Call(); call.Unary {
 		call.Respond(msg, nil)
 	}
-	return core.CountSend(msg, s.receiver.Method, s.ServerStream.Send)
+	s.server.CountNextEncoding(msg, s.receiver.Method)
+	return s.ServerStream.Send(msg)
 }

@@ -76,13 +76,9 @@ type Holds struct {
 // Add holds each block that contains the byte at addr.
 func (h *Holds) Add(addr uintptr) {
 	for b := range listed.Find(addr, 1) {
-		h.add(b)
-	}
-}
-
-func (h *Holds) add(b *block) {
-	if b.tryRef() {
-		h.blocks, h.Size = append(h.blocks, b), h.Size+len(b.data)
+		if b.tryRef() {
+			h.blocks, h.Size = append(h.blocks, b), h.Size+len(b.data)
+		}
 	}
 }
 

@@ -82,14 +82,6 @@ func (l *List) AbandonFor(cause Cause) {
 	})
 }
 
-// MoveToHolds empties the list, and has h hold its blocks instead.
-func (l *List) MoveToHolds(h *Holds) {
-	l.drain(func(s *slot) {
-		h.add(s.block)
-		s.release(false)
-	})
-}
-
 func (l *List) drain(take func(*slot)) {
 	s := l.head
 	*l = List{}

@@ -24,8 +24,11 @@ func Served(ctx context.Context) (method string, served bool) {
 			method, served = other, true
 		}
 	}
-	return method, served
+	return method, served || ctx.Value(servedKey{}) != nil
 }
+
+// servedKey marks a handler's context from which an interceptor has dropped the transport's values.
+type servedKey struct{}
 
 // OwnerOf returns the Recycler that ctx leads to, or nil.
 func OwnerOf(ctx context.Context) *Recycler {
@@ -35,6 +38,9 @@ func OwnerOf(ctx context.Context) *Recycler {
 
 // Own returns a context that leads a handler to r, its server's Recycler.
 func (r *Recycler) Own(ctx context.Context) context.Context {
+	if _, served := Served(ctx); !served && scope.CallOf(ctx) == nil {
+		ctx = context.WithValue(ctx, servedKey{}, true)
+	}
 	// A Call's does already. Without scopes that is too rare to be worth the search.
 	if len(r.Methods) > 0 && OwnerOf(ctx) == r {
 		return ctx

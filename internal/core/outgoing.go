@@ -1,6 +1,10 @@
 package core
 
 import (
+	"reflect"
+	"runtime"
+	"slices"
+
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 
@@ -10,15 +14,17 @@ import (
 	"github.com/rebuf/rebuf/internal/table"
 )
 
-// outgoing has the messages that are being sent. It covers the whole process, since one Recycler's
-// options may meet another's codec.
+// outgoing has the messages whose senders need to know what became of them. It covers the whole
+// process, since one Recycler's options may meet another's codec.
 var outgoing address.Map[Sending]
 
 // A Sending is what a message's sender and the codec tell each other.
 type Sending struct {
-	Method      *scope.Method // where to count the encoding, or nil
-	Reply       uintptr       // the address of a unary call's reply, or 0
-	SharesWraps bool          // whether the bytes of a Wrap may go by reference
+	Reply       uintptr // the address of a unary call's reply, or 0
+	SharesWraps bool    // whether the bytes of a Wrap may go by reference
+	// Unsure means that the sender may well have another codec. An encoding of the same message for
+	// somebody else, such as a response, must then not pass for the sender's.
+	Unsure bool
 
 	call *scope.Call // whose unary response it is, or nil
 	// shared means that another sender has had the same message meanwhile, perhaps with another codec.
@@ -29,29 +35,55 @@ type Sending struct {
 // Encode returns m's pieces, which the caller frees. M is of type t, and is only read. Unless
 // sharesWraps is true, the bytes of a Wrap go by reference only where m's sender has allowed it.
 func (r *Recycler) Encode(m proto.Message, t *table.Type, sharesWraps bool) (mem.BufferSlice, error) {
-	var s Sending
 	pieces, shared, err := r.coder.Encode(m, t, func(size int) bool {
-		s = NoteEncoding(m, size)
+		s := NoteEncoding(m, size)
 		if s.call != nil {
 			s.call.Encoding(size)
 		}
 		return sharesWraps || s.SharesWraps
 	})
-	if s.Method != nil {
-		s.Method.Copied.Add(pieces.Len() - shared)
-		s.Method.Shared.Add(shared)
-	}
+	r.CountEncoding(m, pieces.Len(), shared)
 	return pieces, err
+}
+
+// CountNextEncoding has the next encoding of v counted for method, which is r's or nil. That may miscount
+// a message that several calls are sending at once.
+func (r *Recycler) CountNextEncoding(v any, method *scope.Method) {
+	if method != nil && table.Of(v) != nil {
+		r.senders.put(v, method)
+	}
+}
+
+// CountEncoding counts an encoding of v, of whose bytes so many are shared with v.
+func (r *Recycler) CountEncoding(v any, size, shared int) {
+	if r.senders == nil {
+		return
+	}
+	if method := r.senders.take(v); method != nil {
+		method.Copied.Add(size - shared)
+		method.Shared.Add(shared)
+	}
 }
 
 // NoteEncoding tells v's sender, if one is watching, that a codec of rebuf's answers for v's memory.
 func NoteEncoding(v any, size int) (sending Sending) {
 	outgoing.Update(address.OfObject(v), func(s *Sending) bool {
-		s.encoded, s.size = true, size
-		sending = *s
+		if !s.Unsure || isInWatchSend() {
+			s.encoded, s.size = true, size
+			sending = *s
+		}
 		return true
 	})
 	return sending
+}
+
+// isInWatchSend reports whether WatchSend is among the callers. It is slow, but few messages need it.
+func isInWatchSend() bool {
+	var callers [64]uintptr
+	return slices.ContainsFunc(callers[:runtime.Callers(0, callers[:])], func(pc uintptr) bool {
+		f := runtime.FuncForPC(pc)
+		return f != nil && f.Entry() == reflect.ValueOf(WatchSend).Pointer()
+	})
 }
 
 // WatchSend has send pass v, or a shallow copy, to a transport. It reports whether a codec of rebuf's has
@@ -87,37 +119,16 @@ func IsWatched(v any, reply uintptr) (watched bool) {
 	return watched
 }
 
-// CountSend has send pass v to a transport, and its encoding counted for method, which may be nil.
-func CountSend(v any, method *scope.Method, send func(any) error) error {
-	if method == nil {
-		return send(v)
-	}
-	found := outgoing.Edit(address.OfObject(v), func(s *Sending) bool {
-		s.Method = method
-		return true
-	})
-	if !found {
-		defer withdraw(v)
-	}
-	return send(v)
-}
-
-func withdraw(v any) { outgoing.Remove(address.OfObject(v)) }
-
-// Respond returns the response to pass on in place of m, which a handler of method has returned. If call's
-// memory waits for that, it is told of its encoding.
-func Respond(call *scope.Call, waits bool, method *scope.Method, m proto.Message) proto.Message {
+// Respond returns the response to pass on in place of m, and has call told of its encoding.
+func Respond(call *scope.Call, m proto.Message) proto.Message {
 	switch {
 	case address.OfObject(m) == 0: // a copy would not be nil, and no codec can find memory in it
 		call.Respond(m, nil)
 		call.Encoding(0)
-	case call.IsResponse(m): // an interceptor of ours further in has seen to it
-	case waits:
+	case !call.IsResponse(m): // or else an interceptor of ours further in has seen to it
 		m = parts.ShallowCopy(m) // other calls may be returning the same one
-		outgoing.Insert(address.OfObject(m), Sending{Method: method, SharesWraps: true, call: call})
-		call.Respond(m, withdraw)
-	case outgoing.Insert(address.OfObject(m), Sending{Method: method}): // only to be counted
-		call.Respond(m, withdraw)
+		outgoing.Insert(address.OfObject(m), Sending{SharesWraps: true, call: call})
+		call.Respond(m, func(m any) { outgoing.Remove(address.OfObject(m)) })
 	}
 	return m
 }

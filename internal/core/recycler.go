@@ -7,7 +7,8 @@
 //
 //   - receivers: a stream's message or a unary reply, while it is being received;
 //   - requests: a unary request, from its decoding until its call collects it;
-//   - outgoing: a message that is being sent, or a response that waits to be.
+//   - outgoing: a message that is being sent, or a response that waits to be;
+//   - senders: any message that is about to be encoded, for statistics.
 package core
 
 import (
@@ -58,10 +59,11 @@ type Recycler struct {
 	AllocatedBefore int64
 
 	coder     *message.Coder
-	receivers *address.Map[receiver] // nil without scopes
-	requests  *requests              // the same
-	dryRun    *dryRun                // nil without one
-	logged    sync.Map               // the keys of LogOnce
+	receivers *address.Map[receiver]  // nil without scopes
+	requests  *requests               // the same
+	senders   *handoff[*scope.Method] // the same
+	dryRun    *dryRun                 // nil without one
+	logged    sync.Map                // the keys of LogOnce
 }
 
 // AllocatedMetric is the runtime's count of all the bytes that the process has allocated.
@@ -88,7 +90,7 @@ func New(s Settings) *Recycler {
 		methods[name] = &scope.Method{Method: block.Method{Name: name}, WholeMessages: slices.Contains(s.WholeMessages, name)}
 	}
 	if len(methods) > 0 {
-		r.receivers, r.requests = new(address.Map[receiver]), new(requests)
+		r.receivers, r.requests, r.senders = new(address.Map[receiver]), new(requests), new(handoff[*scope.Method])
 	}
 	s.announce(methods)
 	if s.Survey {

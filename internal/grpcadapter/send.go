@@ -58,21 +58,26 @@ func (s *sender) send(v any, next func(any) error) error {
 		// The search below cannot follow every way that a foreign value may have to its bytes.
 		s.scope.Abandon(scope.OtherCodec)
 	}
+	counted := func(sent any) error {
+		s.recycler.CountNextEncoding(sent, s.method)
+		return next(sent)
+	}
 	if s.covered || !block.AnyLent() {
-		return core.CountSend(v, s.method, next)
+		return counted(v)
 	}
 
 	likelyOurs := s.ourType.Load() == address.OfType(v)
-	sent, sharesWraps := s.prepareWraps(v, likelyOurs)
+	unsure := !likelyOurs && !s.expectsOurs
+	sent, sharesWraps := s.prepareWraps(v, !unsure)
 	sent = s.retries.beforeSend(sent)
 	// A codec may take the bytes out of a frame of its own, so those must be found beforehand.
 	var early *block.Holds
 	_, isMessage := v.(interface{ ProtoMessage() }) // which gogo's types are too
-	if !likelyOurs && !s.expectsOurs && !isMessage {
+	if unsure && !isMessage {
 		early = new(block.Holds)
 		hold(early, sent, true)
 	}
-	size, encoded, err := core.WatchSend(sent, core.Sending{Method: s.method, Reply: s.reply, SharesWraps: sharesWraps}, next)
+	size, encoded, err := core.WatchSend(sent, core.Sending{Reply: s.reply, SharesWraps: sharesWraps, Unsure: unsure}, counted)
 	if encoded && !s.expectsOurs {
 		encoded = s.checkEncoding(sent, size, likelyOurs)
 	}
@@ -126,8 +131,8 @@ func (s *sender) noteUncounted(sent any, likelyOurs bool) {
 }
 
 // prepareWraps returns what to send for v, and whether the codec may refer to the Wraps in that.
-func (s *sender) prepareWraps(v any, likelyOurs bool) (_ any, sharesWraps bool) {
-	ours := likelyOurs || s.expectsOurs
+// Ours means that the codec is most likely one of rebuf's.
+func (s *sender) prepareWraps(v any, ours bool) (_ any, sharesWraps bool) {
 	if !block.AnyWrapped() || ours && !s.retries.mayKeep(0) && !grpc.EnableTracing {
 		return v, true
 	}

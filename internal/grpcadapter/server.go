@@ -43,9 +43,10 @@ func (s server) interceptUnary(
 		resp, err = handler(run.Context(), req)
 		return err
 	})
-	if err == nil && table.Of(resp) != nil {
-		resp = core.Respond(run.Call(), waits, m, resp.(proto.Message))
+	if err == nil && waits && table.Of(resp) != nil {
+		resp = core.Respond(run.Call(), resp.(proto.Message))
 	}
+	s.CountNextEncoding(resp, m)
 	return resp, err
 }
 

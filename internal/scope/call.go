@@ -32,15 +32,13 @@ type Call struct {
 	mayBeScoped, begun bool
 
 	// The lock of held guards the rest.
-	counted *Method // the last that has counted the call
-	lender  *Scope  // that of the first Run, or nil
-	running int     // how many Runs have not returned
+	counted      []*Method // those that have counted the call: one for each Recycler
+	firstCounted [1]*Method
+	lender       *Scope // that of the first Run, or nil
+	running      int    // how many Runs have not returned
 	// failed means that a Run ended badly, or that its response cannot be followed.
 	// Something may then use the call's memory for any length of time.
 	failed bool
-	// outlasting are Wraps that the call could not release. Its goroutines may be using them, but have
-	// its context, so they end when the Call is collected.
-	outlasting block.Holds
 
 	waiting  *atomic.Int32 // what AwaitRequest added to, or nil
 	received any           // the last message that a unary call was given, until End
@@ -79,6 +77,7 @@ func Tag(ctx context.Context, name string, mayBeScoped bool, owner Owner) contex
 		return ctx // the kill switch should cost as little as it can
 	}
 	c := &Call{Name: name, mayBeScoped: mayBeScoped}
+	c.counted = c.firstCounted[:0]
 	c.carry(ctx, Scope{kind: outside, owner: owner, heap: heap, held: &c.held, parent: parent, call: c})
 	return &c.carrier
 }
@@ -194,7 +193,7 @@ func (c *Call) Sent(message any, size int) {
 	defer c.held.mu.Unlock()
 	// A codec around rebuf's may have added a checksum, which is harmless, or the call's own bytes.
 	r := &c.response
-	r.sent = r.is(message) && (size == r.size || !parts.Exceed(message, r.size, math.MaxInt))
+	r.sent = r.encoded && r.is(message) && (size == r.size || !parts.Exceed(message, r.size, math.MaxInt))
 }
 
 // Copied notes that the transport has sent a copy of the response.
@@ -222,10 +221,20 @@ func (c *Call) End(verdict Outcome) {
 		c.response.withdraw(c.response.message)
 	}
 	if c.failed {
-		c.held.wraps.MoveToHolds(&c.outlasting)
+		c.releaseWhenCollected(&c.held.wraps)
 	}
 	c.response.message, c.request, c.received = nil, nil, nil
 	c.held.end(cmp.Or(c.lender, &c.scope).heap, true)
+}
+
+// releaseWhenCollected takes over Wraps that the call's goroutines may be using still. Nothing says when
+// those have finished, but they have its context.
+func (c *Call) releaseWhenCollected(wraps *block.List) {
+	if !wraps.Empty() {
+		var late block.List
+		wraps.MoveTo(&late)
+		address.AddCleanup(c, func() { late.Release(false) })
+	}
 }
 
 // judge returns Recycled if nothing can use the call's memory any more.

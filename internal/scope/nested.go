@@ -81,7 +81,7 @@ func (s *Scope) passToCall() {
 	to.mu.Lock()
 	defer to.mu.Unlock()
 	if to.stopped { // a goroutine passed its result on first, and the response may be waiting still
-		from.wraps.MoveToHolds(&s.call.outlasting)
+		s.call.releaseWhenCollected(&from.wraps)
 		if from.holdsMemory() {
 			from.abandon(UnscopedHandler)
 		}

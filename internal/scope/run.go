@@ -3,6 +3,7 @@ package scope
 import (
 	"cmp"
 	"context"
+	"slices"
 )
 
 // A Run is one pass through one of rebuf's server interceptors. To a Run, the
@@ -22,10 +23,12 @@ func (r *Run) Enter(ctx context.Context, m *Method, owner Owner) bool {
 	}
 	c.held.mu.Lock()
 	defer c.held.mu.Unlock()
-	if c.counted != m && m.Admit(heap) {
-		c.held.join(m)
+	if !slices.Contains(c.counted, m) {
+		c.counted = append(c.counted, m)
+		if m.Admit(heap) {
+			c.held.join(m)
+		}
 	}
-	c.counted = m
 	if m.IsOff(heap) {
 		c.held.abandon(Disabled)
 		return false

@@ -2,9 +2,7 @@ package rebuf_test
 
 import (
 	"context"
-	"runtime"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"google.golang.org/grpc"
@@ -15,6 +13,8 @@ import (
 	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/internal/testutil"
 )
+
+// These tests are about calls that pass several sets of options, or share a message with other calls.
 
 // A sentHook is a stats handler that is given each message once gRPC has sent it.
 type sentHook struct {
@@ -29,7 +29,7 @@ func (h sentHook) HandleRPC(_ context.Context, event stats.RPCStats) {
 }
 
 // A service may pool its own responses, and take each back at OutPayload.
-func TestFreshResponseIsNotReadOnceItHasBeenSent(t *testing.T) {
+func TestResponseIsNotReadOnceItHasBeenSent(t *testing.T) {
 	if !testutil.Race {
 		t.Skip("only the race detector sees the read")
 	}
@@ -48,7 +48,7 @@ func TestFreshResponseIsNotReadOnceItHasBeenSent(t *testing.T) {
 	nextOwner.Wait()
 }
 
-func TestFreshMemoryBorrowedBetweenTwoSetsOfOptionsIsRecycled(t *testing.T) {
+func TestMemoryBorrowedBetweenTwoSetsOfOptionsIsRecycled(t *testing.T) {
 	g := newRig(t)
 	g.pauseCollector()
 	g.before = append(g.before, g.r.ServerOptions()...)
@@ -65,7 +65,7 @@ func TestFreshMemoryBorrowedBetweenTwoSetsOfOptionsIsRecycled(t *testing.T) {
 	}
 }
 
-func TestFreshStreamBehindAnotherRecyclerCountsWhatItSends(t *testing.T) {
+func TestStreamBehindAnotherRecyclerCountsWhatItSends(t *testing.T) {
 	g := newRig(t)
 	g.before = append(g.before, rebuf.New().ServerOptions()...)
 	g.r.NewBuffer(payloadSize).Release() // the process has lent something
@@ -77,7 +77,7 @@ func TestFreshStreamBehindAnotherRecyclerCountsWhatItSends(t *testing.T) {
 	}
 }
 
-func TestFreshStreamWithOptionsTwiceSendsTheMessageItself(t *testing.T) {
+func TestStreamWithOptionsTwiceSendsTheMessageItself(t *testing.T) {
 	g := newRig(t)
 	g.r.NewBuffer(payloadSize).Release() // the process has lent something
 	sent, seen := newBlob(1, 10), make(chan *blob, 1)
@@ -89,7 +89,7 @@ func TestFreshStreamWithOptionsTwiceSendsTheMessageItself(t *testing.T) {
 	}
 }
 
-func TestFreshRepeatedHandlerUnderTwoRecyclersCountsOnce(t *testing.T) {
+func TestRepeatedHandlerUnderTwoRecyclersCountsOnce(t *testing.T) {
 	g := newRig(t)
 	g.outside(func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) {
 		_, _ = next(ctx, req)
@@ -104,30 +104,7 @@ func TestFreshRepeatedHandlerUnderTwoRecyclersCountsOnce(t *testing.T) {
 	}
 }
 
-func TestFreshWrapEndsAtReleaseLongAfterAFailedCall(t *testing.T) {
-	g := newRig(t)
-	var ended, collected atomic.Bool
-	file := g.r.Wrap(make([]byte, payloadSize), func() { ended.Store(true) })
-	type markKey struct{}
-	g.outside(func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) {
-		mark := new(*byte)
-		runtime.AddCleanup(mark, func(bool) { collected.Store(true) }, true)
-		return next(context.WithValue(ctx, markKey{}, mark), req)
-	})
-	g.start(handlers{call: func(ctx context.Context, _ *blob) (*blob, error) {
-		rebuf.ScopeFrom(ctx).Hold(file.Ref())
-		return nil, errBroken
-	}})
-	_, _ = g.Call(t.Context(), new(blob))
-	g.awaitEnded(1)
-	testutil.CollectUntil(t, "the failed call has been collected", collected.Load)
-	testutil.RunFinalizers(t)
-	g.pauseCollector()
-	file.Release()
-	testutil.Eventually(t, "the callback has run", ended.Load)
-}
-
-func TestFreshMessageThatIsAResponseAndGoesThroughAPassingCodecAtOnce(t *testing.T) {
+func TestLifetimeMessageThatIsAResponseAndGoesThroughAPassingCodecAtOnce(t *testing.T) {
 	g := newRig(t)
 	g.pauseCollector()
 	buf := g.r.NewBuffer(stallSize)
@@ -151,22 +128,7 @@ func TestFreshMessageThatIsAResponseAndGoesThroughAPassingCodecAtOnce(t *testing
 	g.check("a shared message", &blob{Id: 1, Data: g.recv(stream).GetData()})
 }
 
-func TestFreshNestedScopeBehindAnInterceptorThatDropsValues(t *testing.T) {
-	g := newRig(t)
-	g.pauseCollector()
-	g.outside(func(_ context.Context, req any, next grpc.UnaryHandler) (any, error) {
-		defer testutil.Churn(g.pool)
-		return next(context.Background(), req)
-	})
-	g.start(handlers{call: func(ctx context.Context, _ *blob) (*blob, error) {
-		_, scope := g.r.NewScope(ctx)
-		defer scope.Close()
-		return filled(1, scope.Alloc(payloadSize)), nil
-	}})
-	g.check("the reply", g.call(t.Context(), new(blob)))
-}
-
-func TestFreshSharedResponseIsCountedOnlyForItsOwnCall(t *testing.T) {
+func TestSharedResponseIsCountedOnlyForItsOwnCall(t *testing.T) {
 	g := newRig(t)
 	shared := newBlob(1, payloadSize)
 	g.outside(func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) {
@@ -183,7 +145,7 @@ func TestFreshSharedResponseIsCountedOnlyForItsOwnCall(t *testing.T) {
 	}
 }
 
-func TestFreshResponseIsCountedUnderTwoRecyclers(t *testing.T) {
+func TestResponseIsCountedUnderTwoRecyclers(t *testing.T) {
 	g := newRig(t)
 	g.after = rebuf.New(rebuf.WithScopes(callMethod)).ServerOptions()
 	g.start(handlers{call: echo})

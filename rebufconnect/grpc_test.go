@@ -39,7 +39,7 @@ func (s grpcDownloads) Download(_ *blob, stream testpb.Blobs_DownloadServer) err
 	return s.download(stream)
 }
 
-func TestFreshMessageSentOverConnectAndThroughAPassingCodecAtOnce(t *testing.T) {
+func TestMessageSentOverConnectAndThroughAPassingCodecAtOnce(t *testing.T) {
 	const size = 3 << 19 // more than the window
 	stopCollector(t)
 	g := newRig(t, rebuf.WithScopes(callProcedure))
