@@ -33,7 +33,7 @@ func MakeIn[T any](s *Scope, n int) []T {
 }
 
 // CloneIn is proto.Clone, as [NewIn] is new(T). All of the copy is borrowed but its strings, which
-// it shares with m. It only reads m.
+// it shares with m. It only reads m. Unlike proto.Clone, a scope always keeps a float of -0.
 func CloneIn[M proto.Message](s *Scope, m M) M {
 	if copied := s.inner().Clone(m); copied != nil {
 		return copied.(M)

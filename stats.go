@@ -126,7 +126,8 @@ func (r *Recycler) Stats() Stats {
 }
 
 // TrafficStats describes the calls of one method, scoped or not, served and made alike.
-// Sizes are those of the encoded messages, before compression.
+// Sizes are those of the encoded messages, before compression. For messages of over 64 parts,
+// payloads and savings are estimates from samples.
 type TrafficStats struct {
 	Calls            uint64
 	ReceivedMessages uint64
@@ -138,7 +139,7 @@ type TrafficStats struct {
 
 	// These are the allocation that WithScopes, or else WithMessageScopes, would avoid for
 	// received messages. They leave out what a scope does not recycle, such as a stream's last
-	// message and a failed call's request. The second is an estimate from samples.
+	// message and a failed call's request.
 	PayloadScopeSavingBytes uint64
 	MessageScopeSavingBytes uint64
 

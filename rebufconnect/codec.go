@@ -56,7 +56,9 @@ func (c binaryCodec) MarshalWrite(ctx context.Context, dst io.Writer, msg any) e
 	for _, run := range e.Runs {
 		buffer.Write(run)
 	}
-	c.recycler.CountEncoding(msg, e.Size, 0)
+	if method := c.recycler.SenderOf(msg); method != nil {
+		method.Copied.Add(e.Size)
+	}
 	return nil
 }
 

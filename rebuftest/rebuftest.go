@@ -21,7 +21,8 @@
 //     are protected once gRPC has finished sending them too.
 //   - Structs cannot be protected. An expired one has its pointers, lists and strings aimed at protected
 //     memory, so following them is caught, and a write is found afterwards. A read of just a number or a
-//     length is not caught: a number reads as 0xDB bytes, a length as 1, and a bool inverted.
+//     length is not caught: a number reads as 0xDB bytes, a length as 1, and a bool inverted. So a
+//     late use may also show as an index that is out of range.
 //   - While a Loan of a message from Scope.Unmarshal is held, late uses of its neighbours go unseen.
 //   - A system call that is given protected bytes fails with "bad address", and does not crash.
 //   - The newest 64 MiB or 4,096 released allocations are protected, over all the tests in the process.

@@ -35,14 +35,18 @@ type Sending struct {
 // Encode returns m's pieces, which the caller frees. M is of type t, and is only read. Unless
 // sharesWraps is true, the bytes of a Wrap go by reference only where m's sender has allowed it.
 func (r *Recycler) Encode(m proto.Message, t *table.Type, sharesWraps bool) (mem.BufferSlice, error) {
+	method := r.SenderOf(m)
 	pieces, shared, err := r.coder.Encode(m, t, func(size int) bool {
 		s := NoteEncoding(m, size)
 		if s.call != nil {
-			s.call.Encoding(size)
+			method = s.call.Encoding(size)
 		}
 		return sharesWraps || s.SharesWraps
 	})
-	r.CountEncoding(m, pieces.Len(), shared)
+	if method != nil {
+		method.Copied.Add(pieces.Len() - shared)
+		method.Shared.Add(shared)
+	}
 	return pieces, err
 }
 
@@ -54,15 +58,12 @@ func (r *Recycler) CountNextEncoding(v any, method *scope.Method) {
 	}
 }
 
-// CountEncoding counts an encoding of v, of whose bytes so many are shared with v.
-func (r *Recycler) CountEncoding(v any, size, shared int) {
+// SenderOf returns the method to count an encoding of v for, or nil.
+func (r *Recycler) SenderOf(v any) *scope.Method {
 	if r.senders == nil {
-		return
+		return nil
 	}
-	if method := r.senders.take(v); method != nil {
-		method.Copied.Add(size - shared)
-		method.Shared.Add(shared)
-	}
+	return r.senders.take(v)
 }
 
 // NoteEncoding tells v's sender, if one is watching, that a codec of rebuf's answers for v's memory.

@@ -44,7 +44,7 @@ func (s server) interceptUnary(
 		return err
 	})
 	if err == nil && waits && table.Of(resp) != nil {
-		resp = core.Respond(run.Call(), resp.(proto.Message))
+		return core.Respond(run.Call(), resp.(proto.Message)), nil
 	}
 	s.CountNextEncoding(resp, m)
 	return resp, err

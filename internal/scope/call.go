@@ -170,8 +170,8 @@ func (c *Call) IsResponse(message any) bool {
 
 // Encoding notes that rebuf's codec is about to encode a response of the given size. The
 // handler and the interceptors have finished writing, so the call's memory can be sent by
-// reference.
-func (c *Call) Encoding(size int) {
+// reference. It returns the method to count the response for.
+func (c *Call) Encoding(size int) *Method {
 	c.held.mu.Lock()
 	defer c.held.mu.Unlock()
 	c.response.encoded, c.response.size = true, size
@@ -182,6 +182,7 @@ func (c *Call) Encoding(size int) {
 			l.memory.Freeze(min(size, math.MaxInt/4) * 4)
 		}
 	}
+	return c.lender.method
 }
 
 // Sent notes that the transport has sent a message of the given size on this call.

@@ -19,6 +19,8 @@ const (
 	// least one in so many of the rest are. That keeps a total within a few percent.
 	exactShare = 256
 	rarest     = 256
+	// Each sample takes so much of the earlier ones' weight, so that estimates follow a change in traffic.
+	fading = 1.0 / 16
 )
 
 // Sizes is the memory that a scope would lend to a message.
@@ -88,8 +90,8 @@ func (f *Flow) estimate(size int, measure func() Sizes) Sizes {
 	sizes := measure()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	class.encoded += encoded / chance
-	class.payloads += float64(sizes.Payloads) / chance
-	class.rest += float64(sizes.Rest) / chance
+	class.encoded += encoded/chance - fading*class.encoded
+	class.payloads += float64(sizes.Payloads)/chance - fading*class.payloads
+	class.rest += float64(sizes.Rest)/chance - fading*class.rest
 	return sizes
 }

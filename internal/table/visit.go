@@ -25,6 +25,8 @@ type Part struct {
 	Memory []byte // only that of a BytesPart may be read
 	Kind   PartKind
 	Field  uintptr // the same for all the parts of one field of one type
+	// InGroup means that the part is a group, or inside one. The library decodes those, so no scope lends them.
+	InGroup bool
 }
 
 // EachPart shows visit the parts of m, apart from its strings and maps, until visit reports false. M is
@@ -39,10 +41,11 @@ func (t *Type) EachPart(m proto.Message, visit func(Part) (more bool)) (complete
 type visitor struct {
 	visit   func(Part) bool
 	skipped bool
+	groups  int // how many the walk is inside
 }
 
 func (v *visitor) part(f *field, start unsafe.Pointer, size uintptr, kind PartKind) bool {
-	return size == 0 || start != nil && v.visit(Part{unsafe.Slice((*byte)(start), size), kind, uintptr(unsafe.Pointer(f))})
+	return size == 0 || start != nil && v.visit(Part{unsafe.Slice((*byte)(start), size), kind, uintptr(unsafe.Pointer(f)), v.groups > 0 || f != nil && f.kind == groupKind})
 }
 
 func (v *visitor) message(t *Type, base unsafe.Pointer, depth int) bool {
@@ -88,11 +91,13 @@ func (v *visitor) value(f *field, p unsafe.Pointer, depth int) bool {
 	switch {
 	case f.kind == bytesKind:
 		return v.part(f, (*sliceHeader)(p).data, uintptr((*sliceHeader)(p).len), BytesPart)
+	case f.kind == groupKind:
+		v.groups++
+		defer func() { v.groups-- }()
+		fallthrough
 	case f.kind == messageKind:
 		inner := *(*unsafe.Pointer)(p)
 		return inner == nil || v.part(f, inner, f.message.size, StructPart) && v.message(f.message, inner, depth+1)
-	case f.kind == groupKind: // the library decodes those, into memory of its own
-		v.skipped = true
 	case f.kind == mapKind && f.message.fields[1].kind >= bytesKind:
 		e, value := new(entry), &f.message.fields[1]
 		return f.eachEntry(p, e, func() bool { return v.value(value, e.at(value), depth+1) })

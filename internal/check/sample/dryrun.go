@@ -45,9 +45,11 @@ func (s *Sampler) NewMessage(m proto.Message, t *table.Type, threshold int) *Mes
 	}
 	payloads, others := make(map[origin][][]byte), make(map[origin][][]byte)
 	t.EachPart(m, func(p table.Part) bool {
-		if from := (origin{p.Field, p.Kind}); p.Kind == table.BytesPart && len(p.Memory) >= threshold {
+		switch from := (origin{p.Field, p.Kind}); {
+		case p.InGroup || p.Kind == table.UnknownPart:
+		case p.Kind == table.BytesPart && len(p.Memory) >= threshold:
 			payloads[from] = append(payloads[from], p.Memory)
-		} else if p.Kind != table.UnknownPart {
+		default:
 			others[from] = append(others[from], p.Memory)
 		}
 		return true

@@ -21,7 +21,9 @@ import (
 	"github.com/rebuf/rebuf/pool"
 )
 
-const proto2Method = "/fresh.Proto2/Call"
+// These tests need proto2's groups and long lists, so they have a service of their own.
+
+const proto2Method = "/rebuf.test.Proto2/Call"
 
 // serveProto2 runs in a bubble. It returns a stock client's call, which waits until the server is idle again.
 func serveProto2(t *testing.T, reply func(*testpb.Proto2) *testpb.Proto2, opts ...grpc.ServerOption) func(*testpb.Proto2) {
@@ -35,7 +37,7 @@ func serveProto2(t *testing.T, reply func(*testpb.Proto2) *testpb.Proto2, opts .
 		})
 	}
 	listener, server := bufconn.Listen(1<<20), grpc.NewServer(opts...)
-	server.RegisterService(&grpc.ServiceDesc{ServiceName: "fresh.Proto2", Methods: []grpc.MethodDesc{{MethodName: "Call", Handler: handler}}}, nil)
+	server.RegisterService(&grpc.ServiceDesc{ServiceName: "rebuf.test.Proto2", Methods: []grpc.MethodDesc{{MethodName: "Call", Handler: handler}}}, nil)
 	go func() { _ = server.Serve(listener) }() // Stop ends it
 	t.Cleanup(server.Stop)
 	conn, err := grpc.NewClient("passthrough:///memory", insecureCredentials,
@@ -72,7 +74,7 @@ func (c liftingCodec) Marshal(v any) (mem.BufferSlice, error) {
 	return append(pieces, mem.SliceBuffer(head), mem.SliceBuffer(payload)), err
 }
 
-func TestPayloadThatACodecLiftsIsNotRecycled(t *testing.T) {
+func TestLifetimePayloadThatACodecLiftsIsNotRecycled(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // a collection may take a call's memory instead
 	for name, payloadOf := range map[string]func(*testpb.Proto2) *[]byte{
 		"from a sub-message": func(m *testpb.Proto2) *[]byte { return &m.Child.Data },
@@ -137,21 +139,6 @@ func TestSurveyFollowsAChangeInTraffic(t *testing.T) {
 		}
 		if got := r.Stats().Traffic[proto2Method].PayloadScopeSavingBytes; got < calls*payloads*3/4 {
 			t.Errorf("PayloadScopeSavingBytes = %d, want about %d", got, calls*payloads)
-		}
-	})
-}
-
-func TestFewBytesOfGroupsLeaveTheRestBorrowed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := rebuf.New(rebuf.WithMessageScopes(proto2Method), rebuf.WithSurvey())
-		call := serveProto2(t, emptyProto2, r.ServerOptions()...)
-		child := &testpb.Proto2{Data: make([]byte, 40), Section: new(testpb.Proto2_Section)} // the group is 2 bytes of 46
-		req := &testpb.Proto2{Data: make([]byte, 8000), Children: slices.Repeat([]*testpb.Proto2{child}, 1000)}
-		for range 3 {
-			call(req)
-		}
-		if stats := r.Stats(); stats.Methods[proto2Method].LiftedBytes == 0 {
-			t.Errorf("nothing was borrowed, but the survey shows a saving of %d bytes", stats.Traffic[proto2Method].MessageScopeSavingBytes)
 		}
 	})
 }
