@@ -46,7 +46,7 @@ func (c *client) interceptUnary(
 	ctx context.Context, name string, req, reply any, conn *grpc.ClientConn,
 	invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
 ) error {
-	s := sender{retries: &retries{shape: unaryCall}, reply: address.OfObject(reply)}
+	s := sender{retries: &retries{shape: scope.Unary}, reply: address.OfObject(reply)}
 	s.covered = core.IsWatched(req, s.reply)
 	opts = c.prepare(ctx, name, opts, &s)
 	receiver := c.Admit(ctx, s.scope, name, scope.Unary)
@@ -60,10 +60,7 @@ func (c *client) interceptStream(
 	ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, name string,
 	open grpc.Streamer, opts ...grpc.CallOption,
 ) (grpc.ClientStream, error) {
-	s := &clientStream{retries: retries{shape: oneRequest}, oneReply: !desc.ServerStreams}
-	if desc.ClientStreams {
-		s.retries.shape = manyRequests
-	}
+	s := &clientStream{retries: retries{shape: scope.StreamShape(desc.ClientStreams)}, oneReply: !desc.ServerStreams}
 	s.sender.retries = &s.retries
 	opts = c.prepare(ctx, name, opts, &s.sender)
 	if c.Survey != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/parts"
+	"github.com/rebuf/rebuf/internal/scope"
 	"github.com/rebuf/rebuf/internal/table"
 )
 
@@ -20,21 +21,14 @@ import (
 // Retry middleware keeps the message of a stream of one request, and after any failed Recv it sends
 // that on a new stream. It may sit outside rebuf's interceptors, so nothing says when it has finished.
 
-// A callShape is how many requests a client call has.
-type callShape uint8
-
-const (
-	unaryCall    callShape = iota // every attempt ends before the program goes on
-	oneRequest                    // a stream that middleware may open again
-	manyRequests                  // a stream that only gRPC retries
-)
-
 // messageHeader is the prefix that gRPC adds to each message.
 const messageHeader = 5
 
 // retries knows who may send a client call's messages again. A nil one is a server's, where nobody does.
 type retries struct {
-	shape callShape
+	// shape is that of the requests. Every attempt of a unary call ends before the program goes on.
+	// Middleware may open a stream of one message again, and only gRPC retries a stream of many.
+	shape scope.Shape
 	// compressed means that the size of a message says nothing of the room that it takes.
 	compressed bool
 	// room is no less than what is left of the retry buffer. It and first belong to the sender.
@@ -49,7 +43,7 @@ type retries struct {
 
 // mayRead reports whether something may read the next message after Send has returned.
 func (r *retries) mayRead() bool {
-	return r != nil && (r.shape == oneRequest || r.shape == manyRequests && !r.committed.Load())
+	return r != nil && (r.shape == scope.OneMessage || r.shape == scope.ManyMessages && !r.committed.Load())
 }
 
 // mayKeep reports whether gRPC may keep the encoding of the next message, which has at least the given size.
@@ -60,7 +54,7 @@ func (r *retries) mayKeep(size int) bool {
 // beforeSend returns what to send for v. Only a collection can show that a compressed stream has
 // filled its retry buffer, by freeing a message that gRPC kept.
 func (r *retries) beforeSend(v any) any {
-	if !r.mayRead() || r.shape != manyRequests || !r.compressed {
+	if !r.mayRead() || r.shape != scope.ManyMessages || !r.compressed {
 		return v
 	}
 	switch {
@@ -79,7 +73,7 @@ func (r *retries) afterSend(original, sent any, size int, err error) {
 	if !r.mayRead() {
 		return
 	}
-	if r.shape == manyRequests && err == nil && !r.mayKeep(size) {
+	if r.shape == scope.ManyMessages && err == nil && !r.mayKeep(size) {
 		r.commit()
 		return
 	}
@@ -91,13 +85,13 @@ func (r *retries) afterSend(original, sent any, size int, err error) {
 	if !r.mayRead() {
 		return
 	}
-	if r.shape == oneRequest {
+	if r.shape == scope.OneMessage {
 		sent = original
 	}
 	hold(&r.held, sent, false)
 	// A compressed stream, or one with a huge retry buffer, must not hold all that it sends.
 	const maxHeld = 4 << 20
-	if r.shape == oneRequest || r.held.Size > maxHeld || r.held.Unknown {
+	if r.shape == scope.OneMessage || r.held.Size > maxHeld || r.held.Unknown {
 		r.held.Abandon()
 	}
 }
@@ -110,7 +104,7 @@ func (r *retries) commit() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.committed.Store(true)
-	if r.shape == manyRequests {
+	if r.shape == scope.ManyMessages {
 		r.held.Release()
 	}
 }

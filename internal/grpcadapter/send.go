@@ -40,11 +40,12 @@ type sender struct {
 	reply   uintptr  // the address of a unary call's reply, or 0
 	retries *retries // nil on a server
 
-	mu sync.Mutex // guards the rest, but ourType is read without it
-	// ourType is that of the last message which a codec of rebuf's encoded, or 0. It stays 0 once
+	// ourType is that of the last message which a codec of rebuf's encoded, or 0. It is ignored once
 	// mixed is set, because one message of a type has gone to rebuf's codec and the next has not.
 	ourType atomic.Uintptr
-	mixed   bool
+	mixed   atomic.Bool
+
+	mu sync.Mutex // guards uncounted
 	// uncounted has the Wraps that another codec was given by surprise. They end when it is collected.
 	uncounted block.Holds
 }
@@ -66,16 +67,16 @@ func (s *sender) send(v any, next func(any) error) error {
 		return counted(v)
 	}
 
-	likelyOurs := s.ourType.Load() == address.OfType(v)
+	likelyOurs := s.ourType.Load() == address.OfType(v) && !s.mixed.Load()
 	unsure := !likelyOurs && !s.expectsOurs
 	sent, sharesWraps := s.prepareWraps(v, !unsure)
 	sent = s.retries.beforeSend(sent)
 	// A codec may take the bytes out of a frame of its own, so those must be found beforehand.
-	var early *block.Holds
+	var early block.Holds
 	_, isMessage := v.(interface{ ProtoMessage() }) // which gogo's types are too
-	if unsure && !isMessage {
-		early = new(block.Holds)
-		hold(early, sent, true)
+	holdsEarly := unsure && !isMessage
+	if holdsEarly {
+		hold(&early, sent, true)
 	}
 	size, encoded, err := core.WatchSend(sent, core.Sending{Reply: s.reply, SharesWraps: sharesWraps, Unsure: unsure}, counted)
 	if encoded && !s.expectsOurs {
@@ -85,11 +86,9 @@ func (s *sender) send(v any, next func(any) error) error {
 	switch {
 	case encoded && likelyOurs:
 	case encoded:
-		if early != nil {
-			early.Release()
-		}
-		s.noteOurs(v)
-	case early != nil:
+		early.Release()
+		s.ourType.Store(address.OfType(v))
+	case holdsEarly:
 		early.Abandon()
 	case err == nil || !likelyOurs:
 		s.noteUncounted(sent, likelyOurs)
@@ -111,21 +110,12 @@ func (s *sender) checkEncoding(sent any, size int, likelyOurs bool) bool {
 	return !parts.Exceed(sent, size, maxParts)
 }
 
-// noteOurs expects the next message of v's type to go to rebuf's codec, as v has.
-func (s *sender) noteOurs(v any) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.mixed {
-		s.ourType.Store(address.OfType(v))
-	}
-}
-
 // noteUncounted keeps the bytes of a message that another codec has had from being reused.
 func (s *sender) noteUncounted(sent any, likelyOurs bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ourType.Store(0)
-	s.mixed = s.mixed || likelyOurs
+	s.mixed.CompareAndSwap(false, likelyOurs)
 	hold(&s.uncounted, sent, true)
 	s.uncounted.Abandon()
 }
@@ -145,7 +135,7 @@ func (s *sender) prepareWraps(v any, ours bool) (_ any, sharesWraps bool) {
 	// A count that is not exact may be too high, and so cannot show that the retry buffer will be full.
 	kept := s.retries.mayKeep(wrapped) || coverage != parts.Exact && s.retries.mayRead() && s.retries.mayKeep(0)
 	// A retry of a stream shows the message itself again, so a copy by the codec is not enough.
-	if wrapped > 0 && (!ours || grpc.EnableTracing || kept && s.retries.shape == manyRequests) {
+	if wrapped > 0 && (!ours || grpc.EnableTracing || kept && s.retries.shape == scope.ManyMessages) {
 		return parts.Detach(v, block.Wrapped), false
 	}
 	return v, !kept

@@ -7,7 +7,7 @@ import (
 	"github.com/rebuf/rebuf/internal/block"
 )
 
-// A Shape says how a call's messages arrive on one side.
+// A Shape says how a call's messages go in one direction.
 type Shape uint8
 
 const (

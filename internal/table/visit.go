@@ -45,7 +45,11 @@ type visitor struct {
 }
 
 func (v *visitor) part(f *field, start unsafe.Pointer, size uintptr, kind PartKind) bool {
-	return size == 0 || start != nil && v.visit(Part{unsafe.Slice((*byte)(start), size), kind, uintptr(unsafe.Pointer(f)), v.groups > 0 || f != nil && f.kind == groupKind})
+	if size == 0 || start == nil {
+		return size == 0
+	}
+	inGroup := v.groups > 0 || f != nil && f.kind == groupKind
+	return v.visit(Part{unsafe.Slice((*byte)(start), size), kind, uintptr(unsafe.Pointer(f)), inGroup})
 }
 
 func (v *visitor) message(t *Type, base unsafe.Pointer, depth int) bool {
