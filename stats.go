@@ -114,7 +114,7 @@ func (r *Recycler) Stats() Stats {
 				Overflowed:      m.Count(scope.Overflowed),
 				UnscopedHandler: m.Count(scope.UnscopedHandler),
 			},
-			Calls:           m.Calls(), // last, so that it is never behind the outcomes
+			Calls:           uint64(m.Calls.Load()), // last, so that it is never behind the outcomes
 			LiftedBytes:     uint64(m.Lifted.Load()),
 			CopiedBytes:     uint64(m.Copied.Load()),
 			ReferencedBytes: uint64(m.Shared.Load()),

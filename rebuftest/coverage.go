@@ -103,11 +103,18 @@ func (m *methodCoverage) had(outcomes ...scope.Outcome) bool {
 	}) > 0
 }
 
-func calls(m *scope.Method) int64           { return int64(m.Calls()) }
-func callsInFlight(m *scope.Method) int64   { return calls(m) - int64(m.Ended()) }
+func calls(m *scope.Method) int64           { return m.Calls.Load() }
 func bytesReceived(m *scope.Method) int64   { return m.Lifted.Load() }
 func bytesSentFrozen(m *scope.Method) int64 { return m.Shared.Load() }
 func bytesSentCopied(m *scope.Method) int64 { return m.Copied.Load() }
+
+func callsInFlight(m *scope.Method) int64 {
+	inFlight := calls(m)
+	for outcome := range len(m.Outcomes) {
+		inFlight -= m.Outcomes[outcome].Load()
+	}
+	return inFlight
+}
 
 func bytesOnLoan(m *scope.Method) int64 {
 	return m.Lifted.Load() - m.RecycledBytes.Load() - m.AbandonedBytes()

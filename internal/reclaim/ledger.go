@@ -95,15 +95,13 @@ func (l *ledger) miss(size int) bool {
 	return l.charge(size)
 }
 
-// A sentinel is garbage whose finalizer reports a collection. It shares the
-// finalizer goroutine with the pool's memory, so while that goroutine is blocked
-// nothing expires, the budget stays full, and no more memory joins the queue.
-type sentinel struct{ ledger *ledger }
-
 // watch schedules afterCollection. The caller holds mu.
+//
+// That is the finalizer of some garbage, and so shares the finalizer goroutine with the pool's memory. While
+// that goroutine is blocked nothing expires, the budget stays full, and no more memory joins the queue.
 func (l *ledger) watch() {
 	l.watching = true
-	runtime.SetFinalizer(&sentinel{l}, func(c *sentinel) { c.ledger.afterCollection() })
+	runtime.SetFinalizer(new(*byte), func(**byte) { l.afterCollection() })
 }
 
 func (l *ledger) afterCollection() {

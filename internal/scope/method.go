@@ -18,8 +18,9 @@ type Method struct {
 	// with its handler's.
 	WithoutScope, WithOwnCancellation block.Counter
 	Sides                             block.Sides
-	calls                             block.Counter
-	outcomes                          [outcomeCount]block.Counter
+	// Calls counts those that have started, and Outcomes what has become of them.
+	Calls    block.Counter
+	Outcomes [outcomeCount]block.Counter
 }
 
 // An Outcome is what became of a call's memory.
@@ -39,25 +40,14 @@ const (
 	outcomeCount
 )
 
-// Calls returns how many calls have started.
-func (m *Method) Calls() uint64 { return uint64(m.calls.Load()) }
-
 // Count returns how many calls have had the given outcome.
-func (m *Method) Count(o Outcome) uint64 { return uint64(m.outcomes[o].Load()) }
-
-// Ended returns how many calls have had any outcome.
-func (m *Method) Ended() (count uint64) {
-	for o := range outcomeCount {
-		count += m.Count(o)
-	}
-	return count
-}
+func (m *Method) Count(o Outcome) uint64 { return uint64(m.Outcomes[o].Load()) }
 
 // Admit counts a call, and reports whether it may borrow from heap.
 func (m *Method) Admit(heap *block.Heap) bool {
-	m.calls.Add(1)
+	m.Calls.Add(1)
 	if m.IsOff(heap) {
-		m.outcomes[Disabled].Add(1)
+		m.Outcomes[Disabled].Add(1)
 		return false
 	}
 	return true
@@ -95,9 +85,9 @@ func (t *tally) add(m *Method) {
 func (t *tally) settle(o Outcome) {
 	for calls := t; calls != nil && calls.method != nil; calls = calls.others {
 		if o == Recycled && calls.method.Off.Load() {
-			calls.method.outcomes[Disabled].Add(calls.count)
+			calls.method.Outcomes[Disabled].Add(calls.count)
 		} else {
-			calls.method.outcomes[o].Add(calls.count)
+			calls.method.Outcomes[o].Add(calls.count)
 		}
 	}
 	*t = tally{}

@@ -151,7 +151,7 @@ func (r *Receiver) Received(message any, memory block.List) {
 		r.replaceLatest(message, &memory)
 		return
 	case r.called && r.response == unscopedResponse:
-		r.Method.outcomes[UnscopedHandler].Add(1)
+		r.Method.Outcomes[UnscopedHandler].Add(1)
 	case r.called:
 		h.join(r.Method)
 	}
@@ -206,7 +206,7 @@ func (r *Receiver) Finish() {
 	r.scope.held.mu.Lock()
 	defer r.scope.held.mu.Unlock()
 	if r.shape == Unary {
-		r.Method.outcomes[Failed].Add(1)
+		r.Method.Outcomes[Failed].Add(1)
 	} else if r.latest != nil {
 		r.latest.finished = true
 		r.latest.releaseIfKept()

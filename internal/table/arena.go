@@ -2,6 +2,7 @@ package table
 
 import (
 	"reflect"
+	"slices"
 	"sync/atomic"
 	"unsafe"
 	"weak"
@@ -26,9 +27,10 @@ const (
 // Arenas share no memory that has pointers. If they did, a kept part of one message
 // would keep a chain of others alive.
 type Arena struct {
-	slabs   []slab       // by the number of the shape
-	lists   []*chunkList // the same; nil until a shape is first used
-	touched []*chunkList // those that have been used since the last Recycle
+	slabs   []slab   // by the number of the shape
+	spares  []*chunk // by the same; each starts a chain of chunks that are not in use
+	inUse   []*chunk // in the order of their use
+	touched []int    // the numbers of their shapes
 
 	// capacity is all that the arena holds, and filled what is used of chunks that it has left.
 	capacity, filled int
@@ -42,18 +44,11 @@ type Arena struct {
 	entries *[]*address.Entry[Arena]
 }
 
-// A chunkList has the chunks of one slab.
-type chunkList struct {
-	shape  *shape
-	chunks []chunk
-	inUse  int // the last of those is the current one
-}
-
 type chunk struct {
+	shape  *shape
 	values reflect.Value // an addressable slice, for clearing
 	size   uintptr
-	used   uintptr // set once it is no longer the current one
-	entry  *address.Entry[Arena]
+	next   *chunk // among the spares
 }
 
 // arenaChunks finds the arena that a part of a message is in.
@@ -107,62 +102,33 @@ func (a *Arena) takeFromNextChunk(of *shape, n uintptr) unsafe.Pointer {
 			return p
 		}
 	}
-	list := a.listOf(of)
-	s := &a.slabs[of.number]
-	if a.overflowed() {
-		unlisted := a.newChunk(of, max(n, maxChunk))
-		*s = slab{unlisted.values.UnsafePointer(), n, unlisted.size}
-		return s.base
+	if more := of.number + 1 - len(a.slabs); more > 0 {
+		a.slabs, a.spares = append(a.slabs, make([]slab, more)...), append(a.spares, make([]*chunk, more)...)
+		a.capacity += more * int(unsafe.Sizeof(slab{})+unsafe.Sizeof(a.spares[0]))
 	}
-	if list.inUse == len(list.chunks) || list.chunks[list.inUse].size < n {
-		a.addChunk(list, n, s.limit)
+	s, link := &a.slabs[of.number], &a.spares[of.number]
+	for *link != nil && (*link).size < n {
+		link = &(*link).next
 	}
-	if list.inUse == 0 {
-		a.touched = append(a.touched, list)
-	} else {
-		list.chunks[list.inUse-1].used = s.used
-		a.filled += int(s.used)
+	if *link == nil {
+		*link = a.newChunk(of, max(n, min(max(firstChunkValues*of.size, s.limit+s.limit/2), maxChunk)))
 	}
-	next := &list.chunks[list.inUse]
-	list.inUse++
+	next := *link
+	*link, next.next = next.next, nil
+	if s.limit == 0 {
+		a.touched = append(a.touched, of.number)
+	}
+	if !a.overflowed() {
+		a.inUse = append(a.inUse, next)
+	}
+	a.filled += int(s.used)
 	*s = slab{next.values.UnsafePointer(), n, next.size}
 	return s.base
 }
 
-func (a *Arena) listOf(s *shape) *chunkList {
-	if more := s.number + 1 - len(a.slabs); more > 0 {
-		a.slabs = append(a.slabs, make([]slab, more)...)
-		a.lists = append(a.lists, make([]*chunkList, more)...)
-		a.capacity += more * int(unsafe.Sizeof(slab{})+unsafe.Sizeof(a.lists[0]))
-	}
-	if a.lists[s.number] == nil {
-		a.lists[s.number] = &chunkList{shape: s}
-	}
-	return a.lists[s.number]
-}
-
 func (a *Arena) overflowed() bool { return a.capacity > maxArenaBytes }
 
-// addChunk makes the list's next chunk one of at least n bytes. The one before has lastSize.
-func (a *Arena) addChunk(list *chunkList, n, lastSize uintptr) {
-	usual := max(firstChunkValues*list.shape.size, lastSize+lastSize/2)
-	fresh := a.newChunk(list.shape, max(n, min(usual, maxChunk)))
-	a.capacity += int(fresh.size)
-	if list.inUse == len(list.chunks) {
-		fresh.entry = &address.Entry[Arena]{Owner: a.self}
-		*a.entries = append(*a.entries, fresh.entry)
-		list.chunks = append(list.chunks, fresh)
-	} else {
-		replaced := &list.chunks[list.inUse]
-		a.capacity -= int(replaced.size)
-		arenaChunks.Remove(replaced.entry)
-		fresh.entry = replaced.entry
-		*replaced = fresh
-	}
-	arenaChunks.Add(fresh.entry, fresh.values.Pointer(), int(fresh.size))
-}
-
-func (a *Arena) newChunk(of *shape, size uintptr) chunk {
+func (a *Arena) newChunk(of *shape, size uintptr) *chunk {
 	values := reflect.New(reflect.SliceOf(of.goType)).Elem()
 	count := int((size + of.size - 1) / of.size)
 	if a.watch != nil {
@@ -171,22 +137,25 @@ func (a *Arena) newChunk(of *shape, size uintptr) chunk {
 		values.Grow(count) // rounded up to what the allocator gives anyway
 		count = values.Cap()
 	}
-	return chunk{values: values, size: uintptr(count) * of.size}
+	size = uintptr(count) * of.size
+	if !a.overflowed() {
+		entry := &address.Entry[Arena]{Owner: a.self}
+		*a.entries, a.capacity = append(*a.entries, entry), a.capacity+int(size)
+		arenaChunks.Add(entry, values.Pointer(), int(size))
+	}
+	return &chunk{shape: of, values: values, size: size}
 }
 
-// usedChunks yields the values of each chunk that are in use, apart from bytes.
+// usedChunks yields the values of each chunk that may be in use, apart from bytes.
 func (a *Arena) usedChunks(yield func(values reflect.Value) bool) {
-	for _, list := range a.touched {
-		if list.shape == bytesShape {
-			continue
+	for _, c := range a.inUse {
+		used := c.size
+		if s := &a.slabs[c.shape.number]; s.base == c.values.UnsafePointer() {
+			used = s.used
 		}
-		list.chunks[list.inUse-1].used = a.slabs[list.shape.number].used
-		for i := range list.inUse {
-			c := &list.chunks[i]
-			c.values.SetLen(int(c.used / list.shape.size))
-			if !yield(c.values) {
-				return
-			}
+		c.values.SetLen(int(used / c.shape.size))
+		if c.shape != bytesShape && !yield(c.values) {
+			return
 		}
 	}
 }
@@ -200,8 +169,8 @@ func (a *Arena) Used() int {
 		return a.capacity
 	}
 	used := a.filled
-	for _, list := range a.touched {
-		used += int(a.slabs[list.shape.number].used)
+	for _, number := range a.touched {
+		used += int(a.slabs[number].used)
 	}
 	if a.watch != nil {
 		used += a.watch.used
@@ -225,11 +194,10 @@ func (a *Arena) Recycle() {
 	for values := range a.usedChunks {
 		values.Clear() // by type, so that a collection in progress sees the pointers go
 	}
-	for _, list := range a.touched {
-		s := &a.slabs[list.shape.number]
-		s.used, s.limit, list.inUse = 0, 0, 0
+	for _, c := range slices.Backward(a.inUse) { // so that the next message takes them in the same order
+		c.next, a.spares[c.shape.number], a.slabs[c.shape.number] = a.spares[c.shape.number], c, slab{}
 	}
-	a.touched, a.filled = a.touched[:0], 0
+	a.inUse, a.touched, a.filled = a.inUse[:0], a.touched[:0], 0
 	// An unusual message may have made it far larger than its traffic needs.
 	const slack = 64 << 10
 	if a.capacity <= 4*(used+a.usualSize)+slack {

@@ -2,7 +2,6 @@ package table
 
 import (
 	"cmp"
-	"errors"
 	"reflect"
 	"slices"
 	"unsafe"
@@ -11,8 +10,6 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
-
-var errLayout = errors.New("the struct is not laid out as expected")
 
 // compile returns the Type of a pointer type. The caller holds tablesLock.
 func compile(pointer reflect.Type) (t *Type) {
@@ -41,7 +38,7 @@ func compile(pointer reflect.Type) (t *Type) {
 
 func check(ok bool) {
 	if !ok {
-		panic(errLayout)
+		panic("the struct is not laid out as expected")
 	}
 }
 
