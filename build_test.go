@@ -353,3 +353,33 @@ func TestLoanOfOneSmallMessagePinsLittleOfTheOthersStrings(t *testing.T) {
 		}
 	})
 }
+
+func TestScopeReusesMemoryForListsOfRisingLength(t *testing.T) {
+	testutil.SkipAllocationTest(t)
+	r := rebuf.New()
+	const calls = 100
+	perCall := testutil.WarmBytesPerRun(1, func() {
+		for i := range calls {
+			_, scope := r.NewScope(t.Context())
+			rebuf.MakeIn[*blob](scope, 1000+200*i) // from 8 to 166 kB
+			scope.Close()
+		}
+	}) / calls
+	if perCall > 4<<10 {
+		t.Errorf("%d bytes of garbage for each call", perCall)
+	}
+}
+
+func TestKeptSmallMessageDoesNotHoldALargeList(t *testing.T) {
+	g := newRig(t)
+	before := testutil.LiveHeap()
+	_, scope := g.r.NewScope(t.Context())
+	small := new(blob)
+	g.must(scope.Unmarshal(mustMarshal(g, &blob{Parts: []*blob{newBlob(1, 10)}}), small))
+	defer scope.Keep(small).Release()
+	rebuf.MakeIn[int64](scope, 2<<20)
+	scope.Close()
+	if held := testutil.LiveHeap() - before; held > 4<<20 && g.r.Stats().IdleSlabBytes == 0 {
+		t.Errorf("the Loan holds back %d MiB, want about 1", held>>20)
+	}
+}

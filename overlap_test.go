@@ -2,6 +2,7 @@ package rebuf_test
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"testing"
 
@@ -14,7 +15,7 @@ import (
 	"github.com/rebuf/rebuf/internal/testutil"
 )
 
-// These tests are about calls that pass several sets of options, or share a message with other calls.
+// These tests are about calls that pass several interceptors or sets of options, or share a message with other calls.
 
 // A sentHook is a stats handler that is given each message once gRPC has sent it.
 type sentHook struct {
@@ -152,5 +153,65 @@ func TestResponseIsCountedUnderTwoRecyclers(t *testing.T) {
 	g.call(t.Context(), newBlob(1, payloadSize))
 	if s := g.stats(callMethod); s.CopiedBytes+s.ReferencedBytes < payloadSize {
 		t.Errorf("the response was not counted: %+v", s)
+	}
+}
+
+type relayedStream struct {
+	grpc.ServerStream
+	relay func(send func(any) error, m any) error
+}
+
+func (s relayedStream) SendMsg(m any) error { return s.relay(s.ServerStream.SendMsg, m) }
+
+// relaySends adds a stream interceptor outside rebuf's, which passes each message on by way of relay.
+func (g *rig) relaySends(relay func(send func(any) error, m any) error) {
+	g.outsideStreams(func(stream grpc.ServerStream, next func(grpc.ServerStream) error) error {
+		return next(relayedStream{stream, relay})
+	})
+}
+
+func TestStreamRecyclesBehindOuterInterceptors(t *testing.T) {
+	for name, add := range map[string]func(*rig){
+		"one that sends from another goroutine": func(g *rig) {
+			g.relaySends(func(send func(any) error, m any) error {
+				done := make(chan error)
+				go func() { done <- send(m) }()
+				return <-done
+			})
+		},
+		"sixty": func(g *rig) {
+			for range 60 {
+				g.relaySends(func(send func(any) error, m any) error { return send(m) })
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := newRig(t)
+			g.pauseCollector()
+			add(g)
+			stream := g.start(handlers{chat: echoStream}).chat(t.Context())
+			const count = 10
+			for id := range count {
+				g.exchange(stream, newBlob(id, payloadSize))
+			}
+			g.finish(stream)
+			g.awaitEnded(1)
+			if got := g.stats(chatMethod).RecycledBytes / payloadSize; got < count-2 {
+				t.Errorf("%d of %d messages were recycled: %+v", got, count, g.stats(chatMethod))
+			}
+		})
+	}
+}
+
+func TestResponseIsCountedAfterACollection(t *testing.T) {
+	g := newRig(t)
+	g.outside(func(ctx context.Context, req any, next grpc.UnaryHandler) (any, error) {
+		defer runtime.GC()
+		return next(ctx, req)
+	})
+	g.start(handlers{call: func(context.Context, *blob) (*blob, error) { return newBlob(1, payloadSize), nil }})
+	want := sizeOf(g.call(t.Context(), new(blob)))
+	if got := g.stats(callMethod).CopiedBytes; got != want {
+		t.Errorf("CopiedBytes = %d, want %d", got, want)
 	}
 }

@@ -60,7 +60,8 @@ type MethodStats struct {
 	Recycled  uint64
 	Abandoned AbandonStats
 
-	LiftedBytes     uint64 // lent to received messages
+	LiftedBytes uint64 // lent to received messages
+	// These two may miss a message that many calls are sending at once.
 	CopiedBytes     uint64 // of messages, sent by copying
 	ReferencedBytes uint64 // of payloads sent by reference
 
@@ -76,7 +77,7 @@ type AbandonStats struct {
 	Failed     uint64 // the call returned an error or panicked
 	Canceled   uint64 // its context had ended when the handler returned
 	Requested  uint64 // the program called Scope.Abandon
-	Disabled   uint64 // recycling was turned off
+	Disabled   uint64 // recycling was turned off, or an interceptor dropped the context's values
 	OtherCodec uint64 // rebuf's codec did not encode what the handler or caller sent
 	Overflowed uint64 // its scope was asked for more than it may hold
 	// UnscopedHandler counts the unary calls made in a handler that had no scope of

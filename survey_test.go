@@ -550,3 +550,21 @@ func TestSurveyDoesNotReadAReplayedMessage(t *testing.T) {
 	g.want(g.made, uploadMethod,
 		rebuf.TrafficStats{Calls: 2, ReceivedMessages: 1, SentBytes: uint64(2 * proto.Size(b)), SentPayloadBytes: 4000})
 }
+
+func TestSurveyPromisesNoSavingForGroups(t *testing.T) {
+	g := newSurveyRig(t)
+	g.desc = &grpc.ServiceDesc{ServiceName: "test.Groups", HandlerType: (*any)(nil), Methods: []grpc.MethodDesc{{
+		MethodName: "Put",
+		Handler: func(_ any, _ context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+			return new(blob), decode(new(testpb.Hybrid))
+		},
+	}}}
+	g.start(handlers{})
+	const method = "/test.Groups/Put"
+	req := &testpb.Hybrid{Delimited: &testpb.Hybrid{Implicit: make([]byte, payloadSize)}}
+	g.must(g.conn.Invoke(t.Context(), method, req, new(blob)))
+	g.awaitEnded(1)
+	if got := g.served.Stats().Traffic[method]; got.PayloadScopeSavingBytes != 0 || got.MessageScopeSavingBytes != 0 {
+		t.Errorf("no scope lends a group, but the survey has %+v", got)
+	}
+}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/check"
-	"github.com/rebuf/rebuf/internal/scope"
+	"github.com/rebuf/rebuf/internal/core"
 )
 
 // windDown is how long goroutines that outlast the test, such as cancelled
@@ -56,8 +56,8 @@ func newChecker(t reporter, test string, traps bool) *checker {
 	return &checker{t: t, test: test, traps: traps, debts: make(map[*debt]struct{}), reported: make(map[string]bool)}
 }
 
-// Follow implements settings.Checker.
-func (c *checker) Follow(scoped map[string]*scope.Method) { c.coverage.add(scoped) }
+// watch has c check the Recycler that s is for.
+func (c *checker) watch(s *core.Settings) { s.Watcher, s.Follow = c, c.coverage.add }
 
 func (c *checker) Allocate(n int) ([]byte, block.Watch) {
 	r := newRegion(c, n)

@@ -97,7 +97,7 @@ func newRecycler(t testing.TB, traps bool, opts []rebuf.Option) *rebuf.Recycler 
 	t.Helper()
 	c := newChecker(t, t.Name(), traps)
 	c.strict = isStrict(opts)
-	r := rebuf.New(append(slices.Clip(opts), func(s *core.Settings) { s.Watcher = c })...)
+	r := rebuf.New(append(slices.Clip(opts), c.watch)...)
 	if r.Stats().Disabled {
 		t.Log("rebuftest: REBUF_DISABLE has turned recycling off, so nothing is borrowed or checked")
 	}

@@ -36,7 +36,7 @@ func Main(run func() int, opts ...rebuf.Option) int {
 		for _, opt := range opts {
 			opt(s)
 		}
-		s.Watcher = c
+		c.watch(s)
 	})
 	defer restore()
 	code := run()

@@ -87,6 +87,13 @@ func (m *Map[T]) Update(key uintptr, change func(value *T) (keep bool)) {
 	}
 }
 
+// Set gives key a value, in place of any that it has.
+func (m *Map[T]) Set(key uintptr, value T) {
+	b, _ := m.lock(key, true)
+	b.value = value
+	b.unlock(true)
+}
+
 // Insert gives key a value, and reports false if it has one already.
 func (m *Map[T]) Insert(key uintptr, value T) bool {
 	b, found := m.lock(key, true)

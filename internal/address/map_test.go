@@ -22,7 +22,10 @@ func TestMapAgreesWithAGoMap(t *testing.T) {
 			}
 			return keep
 		}
-		switch random.IntN(4) {
+		switch random.IntN(5) {
+		case 4:
+			m.Set(key, step)
+			want[key] = step
 		case 0:
 			found = !m.Insert(key, step)
 			if !had {

@@ -2,6 +2,7 @@ package block
 
 import (
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/rebuf/rebuf/internal/bufpool"
@@ -141,10 +142,7 @@ func (h *Heap) Track(resource Resource, watched Handle) (l List) {
 }
 
 // Plain returns a handle to ordinary memory, which is never recycled.
-func Plain(data []byte) Handle {
-	b := newBlock(nil, data)
-	return newHandle(b, b.data)
-}
+func Plain(data []byte) Handle { return newHandle(newBlock(nil, data), slices.Clip(data)) }
 
 // Unpooled returns a handle to n zero bytes of ordinary memory, which the caller may refill
 // while the handle is Alone. The heap may be nil.

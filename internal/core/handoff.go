@@ -7,8 +7,8 @@ import (
 	"github.com/rebuf/rebuf/internal/address"
 )
 
-// A handoff passes a value along with a message, which is a pointer, between the codec
-// and a stats handler or an interceptor. The other end may never come for it, so a
+// A handoff passes a value along with a message, which is a pointer, from the codec
+// to a stats handler or an interceptor. The other end may never come for it, so a
 // handoff holds nothing strongly, and loses a value to a collection or a hash collision.
 // That is rare, as the two ends are microseconds apart, and must only cost speed.
 type handoff[T any] struct {
@@ -24,7 +24,7 @@ type ticket[T any] struct {
 	value   T
 }
 
-// slotOf has few results, so that the tickets that nobody takes cannot pile up.
+// slotOf has few results, so that the values that nobody takes cannot pile up.
 func slotOf(m any) uintptr { return uintptr(address.Spread(address.OfObject(m), 10)) }
 
 func (h *handoff[T]) put(m any, value T) {
@@ -34,10 +34,7 @@ func (h *handoff[T]) put(m any, value T) {
 		t.self = weak.Make(t)
 	}
 	t.message, t.value = m, value
-	h.slots.Edit(slotOf(m), func(ref *weak.Pointer[ticket[T]]) bool {
-		*ref = t.self
-		return true
-	})
+	h.slots.Set(slotOf(m), t.self)
 }
 
 // take removes and returns m's value. M may be of any type.

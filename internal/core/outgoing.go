@@ -1,10 +1,6 @@
 package core
 
 import (
-	"reflect"
-	"runtime"
-	"slices"
-
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 
@@ -22,9 +18,6 @@ var outgoing address.Map[Sending]
 type Sending struct {
 	Reply       uintptr // the address of a unary call's reply, or 0
 	SharesWraps bool    // whether the bytes of a Wrap may go by reference
-	// Unsure means that the sender may well have another codec. An encoding of the same message for
-	// somebody else, such as a response, must then not pass for the sender's.
-	Unsure bool
 
 	call *scope.Call // whose unary response it is, or nil
 	// shared means that another sender has had the same message meanwhile, perhaps with another codec.
@@ -50,41 +43,41 @@ func (r *Recycler) Encode(m proto.Message, t *table.Type, sharesWraps bool) (mem
 	return pieces, err
 }
 
-// CountNextEncoding has the next encoding of v counted for method, which is r's or nil. That may miscount
-// a message that several calls are sending at once.
+// A sender says where to count the next encoding of a message. Only statistics depend on it, so it keeps
+// no message alive, and a collision may miscount one.
+type sender struct {
+	message uintptr
+	method  *scope.Method
+}
+
+// CountNextEncoding has the next encoding of v counted for method, which is r's or nil.
 func (r *Recycler) CountNextEncoding(v any, method *scope.Method) {
-	if method != nil && table.Of(v) != nil {
-		r.senders.put(v, method)
+	if method != nil {
+		r.senders.Set(slotOf(v), sender{address.OfObject(v), method})
 	}
 }
 
 // SenderOf returns the method to count an encoding of v for, or nil.
-func (r *Recycler) SenderOf(v any) *scope.Method {
-	if r.senders == nil {
-		return nil
+func (r *Recycler) SenderOf(v any) (method *scope.Method) {
+	if r.senders != nil {
+		r.senders.Update(slotOf(v), func(s *sender) (keep bool) {
+			if s.message == address.OfObject(v) {
+				method = s.method
+			}
+			return method == nil
+		})
 	}
-	return r.senders.take(v)
+	return method
 }
 
 // NoteEncoding tells v's sender, if one is watching, that a codec of rebuf's answers for v's memory.
 func NoteEncoding(v any, size int) (sending Sending) {
 	outgoing.Update(address.OfObject(v), func(s *Sending) bool {
-		if !s.Unsure || isInWatchSend() {
-			s.encoded, s.size = true, size
-			sending = *s
-		}
+		s.encoded, s.size = true, size
+		sending = *s
 		return true
 	})
 	return sending
-}
-
-// isInWatchSend reports whether WatchSend is among the callers. It is slow, but few messages need it.
-func isInWatchSend() bool {
-	var callers [64]uintptr
-	return slices.ContainsFunc(callers[:runtime.Callers(0, callers[:])], func(pc uintptr) bool {
-		f := runtime.FuncForPC(pc)
-		return f != nil && f.Entry() == reflect.ValueOf(WatchSend).Pointer()
-	})
 }
 
 // WatchSend has send pass v, or a shallow copy, to a transport. It reports whether a codec of rebuf's has

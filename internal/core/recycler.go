@@ -59,11 +59,11 @@ type Recycler struct {
 	AllocatedBefore int64
 
 	coder     *message.Coder
-	receivers *address.Map[receiver]  // nil without scopes
-	requests  *requests               // the same
-	senders   *handoff[*scope.Method] // the same
-	dryRun    *dryRun                 // nil without one
-	logged    sync.Map                // the keys of LogOnce
+	receivers *address.Map[receiver] // nil without scopes
+	requests  *requests              // the same
+	senders   *address.Map[sender]   // the same
+	dryRun    *dryRun                // nil without one
+	logged    sync.Map               // the keys of LogOnce
 }
 
 // AllocatedMetric is the runtime's count of all the bytes that the process has allocated.
@@ -90,9 +90,13 @@ func New(s Settings) *Recycler {
 		methods[name] = &scope.Method{Method: block.Method{Name: name}, WholeMessages: slices.Contains(s.WholeMessages, name)}
 	}
 	if len(methods) > 0 {
-		r.receivers, r.requests, r.senders = new(address.Map[receiver]), new(requests), new(handoff[*scope.Method])
+		r.receivers, r.requests, r.senders = new(address.Map[receiver]), new(requests), new(address.Map[sender])
 	}
-	s.announce(methods)
+	if s.Follow != nil {
+		s.Follow(methods)
+	} else if len(methods) > 0 {
+		scopedUnchecked.Store(true)
+	}
 	if s.Survey {
 		r.Survey = &survey.Survey{IsOwn: func(name string) bool { return methods[name] != nil || linked.Find(name) != nil }}
 	}

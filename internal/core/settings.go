@@ -22,7 +22,9 @@ type Settings struct {
 	ReclaimBudget  *int // nil unless WithReclaim has set one, which is valid
 	Survey         bool
 	Watcher        block.Watcher
-	Strict         bool // read only by rebuftest
+	// These two are rebuftest's. Follow, unless it is nil, is told of the methods that a new Recycler scopes.
+	Strict bool
+	Follow func(scoped map[string]*scope.Method)
 }
 
 // AsksForCodec reports whether the program needs rebuf's codec, even in place of its own.
@@ -48,25 +50,11 @@ var (
 	scopedUnchecked atomic.Bool
 )
 
-// A Checker is a Watcher that is told of the methods that its Recyclers scope.
-type Checker interface {
-	Follow(scoped map[string]*scope.Method)
-}
-
 // Override has change applied to the Settings of every new Recycler, until restore is called.
 func Override(change func(*Settings)) (restore func()) {
 	previous := override.Swap(&change)
 	return func() { override.Store(previous) }
 }
 
-// HasScopedUnchecked reports whether any Recycler with scopes has been made without a Checker.
+// HasScopedUnchecked reports whether any Recycler with scopes has been made without Follow.
 func HasScopedUnchecked() bool { return scopedUnchecked.Load() }
-
-// announce gives a new Recycler's methods to its Checker, if it has one.
-func (s *Settings) announce(scoped map[string]*scope.Method) {
-	if checker, checked := s.Watcher.(Checker); checked {
-		checker.Follow(scoped)
-	} else if len(scoped) > 0 {
-		scopedUnchecked.Store(true)
-	}
-}

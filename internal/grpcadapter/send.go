@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rebuf/rebuf/internal/address"
 	"github.com/rebuf/rebuf/internal/block"
@@ -70,6 +71,10 @@ func (s *sender) send(v any, next func(any) error) error {
 	likelyOurs := s.ourType.Load() == address.OfType(v) && !s.mixed.Load()
 	unsure := !likelyOurs && !s.expectsOurs
 	sent, sharesWraps := s.prepareWraps(v, !unsure)
+	// An encoding of the same message for somebody else, such as a response, must not pass for this one.
+	if unsure && table.Of(sent) != nil && parts.Any(sent, parts.IsLent) {
+		sent = parts.ShallowCopy(sent.(proto.Message))
+	}
 	sent = s.retries.beforeSend(sent)
 	// A codec may take the bytes out of a frame of its own, so those must be found beforehand.
 	var early block.Holds
@@ -78,7 +83,7 @@ func (s *sender) send(v any, next func(any) error) error {
 	if holdsEarly {
 		hold(&early, sent, true)
 	}
-	size, encoded, err := core.WatchSend(sent, core.Sending{Reply: s.reply, SharesWraps: sharesWraps, Unsure: unsure}, counted)
+	size, encoded, err := core.WatchSend(sent, core.Sending{Reply: s.reply, SharesWraps: sharesWraps}, counted)
 	if encoded && !s.expectsOurs {
 		encoded = s.checkEncoding(sent, size, likelyOurs)
 	}

@@ -74,7 +74,8 @@ func (w *Watch) startTimer() {
 		w.timerSet.Store(true)
 	}
 	self := w.self
-	list(self, listing{hasTimer: !inBubble, reserved: w.budget.Reserved})
+	watches.Store(self, listing{hasTimer: !inBubble, reserved: w.budget.Reserved})
+	scheduleReview()
 	time.AfterFunc(SweepPeriod, func() { sweep(self) })
 }
 

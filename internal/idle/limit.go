@@ -72,11 +72,6 @@ type listing struct {
 	reserved *atomic.Int64
 }
 
-func list(w weak.Pointer[Watch], l listing) {
-	watches.Store(w, l)
-	scheduleReview()
-}
-
 func scheduleReview() {
 	if !review.Schedule(reviewWatches) {
 		return

@@ -13,21 +13,16 @@ func Correction(name string) (meant string) {
 	}
 	fewest := maxEdits + 1
 	for candidate := range Methods {
-		edits := distance(strings.ToLower(name), strings.ToLower(candidate))
+		given, lower := strings.ToLower(name), strings.ToLower(candidate)
+		edits := editsUpTo(maxEdits+1, given, lower)
+		if strings.HasSuffix(lower, "."+strings.TrimPrefix(given, "/")) { // all or the start of the package is missing
+			edits = maxEdits
+		}
 		if edits < fewest || edits == fewest && candidate < meant { // the registry has no order
 			meant, fewest = candidate, edits
 		}
 	}
 	return meant
-}
-
-// distance is the edit distance, or anything above maxEdits if it is that much. Leaving out
-// the start of the package's name, or all of it, counts as maxEdits.
-func distance(name, candidate string) int {
-	if strings.HasSuffix(candidate, "."+strings.TrimPrefix(name, "/")) {
-		return maxEdits
-	}
-	return editsUpTo(maxEdits+1, name, candidate)
 }
 
 // editsUpTo returns the edit distance of a and b, or limit if that is less.

@@ -25,14 +25,10 @@ func ShallowCopy(m proto.Message) proto.Message {
 // Detach returns a value that equals v, but has a copy of each run of bytes or numbers that starts
 // at an address for which expires reports true. V may be of any type, and is only read.
 func Detach(v any, expires func(addr uintptr) bool) any {
-	leadsToExpiring := func(part reflect.Value) (found bool) {
-		Each(part.Interface(), false, func(addr uintptr, _ int) { found = found || expires(addr) })
-		return found
-	}
 	w := walker{copies: true, visit: func(part reflect.Value, foreign bool) bool {
 		// What is not a message may be a lock or a connection, so no more is copied than must be.
 		isLeaf := part.Kind() == reflect.Slice && isPlain(part.Type().Elem().Kind())
-		if isLeaf && !expires(part.Pointer()) || foreign && !leadsToExpiring(part) {
+		if isLeaf && !expires(part.Pointer()) || foreign && !Any(part.Interface(), expires) {
 			return false
 		}
 		part.Set(shallowCopyOf(part))

@@ -52,6 +52,12 @@ func Each(v any, onlyBytes bool, visit func(addr uintptr, size int)) Coverage {
 	return Full
 }
 
+// Any reports whether matches does for the address of any of v's parts.
+func Any(v any, matches func(addr uintptr) bool) (found bool) {
+	Each(v, false, func(addr uintptr, _ int) { found = found || matches(addr) })
+	return found
+}
+
 // IsLent reports whether the byte at addr is in memory that may be recycled.
 func IsLent(addr uintptr) bool { return block.Lent(addr) || table.ArenaAt(addr) != nil }
 

@@ -18,6 +18,8 @@ const (
 	// A scope goes on to another arena once it has used so much of one. That bounds what a Loan of
 	// one small message holds back. The first is smaller, since most scopes need no more.
 	firstArenaBytes, arenaBytes = 64 << 10, 1 << 20
+	// maxOvershoot is how far the last thing in an arena may go past that, if its size is known.
+	maxOvershoot = 128 << 10
 	// leastWatchedRoom is the room in an arena that a checker follows, unless one thing needs more.
 	leastWatchedRoom = 32 << 10
 	// countEvery is the most that an arena grows by before the statistics show it.
@@ -47,7 +49,7 @@ func (s *Scope) lockArena(size int) *lot {
 	}
 	limit := firstArenaBytes
 	if h.building != nil {
-		if l := h.building.lot(); l != nil && l.arena != nil && l.arena.room > 0 && l.arena.Fits(size) {
+		if l := h.building.lot(); l != nil && l.arena != nil && l.arena.room > max(size-maxOvershoot, 0) && l.arena.Fits(size) {
 			return l
 		}
 		limit = arenaBytes

@@ -39,13 +39,12 @@ type span struct{ start, end uintptr }
 // anyArena is the span that stands for the memory of all arenas.
 var anyArena = span{1, 1}
 
-func pointsInto(request any, spans []span) (found bool) {
-	parts.Each(request, false, func(addr uintptr, _ int) {
-		found = found || slices.ContainsFunc(spans, func(s span) bool {
+func pointsInto(request any, spans []span) bool {
+	return parts.Any(request, func(addr uintptr) bool {
+		return slices.ContainsFunc(spans, func(s span) bool {
 			return s.start <= addr && addr < s.end || s == anyArena && table.ArenaAt(addr) != nil
 		})
 	})
-	return found
 }
 
 // expireRequest comes before End lets go of the request. The caller holds the lock.

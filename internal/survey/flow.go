@@ -16,7 +16,7 @@ const (
 	// A message of up to fewParts is measured every time. For larger ones, a sample stands in.
 	fewParts = 64
 	// Such a message is measured for certain if it has one in so many of all their bytes so far. At
-	// least one in so many of the rest are. That keeps a total within a few percent.
+	// least one in so many of the rest are.
 	exactShare = 256
 	rarest     = 256
 	// Each sample takes so much of the earlier ones' weight, so that estimates follow a change in traffic.
@@ -32,6 +32,7 @@ type Sizes struct {
 // A Flow counts the messages that go one way. It is safe for concurrent use.
 type Flow struct {
 	Bytes, PayloadBytes atomic.Uint64
+	received            bool // whether groups are left out, as a scope leaves them
 
 	mu    sync.Mutex // guards the rest, which is for messages of many parts
 	total float64    // of their encodings
@@ -45,10 +46,10 @@ type Flow struct {
 func (f *Flow) Add(v any, size, threshold int) (sizes Sizes) {
 	if t := table.Of(v); t != nil && t.Decodes() && size > 0 {
 		var complete bool
-		sizes, complete = measure(v.(proto.Message), t, threshold, fewParts)
+		sizes, complete = f.measure(v.(proto.Message), t, threshold, fewParts)
 		if !complete {
 			sizes = f.estimate(size, func() Sizes {
-				all, _ := measure(v.(proto.Message), t, threshold, math.MaxInt)
+				all, _ := f.measure(v.(proto.Message), t, threshold, math.MaxInt)
 				return all
 			})
 		}
@@ -59,11 +60,13 @@ func (f *Flow) Add(v any, size, threshold int) (sizes Sizes) {
 }
 
 // measure reports false if it could not look at all of m, as when that has more than limit parts.
-func measure(m proto.Message, t *table.Type, threshold, limit int) (sizes Sizes, complete bool) {
+func (f *Flow) measure(m proto.Message, t *table.Type, threshold, limit int) (sizes Sizes, complete bool) {
 	complete = t.EachPart(m, func(p table.Part) bool {
-		if p.Kind == table.BytesPart && len(p.Memory) >= threshold {
+		switch {
+		case p.Kind == table.UnknownPart || p.InGroup && f.received:
+		case p.Kind == table.BytesPart && len(p.Memory) >= threshold:
 			sizes.Payloads += len(p.Memory)
-		} else if p.Kind != table.UnknownPart {
+		default:
 			sizes.Rest += len(p.Memory)
 		}
 		limit--

@@ -59,7 +59,7 @@ func (s *Survey) Method(name string, vouched bool) *Method {
 	}
 	if !found {
 		name = strings.Clone(name) // so as not to pin what it is part of
-		m = &Method{Name: name}
+		m = &Method{Name: name, Received: Flow{received: true}}
 		s.methods.Store(name, m)
 	}
 	if !found && name != Other {

@@ -49,6 +49,7 @@ type chunk struct {
 	values reflect.Value // an addressable slice, for clearing
 	size   uintptr
 	next   *chunk // among the spares
+	entry  *address.Entry[Arena]
 }
 
 // arenaChunks finds the arena that a part of a message is in.
@@ -106,15 +107,14 @@ func (a *Arena) takeFromNextChunk(of *shape, n uintptr) unsafe.Pointer {
 		a.slabs, a.spares = append(a.slabs, make([]slab, more)...), append(a.spares, make([]*chunk, more)...)
 		a.capacity += more * int(unsafe.Sizeof(slab{})+unsafe.Sizeof(a.spares[0]))
 	}
-	s, link := &a.slabs[of.number], &a.spares[of.number]
-	for *link != nil && (*link).size < n {
-		link = &(*link).next
+	s, next := &a.slabs[of.number], a.spares[of.number]
+	if next == nil {
+		next = &chunk{shape: of}
 	}
-	if *link == nil {
-		*link = a.newChunk(of, max(n, min(max(firstChunkValues*of.size, s.limit+s.limit/2), maxChunk)))
+	a.spares[of.number], next.next = next.next, nil
+	if next.size < n {
+		a.enlarge(next, max(n, min(max(firstChunkValues*of.size, s.limit+s.limit/2), maxChunk)))
 	}
-	next := *link
-	*link, next.next = next.next, nil
 	if s.limit == 0 {
 		a.touched = append(a.touched, of.number)
 	}
@@ -128,22 +128,26 @@ func (a *Arena) takeFromNextChunk(of *shape, n uintptr) unsafe.Pointer {
 
 func (a *Arena) overflowed() bool { return a.capacity > maxArenaBytes }
 
-func (a *Arena) newChunk(of *shape, size uintptr) *chunk {
-	values := reflect.New(reflect.SliceOf(of.goType)).Elem()
-	count := int((size + of.size - 1) / of.size)
+// enlarge gives c, which is not in use, new memory of at least the given size.
+func (a *Arena) enlarge(c *chunk, size uintptr) {
+	c.values = reflect.New(reflect.SliceOf(c.shape.goType)).Elem()
+	count := int((size + c.shape.size - 1) / c.shape.size)
 	if a.watch != nil {
-		a.watch.allocate(values, count)
+		a.watch.allocate(c.values, count)
 	} else {
-		values.Grow(count) // rounded up to what the allocator gives anyway
-		count = values.Cap()
+		c.values.Grow(count) // rounded up to what the allocator gives anyway
+		count = c.values.Cap()
 	}
-	size = uintptr(count) * of.size
+	size = uintptr(count) * c.shape.size
+	if c.entry == nil {
+		c.entry = &address.Entry[Arena]{Owner: a.self}
+		*a.entries = append(*a.entries, c.entry)
+	}
+	arenaChunks.Remove(c.entry)
+	a.capacity, c.size = a.capacity+int(size-c.size), size
 	if !a.overflowed() {
-		entry := &address.Entry[Arena]{Owner: a.self}
-		*a.entries, a.capacity = append(*a.entries, entry), a.capacity+int(size)
-		arenaChunks.Add(entry, values.Pointer(), int(size))
+		arenaChunks.Add(c.entry, c.values.Pointer(), int(size))
 	}
-	return &chunk{shape: of, values: values, size: size}
 }
 
 // usedChunks yields the values of each chunk that may be in use, apart from bytes.

@@ -26,8 +26,12 @@ func compile(pointer reflect.Type) (t *Type) {
 			t.fields, t.plain, t.unsupported = nil, false, true
 		}
 	}()
-	c := compiler{table: t, empty: newGenerated(pointer)}
-	check(c.empty != nil)
+	check(IsGeneratedStruct(t.goType))
+	m := reflect.New(t.goType).Interface().(proto.Message)
+	c := compiler{table: t, empty: m.ProtoReflect()}
+	// A type that is defined on a generated one has the same struct. But its own ProtoReflect
+	// returns a message of another type, whose contents may differ.
+	check(reflect.TypeOf(c.empty) == reflectionType && c.empty.Interface() == m)
 	c.findInnerTypes()
 	t.source.Name = string(c.empty.Descriptor().FullName())
 	t.url = urlPrefix + t.source.Name

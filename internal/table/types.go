@@ -75,22 +75,6 @@ func IsGeneratedStruct(t reflect.Type) bool {
 	return t.Kind() == reflect.Struct && t.NumField() > 0 && t.Field(0).Type == stateType
 }
 
-// newGenerated returns an empty message of the pointer type t if protoc-gen-go generated that, and
-// otherwise nil.
-func newGenerated(t reflect.Type) protoreflect.Message {
-	m, ok := reflect.New(t.Elem()).Interface().(proto.Message)
-	if !ok || !IsGeneratedStruct(t.Elem()) {
-		return nil
-	}
-	// A type that is defined on a generated one has the same struct. But its own ProtoReflect
-	// returns a message of another type, whose contents may differ.
-	reflected := m.ProtoReflect()
-	if reflect.TypeOf(reflected) != reflectionType || reflected.Interface() != m {
-		return nil
-	}
-	return reflected
-}
-
 const frontBits = 10
 
 // A typeCache has a value for each Go type, for the life of the process. It is safe for concurrent use.
