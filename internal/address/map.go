@@ -16,7 +16,9 @@ const mapBits = 8
 
 // A bucket holds one value in place, which is as far as most programs get.
 type bucket[T any] struct {
-	stocked atomic.Bool // written under mu; spares a search of an empty bucket the lock
+	// stocked spares a search the lock while it is false. It is written under mu, and cleared only when a
+	// search finds the bucket empty, so that values which come and go do not write it.
+	stocked atomic.Bool
 
 	mu     sync.Mutex // guards the rest
 	used   bool       // whether value is key's, and not just zero
@@ -36,6 +38,9 @@ func (m *Map[T]) lock(key uintptr, create bool) (_ *bucket[T], found bool) {
 	found = b.used && b.key == key
 	if !found && (b.used || len(b.others) > 0) {
 		found = b.bringIntoPlace(key, create)
+	}
+	if stocked := create || found || b.used || len(b.others) > 0; stocked != b.stocked.Load() {
+		b.stocked.Store(stocked)
 	}
 	if !found && !create {
 		b.mu.Unlock()
@@ -66,9 +71,6 @@ func (b *bucket[T]) unlock(keep bool) {
 	if !keep {
 		var zero T
 		b.used, b.value = false, zero
-	}
-	if stocked := keep || len(b.others) > 0; stocked != b.stocked.Load() {
-		b.stocked.Store(stocked)
 	}
 	b.mu.Unlock()
 }
@@ -122,8 +124,9 @@ func (m *Map[T]) Prune(expired func(T) bool) (anyLeft bool) {
 		if len(b.others) == 0 {
 			b.others = nil // a map never shrinks
 		}
-		b.unlock(b.used && !expired(b.value))
-		anyLeft = anyLeft || b.stocked.Load()
+		keep := b.used && !expired(b.value)
+		anyLeft = anyLeft || keep || b.others != nil
+		b.unlock(keep)
 	}
 	return anyLeft
 }

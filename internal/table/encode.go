@@ -55,12 +55,13 @@ func (t *Type) Encode(m proto.Message, pool Pool, options EncodeOptions) *Encode
 
 // Release ends the caller's use of e.
 func (e *Encoder) Release() {
-	for _, buf := range e.buffers {
+	for i, buf := range e.buffers {
 		if buf != nil {
 			e.pool.Put(buf)
 		}
+		e.Runs[i], e.buffers[i] = nil, nil // which is quicker than clear for the usual one
 	}
-	e.Runs, e.buffers, e.sorted = emptied(e.Runs), emptied(e.buffers), emptied(e.sorted)
+	e.Runs, e.buffers, e.sorted = emptied(e.Runs[:0]), emptied(e.buffers[:0]), emptied(e.sorted)
 	e.scratch, e.pool = nil, nil
 	encoders.Put(e)
 }
