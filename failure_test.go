@@ -106,7 +106,8 @@ func TestLifetimeDeadline(t *testing.T) {
 	for timeout := 20 * time.Millisecond; len(kept) == 0; timeout *= 2 {
 		ctx, cancel := context.WithTimeout(t.Context(), timeout)
 		_, err := g.Call(ctx, newBlob(1, payloadSize))
-		if cancel(); status.Code(err) != codes.DeadlineExceeded {
+		// The response may overtake the client's own timer.
+		if cancel(); err != nil && status.Code(err) != codes.DeadlineExceeded {
 			t.Fatalf("error = %v", err)
 		}
 		testutil.Eventually(t, "the handlers return", func() bool {
