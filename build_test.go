@@ -370,16 +370,39 @@ func TestScopeReusesMemoryForListsOfRisingLength(t *testing.T) {
 	}
 }
 
-func TestKeptSmallMessageDoesNotHoldALargeList(t *testing.T) {
-	g := newRig(t)
-	before := testutil.LiveHeap()
-	_, scope := g.r.NewScope(t.Context())
-	small := new(blob)
-	g.must(scope.Unmarshal(mustMarshal(g, &blob{Parts: []*blob{newBlob(1, 10)}}), small))
-	defer scope.Keep(small).Release()
-	rebuf.MakeIn[int64](scope, 2<<20)
-	scope.Close()
-	if held := testutil.LiveHeap() - before; held > 4<<20 && g.r.Stats().IdleSlabBytes == 0 {
-		t.Errorf("the Loan holds back %d MiB, want about 1", held>>20)
+func TestKeptSmallMessageDoesNotHoldLargeValues(t *testing.T) {
+	large := new(blob)
+	for range 40_000 {
+		large.Parts = append(large.Parts, newBlob(1, 100))
+	}
+	builders := map[string]func(*rebuf.Scope){
+		"a list":  func(s *rebuf.Scope) { rebuf.MakeIn[int64](s, 1<<20) },
+		"a clone": func(s *rebuf.Scope) { rebuf.CloneIn(s, large) },
+	}
+	for name, build := range builders {
+		for _, sameScope := range []bool{false, true} {
+			g := newRig(t)
+			row := mustMarshal(g, newBlob(1, 100))
+			before := testutil.LiveHeap()
+			loans := make([]rebuf.Loan, 5)
+			for i := range loans {
+				_, earlier := g.r.NewScope(t.Context())
+				build(earlier)
+				earlier.Close()
+
+				_, scope := g.r.NewScope(t.Context())
+				small := new(blob)
+				g.must(scope.Unmarshal(row, small))
+				loans[i] = scope.Keep(small)
+				if sameScope {
+					build(scope)
+				}
+				scope.Close()
+			}
+			if held := (testutil.LiveHeap() - before - int(g.r.Stats().IdleSlabBytes)) / len(loans); held > 2<<20 {
+				t.Errorf("with %s (in the same scope: %t), each Loan holds back %d MiB, want about 1 at most", name, sameScope, held>>20)
+			}
+			runtime.KeepAlive(loans)
+		}
 	}
 }

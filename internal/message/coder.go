@@ -39,8 +39,7 @@ func New(heap *block.Heap, threshold int, bulk bool) *Coder {
 }
 
 // NewArena returns an arena for an encoding of the given type and size, and the list whose handle
-// recycles it. The type is nil if the arena is to hold many things. If a checker follows the arena,
-// it has the given room.
+// recycles it. If a checker follows the arena, it has the given room.
 func (c *Coder) NewArena(t *table.Type, size, room int) (*table.Arena, block.List) {
 	watched, isWatched := c.heap.Watched(table.PoisonTarget + room)
 	if !isWatched {

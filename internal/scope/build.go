@@ -12,7 +12,7 @@ import (
 )
 
 // This file has what a program builds in a scope: values, clones and decoded messages. They share
-// the scope's current arena, under the lock of its holdings.
+// the scope's current arenas, under the lock of its holdings.
 
 const (
 	// A scope goes on to another arena once it has used so much of one. That bounds what a Loan of
@@ -26,6 +26,13 @@ const (
 	countEvery = 1 << 10
 )
 
+// Small messages have arenas of their own, in a scope and while idle. A Loan of one would otherwise hold
+// back a large list or clone, or the room that one had in an earlier scope.
+const forValues, forMessages, arenaUses = 0, 1, 2
+
+// idleKeys stand in for the type of message that an idle arena is filed under.
+var idleKeys [arenaUses]table.Type
+
 // A sharedArena is an arena, and how much of it has been counted.
 type sharedArena struct {
 	*table.Arena
@@ -34,9 +41,9 @@ type sharedArena struct {
 	room int
 }
 
-// lockArena returns the lot whose arena has room for the given size, with the lock held. It
-// returns nil, without the lock, if s does not lend.
-func (s *Scope) lockArena(size int) *lot {
+// lockArena returns the lot whose arena has the given use and room for the given size, with the
+// lock held. It returns nil, without the lock, if s does not lend.
+func (s *Scope) lockArena(use, size int) *lot {
 	// In a unary handler whose own scope has stopped lending, Close would abandon the arena.
 	if s.absent() || !s.mayLend() || s.heap.Off() || s.kind == inUnaryRun && !s.call.held.lends() {
 		return nil
@@ -48,16 +55,16 @@ func (s *Scope) lockArena(size int) *lot {
 		return nil
 	}
 	limit := firstArenaBytes
-	if h.building != nil {
-		if l := h.building.lot(); l != nil && l.arena != nil && l.arena.room > max(size-maxOvershoot, 0) && l.arena.Fits(size) {
+	if e := h.building[use]; e != nil {
+		if l := e.lot(); l != nil && l.arena != nil && l.arena.room > max(size-maxOvershoot, 0) && l.arena.Fits(size) {
 			return l
 		}
 		limit = arenaBytes
 	}
-	arena, memory := s.owner.Coder().NewArena(nil, limit, max(size, leastWatchedRoom))
+	arena, memory := s.owner.Coder().NewArena(&idleKeys[use], limit, max(size, leastWatchedRoom))
 	memory.LendTo(s.borrower())
-	h.building = h.newEntry()
-	l := h.building.record(nil, &memory, s.pins())
+	h.building[use] = h.newEntry()
+	l := h.building[use].record(nil, &memory, s.pins())
 	l.arena = &sharedArena{Arena: arena, room: limit}
 	return l
 }
@@ -82,7 +89,7 @@ func Make[T any](s *Scope, n int) []T {
 	if n <= 0 || size == 0 || n > maxBytes/size {
 		return nil
 	}
-	l := s.lockArena(n * size)
+	l := s.lockArena(forValues, n*size)
 	if l == nil {
 		return nil
 	}
@@ -102,7 +109,7 @@ func (s *Scope) Clone(m proto.Message) proto.Message {
 	if !s.absent() && s.heap.FullWatcher() != nil { // a test checks all of it, whatever that costs
 		size = proto.Size(m)
 	}
-	l := s.lockArena(table.RoomFor(size))
+	l := s.lockArena(forValues, table.RoomFor(size))
 	if l == nil {
 		return nil
 	}
@@ -139,7 +146,7 @@ func (s *Scope) Unmarshal(data []byte, m proto.Message) (err error) {
 // unmarshalShared decodes a small message into the scope's arena. It reports false if s does not
 // lend, or the table gives up.
 func (s *Scope) unmarshalShared(data []byte, m proto.Message, t *table.Type) bool {
-	l := s.lockArena(table.RoomFor(len(data)))
+	l := s.lockArena(forMessages, table.RoomFor(len(data)))
 	if l == nil {
 		return false
 	}
@@ -156,9 +163,9 @@ func (s *Scope) unmarshalShared(data []byte, m proto.Message, t *table.Type) boo
 	default:
 		const listed = 16 // what the list takes for it, which also keeps it alive
 		h.grew(l, taken, ordinary+int(reflect.TypeOf(m).Elem().Size())+listed)
-		l.messages, h.building.shared = append(l.messages, m), true
+		l.messages, h.building[forMessages].shared = append(l.messages, m), true
 		h.index.shared++
-		h.file(h.building, address.Identify(m))
+		h.file(h.building[forMessages], address.Identify(m))
 		if s.method != nil {
 			s.method.Lifted.Add(taken)
 		}

@@ -35,8 +35,8 @@ type holdings struct {
 	pruned  int      // how many entries the last pruning left
 	weight  int      // about how many bytes it has taken, apart from streams' messages
 	index   entryIndex
-	// building is the entry whose arena takes the next values and small messages, or nil.
-	building *entry
+	// building has, for each use, the entry whose arena is being filled, or nil.
+	building [arenaUses]*entry
 	// wraps were given to Hold. The collector cannot keep their bytes, so they are never abandoned.
 	wraps block.List
 	calls tally
@@ -182,5 +182,5 @@ func (h *holdings) end(heap *block.Heap, callEnded bool) {
 		e.release(callEnded)
 	}
 	h.wraps.Release(false)
-	h.stopped, h.ended, h.entries, h.index, h.building = true, true, nil, entryIndex{}, nil
+	h.stopped, h.ended, h.entries, h.index, h.building = true, true, nil, entryIndex{}, [arenaUses]*entry{}
 }

@@ -26,7 +26,7 @@ type Arenas struct {
 // NewArenas returns a source whose idle arenas count against budget.
 func NewArenas(budget *idle.Budget) *Arenas { return &Arenas{budget: budget} }
 
-// Get returns an arena for an encoding of the given size and type, which may be nil.
+// Get returns an arena for an encoding of the given size and type. Only t's address matters.
 func (s *Arenas) Get(t *Type, size int) *Arena {
 	sizeClass := max(bits.Len(uint(max(size, 1)-1)), smallestClass)
 	class := address.Spread(address.OfObject(t)+uintptr(sizeClass), placeBits)
