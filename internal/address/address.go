@@ -5,10 +5,7 @@
 // address to something else. Whoever relies on one must hold the memory too.
 package address
 
-import (
-	"unsafe"
-	"weak"
-)
+import "unsafe"
 
 // OfBytes returns the address of b's first byte.
 func OfBytes(b []byte) uintptr {
@@ -36,10 +33,8 @@ func OfObject(v any) uintptr { return Identify(v).address }
 // OfType returns a number that is the same for all values of v's type.
 func OfType(v any) uintptr { return Identify(v).goType }
 
-// Weak returns a weak pointer to what v, a pointer, points to.
-func Weak(v any) weak.Pointer[byte] {
-	return weak.Make((*struct{ typ, data *byte })(unsafe.Pointer(&v)).data)
-}
+// Pointer returns v, which is a pointer, without its type.
+func Pointer(v any) *byte { return (*struct{ typ, data *byte })(unsafe.Pointer(&v)).data }
 
 // SameBytes reports whether the first size bytes at a and b are equal.
 func SameBytes(a, b unsafe.Pointer, size uintptr) bool {

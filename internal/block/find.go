@@ -91,7 +91,7 @@ func (h *Holds) Release() {
 }
 
 // Abandon leaves the held memory to the collector. That cannot keep a Wrap's, which stays held.
-func (h *Holds) Abandon() {
+func (h *Holds) Abandon() (holdsWraps bool) {
 	if h.Unknown {
 		doubts.Add(1)
 	}
@@ -105,4 +105,5 @@ func (h *Holds) Abandon() {
 		b.unref()
 	}
 	*h = Holds{blocks: wraps}
+	return len(wraps) > 0
 }

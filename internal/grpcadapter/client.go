@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/rebuf/rebuf/internal/address"
+	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/core"
 	"github.com/rebuf/rebuf/internal/scope"
 )
@@ -42,6 +43,14 @@ func (c *client) prepare(ctx context.Context, name string, opts []grpc.CallOptio
 	return append(append(make([]grpc.CallOption, 0, len(opts)+1), opts...), c.forceCodec)
 }
 
+// anchorIn returns the context for a client's call, which is the sender's anchor: gRPC's stream keeps it.
+func (s *sender) anchorIn(ctx context.Context) context.Context {
+	type unusedKey struct{}
+	ctx = context.WithValue(ctx, unusedKey{}, nil)
+	s.anchor = address.Pointer(ctx)
+	return ctx
+}
+
 func (c *client) interceptUnary(
 	ctx context.Context, name string, req, reply any, conn *grpc.ClientConn,
 	invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
@@ -51,6 +60,9 @@ func (c *client) interceptUnary(
 	opts = c.prepare(ctx, name, opts, &s)
 	receiver := c.Admit(ctx, s.scope, name, scope.Unary)
 	s.method = receiver.Method
+	if block.AnyWrapped() {
+		ctx = s.anchorIn(ctx)
+	}
 	return s.send(req, func(req any) error {
 		return receive(c.Recycler, &receiver, reply, func(any) error { return invoke(ctx, name, req, reply, conn, opts...) })
 	})
@@ -66,7 +78,7 @@ func (c *client) interceptStream(
 	if c.Survey != nil {
 		ctx = context.WithValue(ctx, triedKey{c.Recycler}, new(atomic.Bool))
 	}
-	stream, err := open(ctx, desc, conn, name, opts...)
+	stream, err := open(s.sender.anchorIn(ctx), desc, conn, name, opts...)
 	if err != nil {
 		return stream, err
 	}

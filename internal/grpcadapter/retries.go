@@ -60,7 +60,7 @@ func (r *retries) beforeSend(v any) any {
 	switch {
 	case r.first == weak.Pointer[byte]{} && table.Of(v) != nil:
 		v = parts.ShallowCopy(v.(proto.Message))
-		r.first = address.Weak(v)
+		r.first = weak.Make(address.Pointer(v))
 	case r.first != weak.Pointer[byte]{} && r.first.Value() == nil:
 		r.commit()
 	}

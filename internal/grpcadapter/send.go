@@ -2,7 +2,6 @@ package grpcadapter
 
 import (
 	"math"
-	"sync"
 	"sync/atomic"
 
 	"google.golang.org/grpc"
@@ -40,15 +39,14 @@ type sender struct {
 	covered bool
 	reply   uintptr  // the address of a unary call's reply, or 0
 	retries *retries // nil on a server
+	// anchor is an object that gRPC keeps for as long as it has any of the call's bytes queued. A Wrap that
+	// another codec gets by surprise ends when that is collected. If it is nil, Wraps are copied.
+	anchor *byte
 
 	// ourType is that of the last message which a codec of rebuf's encoded, or 0. It is ignored once
 	// mixed is set, because one message of a type has gone to rebuf's codec and the next has not.
 	ourType atomic.Uintptr
 	mixed   atomic.Bool
-
-	mu sync.Mutex // guards uncounted
-	// uncounted has the Wraps that another codec was given by surprise. They end when it is collected.
-	uncounted block.Holds
 }
 
 // send passes v, or a copy, to next.
@@ -70,7 +68,7 @@ func (s *sender) send(v any, next func(any) error) error {
 
 	likelyOurs := s.ourType.Load() == address.OfType(v) && !s.mixed.Load()
 	unsure := !likelyOurs && !s.expectsOurs
-	sent, sharesWraps := s.prepareWraps(v, !unsure)
+	sent, sharesWraps := s.prepareWraps(v, !unsure && s.anchor != nil)
 	// An encoding of the same message for somebody else, such as a response, must not pass for this one.
 	if unsure && table.Of(sent) != nil && parts.Any(sent, parts.IsLent) {
 		sent = parts.ShallowCopy(sent.(proto.Message))
@@ -117,12 +115,13 @@ func (s *sender) checkEncoding(sent any, size int, likelyOurs bool) bool {
 
 // noteUncounted keeps the bytes of a message that another codec has had from being reused.
 func (s *sender) noteUncounted(sent any, likelyOurs bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.ourType.Store(0)
 	s.mixed.CompareAndSwap(false, likelyOurs)
-	hold(&s.uncounted, sent, true)
-	s.uncounted.Abandon()
+	holds := new(block.Holds)
+	hold(holds, sent, true)
+	if holds.Abandon() && s.anchor != nil {
+		address.AddCleanup(s.anchor, holds.Release)
+	}
 }
 
 // prepareWraps returns what to send for v, and whether the codec may refer to the Wraps in that.

@@ -60,6 +60,10 @@ func (s server) interceptStream(
 	}
 	stream := &serverStream{ServerStream: outer, outerContext: address.Identify(ctx), ctx: s.Own(ctx)}
 	stream.sender.recycler = s.Recycler
+	// gRPC's writer points into its own stream, but knows nothing of an interceptor's wrapper of that.
+	if t := grpc.ServerTransportStreamFromContext(ctx); t != nil && packageOf(t) == "google.golang.org/grpc/internal/transport" {
+		stream.sender.anchor = address.Pointer(t)
+	}
 	_, stream.sender.covered = outer.(*serverStream)
 	m := s.Methods[info.FullMethod]
 	if m == nil {

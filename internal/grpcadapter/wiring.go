@@ -159,12 +159,15 @@ func (p pool) Get(n int) *[]byte {
 }
 
 // isStock reports whether c is gRPC's own protobuf codec.
-func isStock(c encoding.CodecV2) bool {
-	t := reflect.TypeOf(c)
+func isStock(c encoding.CodecV2) bool { return packageOf(c) == "google.golang.org/grpc/encoding/proto" }
+
+// packageOf returns the path of the package that defines v's type, or what that points to.
+func packageOf(v any) string {
+	t := reflect.TypeOf(v)
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	return t.PkgPath() == "google.golang.org/grpc/encoding/proto"
+	return t.PkgPath()
 }
 
 func typeName(c encoding.CodecV2) string {

@@ -86,7 +86,7 @@ var (
 
 // decideFate gives a request, which is a pointer, the proposed fate unless it has one. It returns its fate.
 func decideFate(request any, proposed fate) fate {
-	result := decision{address.Weak(request), proposed}
+	result := decision{weak.Make(address.Pointer(request)), proposed}
 	fates.Edit(address.OfObject(request), func(earlier *decision) bool {
 		if earlier.request != result.request {
 			*earlier = result
