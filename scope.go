@@ -73,9 +73,9 @@ func (s *Scope) AllocDirty(n int) []byte { return s.inner().Alloc(n, false) }
 // release it; to share a Buffer, pass buf.Ref(). A nil or ended scope returns a
 // copy.
 //
-// The collector cannot keep a Wrap's bytes, so Abandon does not prolong them. If
-// a server's call fails, or its response is replaced, they are released once the
-// collector finds that the call and its context are gone.
+// The collector cannot keep a Wrap's bytes, even after Abandon. If a server's call fails,
+// or is unary and has been abandoned or had its response replaced, they are released once
+// the collector finds that the call and its context are gone.
 func (s *Scope) Hold(buf Buffer) []byte { return s.inner().Hold(buf.handle) }
 
 // Unmarshal is proto.Unmarshal for code that has bytes of its own, such as an HTTP handler.

@@ -3,13 +3,14 @@ package grpcadapter
 import (
 	"context"
 	"io"
+	"reflect"
+	"runtime"
 	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
 	"github.com/rebuf/rebuf/internal/address"
-	"github.com/rebuf/rebuf/internal/block"
 	"github.com/rebuf/rebuf/internal/core"
 	"github.com/rebuf/rebuf/internal/scope"
 )
@@ -20,35 +21,35 @@ type client struct {
 	forceCodec grpc.CallOption // nil unless the options force the Recycler's codec
 }
 
-// prepare fills in a call's sender and its retries, and returns the options to pass on.
-func (c *client) prepare(ctx context.Context, name string, opts []grpc.CallOption, s *sender) []grpc.CallOption {
+// prepare fills in a call's sender and its retries, and returns the options to pass on. Unless rebuf's
+// interceptor is the innermost, a later one may yet name another codec or a compressor.
+func (c *client) prepare(ctx context.Context, name string, opts []grpc.CallOption, s *sender, innermost bool) []grpc.CallOption {
 	choice := readChoice(opts)
-	s.retries.compressed, s.retries.room = choice.compressed, choice.retryBuffer
+	s.retries.compressed, s.retries.room = choice.compressed || !innermost, choice.retryBuffer
 	if choice.static && c.Survey != nil && !c.Heap.Off() { // a proxy passes on what its peer named
 		c.Survey.Method(name, true)
 	}
 	s.recycler, s.scope = c.Recycler, scope.Carried(ctx)
 	if !choice.leavesCodecOpen() {
-		s.expectsOurs = choice.forcesOurs && !choice.unclear
-		s.otherCodec = !s.expectsOurs
+		s.otherCodec = !choice.forcesOurs || choice.unclear
+		s.expectsOurs = innermost && !s.otherCodec
 		return opts
 	}
 	if c.forceCodec == nil {
-		_, s.expectsOurs = Registered().(*codec)
+		_, registered := Registered().(*codec)
+		s.expectsOurs = innermost && registered
 		return opts
 	}
-	s.expectsOurs = true
+	s.expectsOurs = innermost
 	// As a default call option, the codec would override a content subtype, and contradict the header.
 	// Each call has its own slice, as a later interceptor may edit it in place.
 	return append(append(make([]grpc.CallOption, 0, len(opts)+1), opts...), c.forceCodec)
 }
 
-// anchorIn returns the context for a client's call, which is the sender's anchor: gRPC's stream keeps it.
-func (s *sender) anchorIn(ctx context.Context) context.Context {
-	type unusedKey struct{}
-	ctx = context.WithValue(ctx, unusedKey{}, nil)
-	s.anchor = address.Pointer(ctx)
-	return ctx
+// isGRPCs reports whether what follows an interceptor is gRPC itself, and not another interceptor.
+func isGRPCs[F grpc.UnaryInvoker | grpc.Streamer](next F) bool {
+	name := runtime.FuncForPC(reflect.ValueOf(next).Pointer()).Name()
+	return name == "google.golang.org/grpc.invoke" || name == "google.golang.org/grpc.newClientStream"
 }
 
 func (c *client) interceptUnary(
@@ -57,12 +58,9 @@ func (c *client) interceptUnary(
 ) error {
 	s := sender{retries: &retries{shape: scope.Unary}, reply: address.OfObject(reply)}
 	s.covered = core.IsWatched(req, s.reply)
-	opts = c.prepare(ctx, name, opts, &s)
+	opts = c.prepare(ctx, name, opts, &s, isGRPCs(invoke))
 	receiver := c.Admit(ctx, s.scope, name, scope.Unary)
 	s.method = receiver.Method
-	if block.AnyWrapped() {
-		ctx = s.anchorIn(ctx)
-	}
 	return s.send(req, func(req any) error {
 		return receive(c.Recycler, &receiver, reply, func(any) error { return invoke(ctx, name, req, reply, conn, opts...) })
 	})
@@ -74,11 +72,11 @@ func (c *client) interceptStream(
 ) (grpc.ClientStream, error) {
 	s := &clientStream{retries: retries{shape: scope.StreamShape(desc.ClientStreams)}, oneReply: !desc.ServerStreams}
 	s.sender.retries = &s.retries
-	opts = c.prepare(ctx, name, opts, &s.sender)
+	opts = c.prepare(ctx, name, opts, &s.sender, isGRPCs(open))
 	if c.Survey != nil {
 		ctx = context.WithValue(ctx, triedKey{c.Recycler}, new(atomic.Bool))
 	}
-	stream, err := open(s.sender.anchorIn(ctx), desc, conn, name, opts...)
+	stream, err := open(ctx, desc, conn, name, opts...)
 	if err != nil {
 		return stream, err
 	}

@@ -32,15 +32,15 @@ type sender struct {
 	recycler *core.Recycler
 	scope    *scope.Scope  // what the call's context carries; may be nil
 	method   *scope.Method // nil unless the call is scoped
-	// otherCodec means that the call names a codec of its own, and expectsOurs that as far as its
-	// options show, it has one of rebuf's.
+	// otherCodec means that the call names a codec of its own, and expectsOurs that its final
+	// options give it one of rebuf's. A server cannot know either.
 	otherCodec, expectsOurs bool
 	// covered means that the stream or the call is already a sender's, as when it has rebuf's options twice.
 	covered bool
 	reply   uintptr  // the address of a unary call's reply, or 0
 	retries *retries // nil on a server
-	// anchor is an object that gRPC keeps for as long as it has any of the call's bytes queued. A Wrap that
-	// another codec gets by surprise ends when that is collected. If it is nil, Wraps are copied.
+	// anchor, unless it is nil, is a server's object that gRPC keeps while it has any of the call's bytes
+	// queued. A Wrap that another codec gets by surprise ends when that is collected.
 	anchor *byte
 
 	// ourType is that of the last message which a codec of rebuf's encoded, or 0. It is ignored once
@@ -68,7 +68,7 @@ func (s *sender) send(v any, next func(any) error) error {
 
 	likelyOurs := s.ourType.Load() == address.OfType(v) && !s.mixed.Load()
 	unsure := !likelyOurs && !s.expectsOurs
-	sent, sharesWraps := s.prepareWraps(v, !unsure && s.anchor != nil)
+	sent, sharesWraps := s.prepareWraps(v, s.expectsOurs || likelyOurs && s.anchor != nil)
 	// An encoding of the same message for somebody else, such as a response, must not pass for this one.
 	if unsure && table.Of(sent) != nil && parts.Any(sent, parts.IsLent) {
 		sent = parts.ShallowCopy(sent.(proto.Message))

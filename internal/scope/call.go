@@ -221,7 +221,7 @@ func (c *Call) End(verdict Outcome) {
 	if c.response.withdraw != nil {
 		c.response.withdraw(c.response.message)
 	}
-	if c.failed {
+	if c.failed || c.Unary && c.held.requested { // an interceptor that hedges may have left a handler running
 		c.releaseWhenCollected(&c.held.wraps)
 	}
 	c.response.message, c.request, c.received = nil, nil, nil

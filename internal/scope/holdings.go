@@ -30,6 +30,7 @@ type holdings struct {
 	outcome Outcome // Recycled, or the first reason for abandoning
 	// abandoned covers everything. After a mere overflow, streams go on recycling.
 	abandoned bool
+	requested bool // whether the program has called Abandon, first or not
 
 	entries []*entry // oldest first
 	pruned  int      // how many entries the last pruning left
@@ -149,6 +150,7 @@ func (h *holdings) abandon(reason Outcome) {
 	if h.outcome == Recycled {
 		h.outcome = reason
 	}
+	h.requested = h.requested || reason == Requested
 	h.calls.settle(h.outcome)
 	if !h.abandoned { // from then on, it takes no memory
 		h.abandoned = true
