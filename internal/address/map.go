@@ -75,11 +75,10 @@ func (b *bucket[T]) unlock(keep bool) {
 	b.mu.Unlock()
 }
 
-// Edit calls change with key's value, which is zero if it had none. It reports whether there was one.
-func (m *Map[T]) Edit(key uintptr, change func(value *T) (keep bool)) (found bool) {
-	b, found := m.lock(key, true)
+// Edit calls change with key's value, which is zero if it had none.
+func (m *Map[T]) Edit(key uintptr, change func(value *T) (keep bool)) {
+	b, _ := m.lock(key, true)
 	b.unlock(change(&b.value))
-	return found
 }
 
 // Update is Edit, but does nothing if key has no value.

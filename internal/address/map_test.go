@@ -35,7 +35,7 @@ func TestMapAgreesWithAGoMap(t *testing.T) {
 			got = m.Remove(key)
 			delete(want, key)
 		case 2:
-			found = m.Edit(key, change)
+			m.Edit(key, change)
 		case 3:
 			found = false
 			m.Update(key, func(value *int) bool {

@@ -70,7 +70,7 @@ func (s *sender) send(v any, next func(any) error) error {
 	unsure := !likelyOurs && !s.expectsOurs
 	sent, sharesWraps := s.prepareWraps(v, s.expectsOurs || likelyOurs && s.anchor != nil)
 	// An encoding of the same message for somebody else, such as a response, must not pass for this one.
-	if unsure && table.Of(sent) != nil && parts.Any(sent, parts.IsLent) {
+	if unsure && table.Of(sent) != nil && parts.MayBeLent(sent.(proto.Message)) {
 		sent = parts.ShallowCopy(sent.(proto.Message))
 	}
 	sent = s.retries.beforeSend(sent)

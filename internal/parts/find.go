@@ -61,6 +61,15 @@ func Any(v any, matches func(addr uintptr) bool) (found bool) {
 // IsLent reports whether the byte at addr is in memory that may be recycled.
 func IsLent(addr uintptr) bool { return block.Lent(addr) || table.ArenaAt(addr) != nil }
 
+// MayBeLent reports whether any of m's parts is. It reports true if there are too many to look up quickly.
+func MayBeLent(m proto.Message) bool {
+	left := 32
+	return !table.Of(m).EachPart(m, func(p table.Part) bool {
+		left--
+		return left >= 0 && !IsLent(address.OfBytes(p.Memory))
+	})
+}
+
 // Exceed reports whether the bytes fields of v come to more than size. If that is the size of its
 // encoding, a codec has taken some out meanwhile, to send them itself. It looks at up to
 // maxParts parts, and not at foreign values.
