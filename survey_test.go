@@ -20,6 +20,7 @@ import (
 
 	"github.com/rebuf/rebuf"
 	"github.com/rebuf/rebuf/internal/testpb"
+	"github.com/rebuf/rebuf/internal/testutil"
 	"github.com/rebuf/rebuf/pool"
 )
 
@@ -431,6 +432,8 @@ func TestSurveyPausesWithTheKillSwitch(t *testing.T) {
 	stream := g.chat(t.Context())
 	g.exchange(stream, newBlob(1, 10))
 	before := g.made.Stats().Traffic
+	// A server hears that it has sent a message only afterwards.
+	testutil.Eventually(t, "the server has counted its reply", func() bool { return maps.Equal(g.served.Stats().Traffic, before) })
 	g.must(errors.Join(g.served.Disable(), g.made.Disable()))
 	g.exchange(stream, newBlob(1, 10))
 	g.call(t.Context(), newBlob(1, 10))
